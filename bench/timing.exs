@@ -1,0 +1,55 @@
+defmodule Bench.Timing do
+  @moduledoc "Times are in seconds. A side is a function that takes a number of calls to time."
+
+  @rounds 11
+  @batch_seconds 0.1
+
+  @doc "The side that calls `fun`. Collecting its garbage is part of the time."
+  def side(fun) do
+    fn calls ->
+      start = System.monotonic_time(:nanosecond)
+      repeat(fun, calls)
+      (System.monotonic_time(:nanosecond) - start) / calls / 1.0e9
+    end
+  end
+
+  defp repeat(_fun, 0), do: :ok
+
+  defp repeat(fun, calls) do
+    fun.()
+    repeat(fun, calls - 1)
+  end
+
+  @doc "Each side's median time for a call, over alternating batches."
+  def batches(sides) do
+    alternate(
+      for side <- sides do
+        side.(3)
+        calls = ceil(@batch_seconds / side.(10))
+        fn -> side.(calls) end
+      end
+    )
+  end
+
+  @doc "The median of what each function measures, taking turns."
+  def alternate(measures) do
+    rounds =
+      for _round <- 1..@rounds do
+        for measure <- measures do
+          # Lets the other side's threads stop spinning.
+          Process.sleep(20)
+          measure.()
+        end
+      end
+
+    Enum.zip_with(rounds, &Enum.at(Enum.sort(&1), div(@rounds, 2)))
+  end
+
+  def format(seconds) when seconds < 1.0e-3, do: "#{digits(seconds * 1.0e6)} µs"
+  def format(seconds), do: "#{digits(seconds * 1.0e3)} ms"
+
+  def digits(number) when number >= 100, do: "#{round(number)}"
+
+  def digits(number),
+    do: :erlang.float_to_binary(number, decimals: if(number < 10, do: 2, else: 1))
+end

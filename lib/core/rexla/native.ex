@@ -1,0 +1,70 @@
+defmodule Rexla.Native do
+  @moduledoc false
+  # The functions of the `rexla-nif` crate. They raise on failure.
+
+  @on_load :load
+
+  @type shape :: {:array, {atom, [non_neg_integer]}} | {:tuple, [shape]}
+  @type id :: non_neg_integer
+  @type place :: {String.t() | nil, String.t() | nil, non_neg_integer | nil}
+  @type described :: {reference, result :: shape, parameters :: [shape]}
+  @type progress :: [binary] | reference
+
+  defp load do
+    :rexla |> :code.priv_dir() |> :filename.join(~c"rexla_nif") |> :erlang.load_nif(0)
+  end
+
+  @spec set_threads(pos_integer) :: :ok
+  def set_threads(_threads), do: :erlang.nif_error(:not_loaded)
+
+  @spec host() :: {instruction_set :: String.t(), threads :: pos_integer}
+  def host, do: :erlang.nif_error(:not_loaded)
+
+  @spec encode_scalar(atom, term) :: binary
+  def encode_scalar(_type, _value), do: :erlang.nif_error(:not_loaded)
+
+  @spec is_aligned(binary, pos_integer) :: boolean
+  def is_aligned(_data, _bits), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_new(String.t()) :: reference
+  def builder_new(_name), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_add(reference, term, [id], [reference]) :: id
+  def builder_add(_builder, _request, _operands, _regions), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_constant(reference, {atom, [non_neg_integer]}, binary) :: id
+  def builder_constant(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_large_constant(reference, {atom, [non_neg_integer]}, binary) :: id
+  def builder_large_constant(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_locate(reference, place | nil) :: place | nil
+  def builder_locate(_builder, _place), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_shape(reference, id) :: shape
+  def builder_shape(_builder, _id), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_build(reference, id) :: described
+  def builder_build(_builder, _root), do: :erlang.nif_error(:not_loaded)
+
+  @spec compile(reference) :: reference
+  def compile(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec optimized(reference) :: described
+  def optimized(_executable), do: :erlang.nif_error(:not_loaded)
+
+  @spec to_text(reference) :: String.t()
+  def to_text(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec to_dot(reference) :: String.t()
+  def to_dot(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec to_svg(reference) :: String.t()
+  def to_svg(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec start(reference, [binary]) :: progress
+  def start(_executable, _arguments), do: :erlang.nif_error(:not_loaded)
+
+  @spec resume(reference, [binary]) :: progress
+  def resume(_run, _arguments), do: :erlang.nif_error(:not_loaded)
+end

@@ -1,0 +1,106 @@
+defmodule Rexla.Shape do
+  @moduledoc """
+  The element type and dimensions of an array, or a tuple of shapes.
+
+  An element type is one of Nx's, such as `{:f, 32}`, or `{:pred, 8}` for the result of a
+  comparison. Data is row-major and native-endian.
+  """
+
+  alias Rexla.Type
+
+  @enforce_keys [:ref, :dims, :dtype]
+  defstruct [:ref, :dims, :dtype]
+
+  @type dtype :: Type.t()
+  @type t :: %__MODULE__{ref: Rexla.Native.shape(), dims: tuple, dtype: dtype | {:tuple, [t]}}
+
+  @nesting_limit 64
+
+  @doc """
+  The shape of an array.
+
+      iex> Rexla.Shape.make_shape({:f, 32}, {2, 3}).dims
+      {2, 3}
+
+  """
+  @spec make_shape(dtype, tuple) :: t
+  def make_shape(dtype, dims) when is_tuple(dims) do
+    sizes = Tuple.to_list(dims)
+
+    unless Enum.all?(sizes, &(is_integer(&1) and &1 >= 0)) do
+      raise ArgumentError,
+            "expected dimensions to be non-negative integers, got: #{inspect(dims)}"
+    end
+
+    %__MODULE__{ref: {:array, {Type.to_name(dtype), sizes}}, dims: dims, dtype: dtype}
+  end
+
+  @doc """
+  The shape of a tuple. Tuples may nest, #{@nesting_limit} deep.
+
+      iex> scalar = Rexla.Shape.make_shape({:s, 32}, {})
+      iex> to_string(Rexla.Shape.make_tuple_shape([scalar, scalar]))
+      "(s32[], s32[])"
+
+  """
+  @spec make_tuple_shape([t]) :: t
+  def make_tuple_shape(shapes) when is_list(shapes) do
+    ref = {:tuple, Enum.map(shapes, fn %__MODULE__{ref: ref} -> ref end)}
+
+    if depth(ref) > @nesting_limit do
+      raise ArgumentError, "tuples nest past the limit of #{@nesting_limit}"
+    end
+
+    %__MODULE__{ref: ref, dims: {length(shapes)}, dtype: {:tuple, shapes}}
+  end
+
+  defp depth({:array, _array}), do: 0
+  defp depth({:tuple, refs}), do: 1 + Enum.reduce(refs, 0, &max(depth(&1), &2))
+
+  @doc """
+  The size of the data, summed over a tuple's elements.
+
+      iex> Rexla.Shape.byte_size(Rexla.Shape.make_shape({:f, 32}, {2, 3}))
+      24
+
+  """
+  @spec byte_size(t) :: non_neg_integer
+  def byte_size(%__MODULE__{dtype: {:tuple, shapes}}),
+    do: shapes |> Enum.map(&__MODULE__.byte_size/1) |> Enum.sum()
+
+  def byte_size(%__MODULE__{dtype: {_kind, bits}, dims: dims}),
+    do: div(Tuple.product(dims) * bits + 7, 8)
+
+  @doc """
+  An element type's name in HLO.
+
+      iex> Rexla.Shape.dtype_to_charlist({:bf, 16})
+      ~c"bf16"
+
+  """
+  @spec dtype_to_charlist(dtype) :: charlist
+  def dtype_to_charlist(dtype), do: dtype |> Type.to_name() |> Atom.to_charlist()
+
+  @doc """
+  The element type that has a name in HLO.
+
+      iex> Rexla.Shape.charlist_to_dtype(~c"pred")
+      {:pred, 8}
+
+  """
+  @spec charlist_to_dtype(charlist) :: dtype
+  def charlist_to_dtype(name) when is_list(name), do: Type.from_name(name)
+
+  @doc false
+  @spec get_shape_info(Rexla.Native.shape()) :: t
+  def get_shape_info({:array, {name, sizes}} = ref),
+    do: %__MODULE__{ref: ref, dims: List.to_tuple(sizes), dtype: Type.from_name(name)}
+
+  def get_shape_info({:tuple, refs}), do: make_tuple_shape(Enum.map(refs, &get_shape_info/1))
+
+  defimpl String.Chars do
+    @spec to_string(Rexla.Shape.t()) :: String.t()
+    def to_string(%{dtype: {:tuple, shapes}}), do: "(#{Enum.join(shapes, ", ")})"
+    def to_string(%{ref: {:array, {name, sizes}}}), do: "#{name}[#{Enum.join(sizes, ",")}]"
+  end
+end

@@ -1,0 +1,51 @@
+defmodule Rexla.Type do
+  @moduledoc false
+  # Element types under the engine's names, and their values as bytes.
+
+  @type t :: {:pred | :s | :u | :f | :bf | :f8_e4m3fn | :c, pos_integer}
+  @type value ::
+          number | :nan | :infinity | :neg_infinity | %{__struct__: module, re: term, im: term}
+
+  integers = for kind <- [:s, :u], bits <- [2, 4, 8, 16, 32, 64], do: {kind, bits}
+  regular = integers ++ [f: 16, bf: 16, f: 32, f: 64, c: 64, c: 128]
+
+  @names [{{:pred, 8}, :pred}, {{:f, 8}, :f8e5m2}, {{:f8_e4m3fn, 8}, :f8e4m3fn}] ++
+           for({kind, bits} = type <- regular, do: {type, :"#{kind}#{bits}"})
+
+  @spec to_name(t) :: atom
+  for {type, name} <- @names do
+    def to_name(unquote(type)), do: unquote(name)
+  end
+
+  def to_name(other), do: raise(ArgumentError, "unknown element type: #{inspect(other)}")
+
+  @spec from_name(atom | charlist) :: t
+  for {type, name} <- @names, spelling <- [name, Atom.to_charlist(name)] do
+    def from_name(unquote(spelling)), do: unquote(type)
+  end
+
+  def from_name(other), do: raise(ArgumentError, "unknown element type: #{inspect(other)}")
+
+  @doc "One element. Integers wrap, and floats round to nearest even."
+  @spec encode(value, t) :: binary
+  def encode(value, {kind, _bits} = type) do
+    Rexla.Native.encode_scalar(to_name(type), to_native(value, kind))
+  end
+
+  defp to_native(%{re: re, im: im}, :c), do: {to_native(re, :f), to_native(im, :f)}
+
+  defp to_native(integer, kind) when is_integer(integer) and kind in [:pred, :s, :u],
+    do: Bitwise.band(integer, 0xFFFF_FFFF_FFFF_FFFF)
+
+  defp to_native(value, kind) when kind in [:pred, :s, :u] or is_map(value) do
+    raise ArgumentError, "cannot make a number of kind #{inspect(kind)} from #{inspect(value)}"
+  end
+
+  defp to_native(integer, _kind) when is_integer(integer), do: :erlang.float(integer)
+  defp to_native(value, _kind), do: value
+
+  @doc "Sub-byte data arrives as a bitstring, and the engine takes whole bytes."
+  @spec pad(bitstring) :: binary
+  def pad(data) when is_binary(data), do: data
+  def pad(data), do: <<data::bitstring, 0::size(8 - rem(bit_size(data), 8))>>
+end

@@ -1,0 +1,49 @@
+defmodule Rexla.Eager do
+  @moduledoc false
+  # Runs one operation as a graph of its own, compiled once for each signature: its name and
+  # options, and the types and shapes involved.
+
+  alias Nx.Tensor
+  alias Rexla.{Backend, Builder, Cache, Executable, Lowering, Native, Op}
+
+  @spec run(atom, Tensor.t(), list) :: Tensor.t()
+  def run(operation, %Tensor{type: type, shape: shape} = out, args) do
+    {signature, inputs} = split(args, [])
+    key = {operation, type, shape, signature}
+
+    executable =
+      Cache.get(:rexla_eager_ops, key) ||
+        Cache.put(:rexla_eager_ops, key, compile(operation, out, args))
+
+    [bytes] = Executable.execute(executable, inputs)
+    %{out | data: %Backend{bytes: bytes}}
+  end
+
+  # Gives the arguments with each tensor reduced to its type and shape, and the tensors' data.
+  defp split(%Tensor{} = tensor, inputs),
+    do: {{tensor.type, tensor.shape}, [Backend.bytes(tensor) | inputs]}
+
+  defp split([head | tail], inputs) do
+    {tail, inputs} = split(tail, inputs)
+    {head, inputs} = split(head, inputs)
+    {[head | tail], inputs}
+  end
+
+  defp split(other, inputs), do: {other, inputs}
+
+  defp compile(operation, out, args) do
+    builder = Builder.new(Atom.to_string(operation))
+    {args, _count} = declare(args, 0, builder)
+    Native.compile(Builder.build(Lowering.lower(builder, operation, out, args)).ref)
+  end
+
+  defp declare(%Tensor{} = tensor, index, builder) do
+    parameter = Op.parameter(builder, index, Lowering.Operand.shape(tensor), "operand")
+    {%{tensor | data: parameter}, index + 1}
+  end
+
+  defp declare(list, index, builder) when is_list(list),
+    do: Enum.map_reduce(list, index, &declare(&1, &2, builder))
+
+  defp declare(other, index, _builder), do: {other, index}
+end

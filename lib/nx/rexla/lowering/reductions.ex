@@ -1,0 +1,47 @@
+defmodule Rexla.Lowering.Reductions do
+  @moduledoc false
+  # Operations that combine elements along axes.
+
+  @behaviour Rexla.Lowering
+
+  import Rexla.Lowering.Operand
+
+  alias Rexla.{Instruction, Op, Type}
+
+  @combiners [sum: :add, product: :multiply, reduce_max: :max, reduce_min: :min] ++
+               [all: :bitwise_and, any: :bitwise_or]
+  @operations [:dot, :argmax, :argmin | Keyword.keys(@combiners)]
+
+  @impl true
+  @spec operations() :: [atom]
+  def operations, do: @operations
+
+  @impl true
+  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Op.t()
+  def lower(_builder, :dot, %{type: type}, [x, x_contracting, x_batch, y, y_contracting, y_batch]) do
+    axes = {x_contracting, x_batch, y_contracting, y_batch}
+    Op.dot_general(cast(x, type), cast(y, type), axes, :highest)
+  end
+
+  def lower(_builder, name, out, [x, options]) when name in [:argmax, :argmin] do
+    search =
+      Instruction.fields(:arg_reduce,
+        greatest: name == :argmax,
+        last_tie_wins: options[:tie_break] == :high,
+        axis: options[:axis] || 0,
+        index_type: Type.to_name(out.type)
+      )
+
+    searched = if options[:axis], do: x.data, else: Op.reshape(x.data, {Nx.size(x)})
+    {:arg_reduce, search} |> Instruction.add([searched]) |> Op.reshape(out.shape)
+  end
+
+  def lower(_builder, name, out, [x, options]) do
+    type = if name in [:all, :any], do: {:pred, 8}, else: out.type
+
+    Instruction.fields(:reduce, combiner: @combiners[name], axes: options[:axes] || axes(x.shape))
+    |> Instruction.add([cast(x, type)])
+    |> Op.convert_element_type(out.type)
+    |> Op.reshape(out.shape)
+  end
+end

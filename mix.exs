@@ -1,0 +1,73 @@
+Code.require_file("native/compiler.exs", __DIR__)
+
+defmodule Rexla.MixProject do
+  use Mix.Project
+
+  # Used by examples and benchmarks when they are installed.
+  @companions [:axon, :bumblebee, :kino]
+
+  def project do
+    nx = nx_source()
+    parts = if nx == :none, do: ["core"], else: ["core", "nx"]
+
+    [
+      app: :rexla,
+      version: "0.1.0",
+      description: "A tensor compiler for Elixir: an Nx backend and defn compiler for the CPU",
+      elixir: "~> 1.17",
+      nx_source: nx,
+      deps: if(nx == :hex, do: [{:nx, ">= 0.12.1 and < 0.14.0"}], else: []),
+      build_path: "_build/nx_#{nx}",
+      compilers: [:rexla_nif | Mix.compilers()],
+      elixirc_paths: Enum.map(parts, &"lib/#{&1}"),
+      test_paths: Enum.map(parts, &"test/#{&1}")
+    ]
+  end
+
+  def application do
+    [
+      mod: {Rexla.Application, []},
+      extra_applications: installed_applications(nx_source()),
+      env: [cache_size: 2048, add_backend_on_inspect: true]
+    ]
+  end
+
+  # Listing an installed application keeps it on the code path and consolidates its protocols.
+  defp installed_applications(:installed) do
+    [:nx | if(Mix.env() == :prod, do: [], else: Enum.filter(@companions, &installed?/1))]
+  end
+
+  defp installed_applications(_source), do: []
+
+  defp nx_source do
+    case System.get_env("REXLA_NX", "") do
+      "" -> detect_nx_source()
+      source when source in ["installed", "hex", "none"] -> String.to_atom(source)
+      other -> Mix.raise("REXLA_NX must be installed, hex or none, got: #{inspect(other)}")
+    end
+  end
+
+  defp detect_nx_source do
+    cond do
+      installed?(:nx) -> :installed
+      Code.ensure_loaded?(Hex) -> :hex
+      true -> :none
+    end
+  end
+
+  # Asking whether Nx loads would also find a parent project's build of it.
+  defp installed?(app) do
+    separator = if match?({:win32, _}, :os.type()), do: ";", else: ":"
+    erl_libs = String.split(System.get_env("ERL_LIBS", ""), separator, trim: true)
+
+    Enum.any?([to_string(:code.lib_dir()) | erl_libs], fn folder ->
+      case File.ls(folder) do
+        {:ok, names} ->
+          Enum.any?(names, &File.exists?(Path.join([folder, &1, "ebin/#{app}.app"])))
+
+        {:error, _reason} ->
+          false
+      end
+    end)
+  end
+end

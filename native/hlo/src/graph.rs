@@ -1,0 +1,176 @@
+//! Computations: arrays of instructions that refer to earlier ones by index.
+
+use crate::Op;
+use petgraph::visit::{Dfs, GraphBase, IntoNeighbors, VisitMap, Visitable};
+use rexla_tensor::{ArrayShape, Literal, Shape};
+use smallvec::SmallVec;
+use std::{fmt, iter::Copied, ops::Index, slice, sync::Arc};
+
+/// An instruction's position in its computation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub u32);
+
+impl Id {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub type Operands = SmallVec<[Id; 4]>;
+
+/// A computation that an instruction runs. It sees nothing but its parameters.
+pub type Region = Arc<Computation>;
+
+/// Where in the user's program an instruction came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Location {
+    pub name: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        match (&self.file, &self.name) {
+            (Some(file), Some(name)) => write!(f, "{file}{line} ({name})"),
+            (Some(text), None) | (None, Some(text)) => write!(f, "{text}{line}"),
+            (None, None) => write!(f, "?{line}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub op: Op,
+    pub operands: Operands,
+    pub regions: Vec<Region>,
+    pub shape: Shape,
+    pub location: Option<Arc<Location>>,
+}
+
+impl Instruction {
+    /// Panics on a tuple: ask only where the shape rules promise an array.
+    pub fn array(&self) -> &ArrayShape {
+        self.shape.as_array().expect("the shape rules promise an array")
+    }
+
+    pub fn literal(&self) -> Option<&Literal> {
+        match &self.op {
+            Op::Constant(literal) => Some(literal),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Computation {
+    pub(crate) name: String,
+    pub(crate) instructions: Vec<Instruction>,
+    pub(crate) parameters: Vec<Id>,
+    pub(crate) root: Id,
+    /// Levels of regions below this one.
+    pub(crate) depth: usize,
+    /// Instructions here and in all regions, counted once for each use.
+    pub(crate) size: usize,
+}
+
+impl Computation {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn root(&self) -> Id {
+        self.root
+    }
+
+    pub fn parameters(&self) -> &[Id] {
+        &self.parameters
+    }
+
+    pub fn parameter_shapes(&self) -> impl ExactSizeIterator<Item = &Shape> {
+        self.parameters.iter().map(|&id| &self[id].shape)
+    }
+
+    pub fn result_shape(&self) -> &Shape {
+        &self[self.root].shape
+    }
+
+    /// Operands come before their users.
+    pub fn instructions(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (Id, &Instruction)> + ExactSizeIterator {
+        self.instructions.iter().enumerate().map(|(i, instruction)| (Id(i as u32), instruction))
+    }
+
+    /// Drops what the root does not depend on. Parameters stay, since callers pass them.
+    pub(crate) fn prune(&mut self) {
+        let mut search = Dfs::new(&*self, self.root);
+        search.stack.extend(&self.parameters);
+        while search.next(&*self).is_some() {}
+        let Reached(live) = search.discovered;
+
+        let numbers = live.iter().scan(0, |next, &live| {
+            *next += u32::from(live);
+            Some(Id(next.wrapping_sub(1)))
+        });
+        let renumbered: Vec<Id> = numbers.collect();
+        let mut live = live.into_iter();
+        self.instructions.retain(|_| live.next() == Some(true));
+        let operands = self.instructions.iter_mut().flat_map(|i| &mut i.operands);
+        for id in operands.chain(&mut self.parameters).chain([&mut self.root]) {
+            *id = renumbered[id.index()];
+        }
+    }
+}
+
+impl Index<Id> for Computation {
+    type Output = Instruction;
+
+    fn index(&self, id: Id) -> &Instruction {
+        &self.instructions[id.index()]
+    }
+}
+
+// To petgraph, a computation is a graph whose edges lead from users to operands.
+
+impl GraphBase for Computation {
+    type NodeId = Id;
+    type EdgeId = (Id, Id);
+}
+
+impl<'a> IntoNeighbors for &'a Computation {
+    type Neighbors = Copied<slice::Iter<'a, Id>>;
+
+    fn neighbors(self, id: Id) -> Self::Neighbors {
+        self[id].operands.iter().copied()
+    }
+}
+
+pub struct Reached(Vec<bool>);
+
+impl VisitMap<Id> for Reached {
+    fn visit(&mut self, id: Id) -> bool {
+        !std::mem::replace(&mut self.0[id.index()], true)
+    }
+
+    fn is_visited(&self, id: &Id) -> bool {
+        self.0[id.index()]
+    }
+
+    fn unvisit(&mut self, id: Id) -> bool {
+        std::mem::replace(&mut self.0[id.index()], false)
+    }
+}
+
+impl Visitable for Computation {
+    type Map = Reached;
+
+    fn visit_map(&self) -> Reached {
+        Reached(vec![false; self.instructions.len()])
+    }
+
+    fn reset_map(&self, map: &mut Reached) {
+        *map = self.visit_map();
+    }
+}

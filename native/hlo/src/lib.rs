@@ -1,0 +1,23 @@
+//! The graph that every front end builds and every back end reads, with StableHLO's semantics.
+//!
+//! A [`Computation`] can only come from a [`Builder`], which applies the shape rules to each
+//! instruction, so operands always precede their users and shapes always agree.
+
+mod builder;
+mod compose;
+mod elementwise;
+mod error;
+mod graph;
+pub mod limits;
+mod op;
+mod rules;
+mod text;
+mod verify;
+
+pub use builder::Builder;
+pub use elementwise::{BinaryOp, UnaryOp};
+pub use error::{Error, Result};
+pub use graph::{Computation, Id, Instruction, Location, Operands, Region};
+pub use op::{ArgReduce, DotAxes, Fusion, GatherAxes, Op, Padding, ScatterAxes};
+pub use rules::other_axes;
+pub use verify::verify;

@@ -1,0 +1,108 @@
+//! Shape rules: the result of each op, or what it expected instead.
+//!
+//! Everything downstream relies on these checks to index without checking again.
+
+mod control;
+mod indexing;
+mod movement;
+mod numeric;
+
+use crate::{Op, Region, limits};
+use rexla_tensor::{ArrayShape, Dims, Shape};
+use smallvec::SmallVec;
+
+type Rule<T> = Result<T, String>;
+
+macro_rules! require {
+    ($condition:expr, $($reason:tt)*) => {
+        if !$condition {
+            return Err(format!($($reason)*));
+        }
+    };
+}
+use require;
+
+pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Shape> {
+    let shape = match op {
+        Op::Call | Op::Fusion(_) | Op::While | Op::Conditional => {
+            return control::with_regions(op, operands, regions);
+        }
+        _ if !regions.is_empty() => return Err("expected no computation".into()),
+        Op::Parameter { shape, .. } if operands.is_empty() => shape.clone(),
+        Op::Tuple => Shape::Tuple(operands.iter().copied().cloned().collect()),
+        Op::GetTupleElement(index) => return control::tuple_element(operands, *index),
+        _ => {
+            let arrays = operands.iter().map(|shape| shape.as_array());
+            let arrays: Option<SmallVec<[_; 4]>> = arrays.collect();
+            on_arrays(op, &arrays.ok_or("expected arrays, not tuples")?)?.into()
+        }
+    };
+    check_limits(&shape, 0, &mut 0)?;
+    Ok(shape)
+}
+
+fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
+    match (op, operands) {
+        (Op::Constant(literal), []) => Ok(literal.shape().clone()),
+        (Op::Iota { shape, axis }, []) => {
+            check_axes(&[*axis], shape.rank()).map(|()| shape.clone())
+        }
+        (Op::Unary(op), [x]) => numeric::unary(*op, x),
+        (Op::Binary(op), [x, y]) => numeric::binary(*op, x, y),
+        (Op::Select, [pred, x, y]) => numeric::select(pred, x, y),
+        (Op::Convert(dtype), [x]) => Ok(ArrayShape::new(*dtype, &x.dims)),
+        (Op::Bitcast(dtype), [x]) => numeric::bitcast(x, *dtype),
+        (Op::Reduce { combiner, axes }, [x]) => numeric::reduce(x, *combiner, axes),
+        (Op::ArgReduce(search), [x]) => numeric::arg_reduce(x, search),
+        (Op::Scan { combiner, axis }, [x]) => {
+            numeric::reduce(x, *combiner, &[*axis]).map(|_| (*x).clone())
+        }
+        (Op::Dot(axes), [x, y]) => numeric::dot(x, y, axes),
+        (Op::Reshape(dims), [x]) => movement::reshape(x, dims),
+        (Op::Transpose(order), [x]) => movement::transpose(x, order),
+        (Op::Broadcast { dims, axes }, [x]) => movement::broadcast(x, dims, axes),
+        (Op::Slice { starts, limits, strides }, [x]) => movement::slice(x, starts, limits, strides),
+        (Op::Reverse(axes), [x]) => check_axes(axes, x.rank()).map(|()| (*x).clone()),
+        (Op::Concatenate(axis), [first, rest @ ..]) => movement::concatenate(first, rest, *axis),
+        (Op::Pad(padding), [x, value]) => movement::pad(x, value, padding),
+        (Op::DynamicSlice(sizes), [x, starts @ ..]) => indexing::dynamic_slice(x, starts, sizes),
+        (Op::DynamicUpdateSlice, [x, update, starts @ ..]) => indexing::update(x, update, starts),
+        (Op::Gather(axes), [x, indices]) => indexing::gather(x, indices, axes),
+        (Op::Scatter { axes, combiner }, [x, indices, updates]) => {
+            combiner.map_or(Ok(()), |op| numeric::check_combiner(op, x.dtype))?;
+            indexing::scatter(x, indices, updates, axes)
+        }
+        _ => Err(format!("cannot take {} operands", operands.len())),
+    }
+}
+
+fn check_limits(shape: &Shape, depth: usize, parts: &mut usize) -> Rule<()> {
+    *parts += 1;
+    require!(depth <= limits::NESTING, "tuples nest past the limit of {}", limits::NESTING);
+    require!(*parts <= limits::INSTRUCTIONS, "past the limit of {} values", limits::INSTRUCTIONS);
+    match shape {
+        Shape::Array(array) => {
+            let rank = array.rank();
+            require!(rank <= limits::RANK, "rank {rank} is past the limit of {}", limits::RANK);
+            require!(array.is_addressable(), "{array} is too large to address");
+            Ok(())
+        }
+        Shape::Tuple(elements) => {
+            elements.iter().try_for_each(|element| check_limits(element, depth + 1, parts))
+        }
+    }
+}
+
+fn check_axes(axes: &[usize], rank: usize) -> Rule<()> {
+    let valid = |(i, axis): (usize, &usize)| *axis < rank && !axes[..i].contains(axis);
+    require!(
+        axes.iter().enumerate().all(valid),
+        "expected distinct axes below {rank}, got {axes:?}"
+    );
+    Ok(())
+}
+
+/// The axes below `rank` that are not among `axes`, in order.
+pub fn other_axes(rank: usize, axes: &[usize]) -> Dims {
+    (0..rank).filter(|axis| !axes.contains(axis)).collect()
+}

@@ -1,0 +1,78 @@
+//! Rules of the ops that compute.
+
+use super::{Rule, check_axes, other_axes, require};
+use crate::{ArgReduce, BinaryOp, DotAxes, UnaryOp};
+use rexla_tensor::{ArrayShape, Class, DType, Dims};
+
+pub fn unary(op: UnaryOp, x: &ArrayShape) -> Rule<ArrayShape> {
+    typed(op.result_type(x.dtype), x)
+}
+
+pub fn binary(op: BinaryOp, x: &ArrayShape, y: &ArrayShape) -> Rule<ArrayShape> {
+    require!(x.dtype == y.dtype, "expected operands of one type");
+    require!(x.dims == y.dims, "expected operands of one shape");
+    typed(op.result_type(x.dtype), x)
+}
+
+fn typed(result: Option<DType>, x: &ArrayShape) -> Rule<ArrayShape> {
+    let dtype = result.ok_or_else(|| format!("is not defined for {}", x.dtype))?;
+    Ok(ArrayShape::new(dtype, &x.dims))
+}
+
+pub fn select(pred: &ArrayShape, x: &ArrayShape, y: &ArrayShape) -> Rule<ArrayShape> {
+    require!(pred.dtype == DType::Pred, "expected a first operand of type pred");
+    require!(x == y && x.dims == pred.dims, "expected branches of one type and shape");
+    Ok(x.clone())
+}
+
+pub fn bitcast(x: &ArrayShape, dtype: DType) -> Rule<ArrayShape> {
+    require!(x.dtype.bits() == dtype.bits(), "expected a type of the same width, got {dtype}");
+    require!(x.dtype == dtype || dtype != DType::Pred, "cannot give a pred");
+    Ok(ArrayShape::new(dtype, &x.dims))
+}
+
+pub fn check_combiner(op: BinaryOp, dtype: DType) -> Rule<()> {
+    let fits = op.is_combiner() && op.result_type(dtype).is_some();
+    require!(fits, "cannot combine {dtype} values with {}", op.name());
+    Ok(())
+}
+
+pub fn reduce(x: &ArrayShape, combiner: BinaryOp, axes: &[usize]) -> Rule<ArrayShape> {
+    check_combiner(combiner, x.dtype)?;
+    check_axes(axes, x.rank())?;
+    Ok(ArrayShape { dtype: x.dtype, dims: other_sizes(x, axes) })
+}
+
+pub fn arg_reduce(x: &ArrayShape, search: &ArgReduce) -> Rule<ArrayShape> {
+    check_axes(&[search.axis], x.rank())?;
+    require!(x.dtype.class() != Class::Complex, "is not defined for {}", x.dtype);
+    require!(x.dims[search.axis] > 0, "expected an axis that is not empty");
+    Ok(ArrayShape { dtype: search.index_type, dims: other_sizes(x, &[search.axis]) })
+}
+
+pub fn dot(x: &ArrayShape, y: &ArrayShape, axes: &DotAxes) -> Rule<ArrayShape> {
+    require!(x.dtype == y.dtype, "expected operands of one type");
+    require!(x.dtype != DType::Pred, "is not defined for pred");
+    let x_taken = [&*axes.lhs_batch, &axes.lhs_contracting].concat();
+    let y_taken = [&*axes.rhs_batch, &axes.rhs_contracting].concat();
+    check_axes(&x_taken, x.rank())?;
+    check_axes(&y_taken, y.rank())?;
+    for (kind, left, right) in [
+        ("batch", &axes.lhs_batch, &axes.rhs_batch),
+        ("contracting", &axes.lhs_contracting, &axes.rhs_contracting),
+    ] {
+        let (left, right) = (sizes(x, left), sizes(y, right));
+        require!(left == right, "expected {kind} sizes that agree, got {left:?} and {right:?}");
+    }
+    let mut dims = sizes(x, &axes.lhs_batch);
+    dims.extend(other_sizes(x, &x_taken).into_iter().chain(other_sizes(y, &y_taken)));
+    Ok(ArrayShape { dtype: x.dtype, dims })
+}
+
+fn sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
+    axes.iter().map(|&axis| x.dims[axis]).collect()
+}
+
+fn other_sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
+    sizes(x, &other_axes(x.rank(), axes))
+}

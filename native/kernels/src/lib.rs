@@ -1,0 +1,16 @@
+//! Loops over memory. They take bytes, layouts and names from the op table, and know nothing
+//! of graphs.
+//!
+//! Only the innermost loop over a slice is generic, and it is reached by function pointer.
+//! Kernels exist for [native](rexla_tensor::DType::native) types; narrower ones are only moved
+//! and converted. No result depends on the thread count or on where in a tile an element falls.
+
+pub mod combine;
+pub mod map;
+pub mod math;
+pub mod movement;
+pub mod number;
+pub mod parallel;
+pub mod simd;
+pub mod tile;
+pub mod workspace;

@@ -1,0 +1,53 @@
+//! The error function and its inverse.
+
+use super::Real;
+use std::f64::consts::{FRAC_2_SQRT_PI, PI};
+
+/// erf(x) / x - 1, in x², for |x| ≤ 1.
+const NEAR: &[f32] =
+    &[0.12837912, -0.37612355, 0.112804115, -0.026717704, 0.0049247853, -0.0005660138];
+/// log₂ erfc(1 + x) for 0 ≤ x ≤ 3.
+const FAR: &[f32] = &[-2.6684167, -3.8072124, -1.2165194, -0.059187945, 0.013021861, -0.0016597428];
+/// 2ˣ for |x| ≤ ½.
+const EXP2: &[f32] = &[1.0, 0.693147, 0.24022242, 0.05550734, 0.009671514, 0.0013264709];
+
+/// Within 2 ULP.
+#[inline(always)]
+pub fn erf(x: f32) -> f32 {
+    let magnitude = x.abs().at_most(4.0);
+    let near = (magnitude * magnitude).polynomial(NEAR).mul_add(magnitude, magnitude);
+
+    let exponent = (magnitude - 1.0).polynomial(FAR);
+    let rounded = exponent + f32::ROUNDER;
+    let factor = (exponent - (rounded - f32::ROUNDER)).polynomial(EXP2);
+    let far = factor.mul_add(-f32::power_of_two(rounded.rounded_integer()), 1.0);
+
+    (if magnitude < 1.0 { near } else { far }).copysign(x)
+}
+
+/// Within 3 ULP. This one does not vectorise.
+pub fn erf_inv(x: f64) -> f64 {
+    let target = x.abs();
+    if target >= 1.0 {
+        return if target == 1.0 { x * f64::INFINITY } else { f64::NAN };
+    }
+    let mut root = if target < 0.1 { target / FRAC_2_SQRT_PI } else { winitzki(target) };
+    for _ in 0..3 {
+        // Near 1, only the complement has the digits that tell roots apart.
+        let excess = match target < 0.5 {
+            true => libm::erf(root) - target,
+            false => (1.0 - target) - libm::erfc(root),
+        };
+        let newton = excess * super::exp(root * root) / FRAC_2_SQRT_PI;
+        root -= newton / (1.0 + root * newton); // Halley's step.
+    }
+    root.copysign(x)
+}
+
+/// Winitzki's estimate of the inverse, good to three digits.
+fn winitzki(x: f64) -> f64 {
+    const A: f64 = 0.147;
+    let log = super::log((1.0 - x) * (1.0 + x));
+    let middle = 2.0 / (PI * A) + log / 2.0;
+    ((middle * middle - log / A).sqrt() - middle).sqrt()
+}

@@ -1,0 +1,98 @@
+//! Moves elements between layouts. Only their width matters, not their type.
+
+mod indexed;
+mod strided;
+mod transpose;
+
+pub use indexed::{Indices, Windows, read_index};
+pub use strided::{Run, Strided};
+pub use transpose::transpose;
+
+use crate::number::match_width;
+use crate::parallel::{self, Work};
+use crate::with_simd;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Ix2};
+use rexla_tensor::Layout;
+
+/// What it costs to move a byte that is not in the nearest cache.
+pub const WORK_PER_BYTE: Work = 1;
+
+/// Fills `out` with copies of `element`.
+pub fn fill(out: &mut [u8], element: &[u8]) {
+    match_width!(element.len(), T => {
+        let (out, element): (&mut [T], T) = (cast_slice_mut(out), bytemuck::pod_read_unaligned(element));
+        with_simd!(_ => out.fill(element))
+    })
+}
+
+/// Fills each row of `out` with the next of `elements`.
+pub fn fill_rows(out: &mut [u8], row: usize, elements: &[u8], width: usize) {
+    match_width!(width, T => {
+        let (out, elements): (&mut [T], &[T]) = (cast_slice_mut(out), cast_slice(elements));
+        with_simd!(_ => for (index, &element) in elements.iter().enumerate() {
+            out[index * row..][..row].fill(element);
+        })
+    })
+}
+
+/// Copies the elements of `data` that `layout` picks into `out`, in row-major order.
+pub fn read(data: &[u8], layout: &Layout, width: usize, out: &mut [u8]) {
+    let layout = layout.collapsed();
+    let last = layout.dims.len() - 1;
+    let across = layout.strides[..last].iter().rposition(|&stride| stride == 1);
+    match across {
+        Some(axis) if layout.strides[last] > 1 && layout.dims[axis].min(layout.dims[last]) >= 8 => {
+            match_width!(width, T => read_transposed::<T>(data, &layout, axis, out))
+        }
+        _ => {
+            let source = Strided::new(data, &layout, width);
+            let elements = parallel::items_per_task(width * WORK_PER_BYTE);
+            let work = out.len() * WORK_PER_BYTE;
+            let tasks = out.chunks_mut(elements * width).enumerate();
+            parallel::for_each(work, tasks, |(task, out)| source.read(task * elements, out));
+        }
+    }
+}
+
+/// Copies the elements of `data` that `from` picks to the places in `out` that `to` picks.
+pub fn copy(data: &[u8], from: &Layout, width: usize, out: &mut [u8], to: &Layout) {
+    if to.is_contiguous() {
+        return read(data, from, width, &mut out[to.offset * width..][..to.count() * width]);
+    }
+    // Fewer axes make longer inner loops.
+    let runs = to.collapsed();
+    let (from, to) = from.reshape(&runs.dims).map_or((from.clone(), to), |from| (from, &runs));
+    match_width!(width, T => {
+        to.view_mut(cast_slice_mut::<_, T>(out)).assign(&from.view(cast_slice(data)))
+    })
+}
+
+/// Reads a layout that is contiguous along `axis` rather than along its last.
+fn read_transposed<T: Pod + Send + Sync>(
+    data: &[u8],
+    layout: &Layout,
+    axis: usize,
+    out: &mut [u8],
+) {
+    let (work, last) = (2 * out.len() * WORK_PER_BYTE, layout.dims.len() - 1);
+    let order: Vec<_> = (0..last).filter(|&other| other != axis).chain([axis, last]).collect();
+    let from = layout.view(cast_slice::<_, T>(data)).permuted_axes(&*order);
+    let mut to = Layout::dense(&layout.dims).view_mut(cast_slice_mut(out)).permuted_axes(&*order);
+
+    let size = parallel::items_per_task(work / from.len_of(Axis(0)));
+    let size = if last == 1 { size.next_multiple_of(64) } else { size };
+    let tasks = from.axis_chunks_iter(Axis(0), size).zip(to.axis_chunks_iter_mut(Axis(0), size));
+    parallel::for_each(work, tasks, |(from, to)| transpose_planes(from, to));
+}
+
+fn transpose_planes<T: Pod>(from: ArrayViewD<T>, mut to: ArrayViewMutD<T>) {
+    if from.ndim() > 2 {
+        from.outer_iter()
+            .zip(to.outer_iter_mut())
+            .for_each(|(from, to)| transpose_planes(from, to));
+    } else if let (Ok(from), Ok(to)) = (from.into_dimensionality::<Ix2>(), to.into_dimensionality())
+    {
+        transpose(from, to);
+    }
+}

@@ -1,0 +1,164 @@
+//! Shares tasks between the calling thread and rayon's.
+//!
+//! The caller starts at once and never waits for a helper to wake, only for one that has taken
+//! a task. So sharing costs little when it fails, and a small run never queues behind a large one.
+#![allow(unsafe_code)]
+
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+use rexla_tensor::OutOfMemory;
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock, TryLockError};
+use std::time::{Duration, Instant};
+
+/// An estimate of time, in cheap vectorised operations on one f32: about 30 to a nanosecond.
+pub type Work = usize;
+
+/// Below this, waking a helper costs more than it gains.
+const WORTH_SHARING: Work = 1_000_000;
+const TASK: Work = 400_000;
+/// How long the caller spins for a helper's last task before it sleeps.
+const PATIENCE: Duration = Duration::from_millis(2);
+
+static HELPERS: LazyLock<RwLock<Option<ThreadPool>>> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    RwLock::new(helpers_for(threads).unwrap_or_default())
+});
+
+fn helpers_for(threads: usize) -> Result<Option<ThreadPool>, ThreadPoolBuildError> {
+    let builder = ThreadPoolBuilder::new().thread_name(|index| format!("rexla-{index}"));
+    (threads > 1).then(|| builder.num_threads(threads - 1).build()).transpose()
+}
+
+/// Sets how many threads work on one kernel, the caller included.
+pub fn set_threads(threads: usize) -> Result<(), ThreadPoolBuildError> {
+    *HELPERS.write().unwrap_or_else(PoisonError::into_inner) = helpers_for(threads)?;
+    Ok(())
+}
+
+/// How many threads would share this much work.
+pub fn threads_for(work: Work) -> usize {
+    if work < WORTH_SHARING {
+        return 1;
+    }
+    let helpers = HELPERS.read().unwrap_or_else(PoisonError::into_inner);
+    helpers.as_ref().map_or(1, |pool| (pool.current_num_threads() + 1).min(work / TASK))
+}
+
+/// How many items of the given cost make one task.
+pub fn items_per_task(work_per_item: Work) -> usize {
+    (TASK / work_per_item.max(1)).max(1)
+}
+
+/// Runs every task, which together amount to `work`. Each thread that joins in gets a state of
+/// its own from `start`.
+pub fn for_each_with<Tasks, State>(
+    work: Work,
+    tasks: Tasks,
+    start: impl Fn() -> Result<State, OutOfMemory> + Sync,
+    run: impl Fn(&mut State, Tasks::Item) + Sync,
+) -> Result<(), OutOfMemory>
+where
+    Tasks: DoubleEndedIterator + ExactSizeIterator + Send,
+{
+    let mut state = start()?;
+    let threads = threads_for(work).min(tasks.len());
+    if threads <= 1 {
+        tasks.for_each(|task| run(&mut state, task));
+        return Ok(());
+    }
+
+    // Working from opposite ends keeps each thread on the data it had in the previous kernel.
+    let tasks = Mutex::new(tasks);
+    let drain = |state: &mut State, next: fn(&mut Tasks) -> Option<Tasks::Item>| {
+        while let Some(task) = tasks.lock().ok().and_then(|mut tasks| next(&mut tasks)) {
+            run(state, task);
+        }
+    };
+    let help = || start().into_iter().for_each(|mut state| drain(&mut state, Tasks::next_back));
+    share(threads - 1, &help, &mut || drain(&mut state, Tasks::next));
+    Ok(())
+}
+
+/// Runs every task, which together amount to `work`.
+pub fn for_each<Tasks>(work: Work, tasks: Tasks, run: impl Fn(Tasks::Item) + Sync)
+where
+    Tasks: DoubleEndedIterator + ExactSizeIterator + Send,
+{
+    for_each_with(work, tasks, || Ok(()), |(), task| run(task)).expect("no state is allocated");
+}
+
+/// Helpers hold the read lock while they work, and find nothing once the caller has left.
+struct Invitation {
+    help: RwLock<Option<&'static (dyn Fn() + Sync)>>,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Invitation {
+    fn accept(&self) {
+        if let Ok(help) = self.help.try_read()
+            && let Some(help) = *help
+            && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(help))
+        {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+        }
+    }
+
+    fn withdraw(&self) {
+        let since = Instant::now();
+        while since.elapsed() < PATIENCE {
+            match self.help.try_write() {
+                Ok(mut help) => return *help = None,
+                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+                Err(TryLockError::Poisoned(_)) => break,
+            }
+        }
+        *self.help.write().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
+fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
+    // SAFETY: helpers use the reference only under the read lock, and `withdraw` removes it under
+    // the write lock before this function returns or unwinds.
+    let help: &'static (dyn Fn() + Sync) = unsafe { std::mem::transmute(help) };
+    let invitation =
+        Arc::new(Invitation { help: RwLock::new(Some(help)), panic: Mutex::default() });
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        if let Some(pool) = &*HELPERS.read().unwrap_or_else(PoisonError::into_inner) {
+            for invitation in std::iter::repeat_n(&invitation, helpers).cloned() {
+                pool.spawn(move || invitation.accept());
+            }
+        }
+        own_part();
+    }));
+    invitation.withdraw();
+    let helper_panic = invitation.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if let Some(payload) = outcome.err().or(helper_panic) {
+        panic::resume_unwind(payload);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once() {
+        set_threads(4).unwrap();
+        let mut counts = vec![0; 10_000];
+        for_each(Work::MAX, counts.iter_mut(), |count| *count += 1);
+        assert_eq!(counts, vec![1; 10_000]);
+    }
+
+    #[test]
+    fn a_panic_in_a_helper_reaches_the_caller() {
+        set_threads(4).unwrap();
+        let both_started = std::sync::Barrier::new(2);
+        let run = |task| {
+            both_started.wait();
+            assert!(task == 0, "from the helper");
+        };
+        let payload = panic::catch_unwind(|| for_each(Work::MAX, 0..2, run)).unwrap_err();
+        assert_eq!(payload.downcast_ref(), Some(&"from the helper"));
+    }
+}

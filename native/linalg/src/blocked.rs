@@ -1,0 +1,146 @@
+//! Float products through the microkernel, in passes over the inner axis.
+
+use crate::microkernel::{self, Panels, ROWS, Totals};
+use crate::product::{Emit, Method};
+use fearless_simd::{Simd, SimdBase};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use rexla_kernels::movement::transpose;
+use rexla_kernels::simd::Lane;
+use rexla_kernels::with_simd;
+
+/// The packed right operand stays in the second-level cache, and six left rows in the first.
+const PACKED_BYTES: usize = 512 << 10;
+const DEPTH_BYTES: usize = 4 << 10;
+const MOST_COLUMNS: usize = 512;
+/// Left rows that are not contiguous are copied this many at a time.
+const GROUP: usize = 8 * ROWS;
+
+/// Prefetchers follow only so many rows at once, and the totals should stay in the first cache.
+const STREAMED_ROWS: usize = 8;
+const STREAMED_TOTALS_BYTES: usize = 24 << 10;
+
+/// Copies each block of the right operand into panels first.
+pub fn packing<T: Lane>(inner: usize) -> Method<T> {
+    let depth = inner.div_ceil(inner.div_ceil(DEPTH_BYTES / size_of::<T>()));
+    let panel = microkernel::panel_width::<T>();
+    let columns = (PACKED_BYTES / size_of::<T>() / depth / panel * panel).min(MOST_COLUMNS);
+    Method { depth, columns, workspace: workspace::<T>, multiply: multiply::<T, false> }
+}
+
+/// Reads the right operand's contiguous rows where they are, for a left one of few `rows`.
+pub fn streaming<T: Lane>(rows: usize) -> Method<T> {
+    let columns = STREAMED_TOTALS_BYTES / size_of::<T>() / rows;
+    Method {
+        depth: STREAMED_ROWS,
+        columns,
+        workspace: workspace::<T>,
+        multiply: multiply::<T, true>,
+    }
+}
+
+/// The sizes of the packed right operand, the totals, and the copied left rows.
+fn parts<T>([rows, inner, columns]: [usize; 3], depth: usize) -> [usize; 3] {
+    let columns = columns.next_multiple_of(microkernel::panel_width::<T>());
+    let live_rows = if inner > depth { rows } else { ROWS };
+    [depth * columns, live_rows * columns, GROUP.min(rows) * depth]
+}
+
+fn workspace<T>(sizes: [usize; 3], depth: usize) -> usize {
+    parts::<T>(sizes, depth).iter().sum()
+}
+
+fn multiply<T: Lane, const STREAMED: bool>(
+    lhs: ArrayView2<T>,
+    rhs: ArrayView2<T>,
+    depth: usize,
+    workspace: &mut [T],
+    emit: Emit<T>,
+) {
+    let ((rows, inner), columns) = (lhs.dim(), rhs.ncols());
+    let [packed_size, totals_size, _] = parts::<T>([rows, inner, columns], depth);
+    let (packed, workspace) = workspace.split_at_mut(packed_size);
+    let (totals, copied) = workspace.split_at_mut(totals_size);
+    let vector = microkernel::vector_width::<T>();
+    let stride = columns.next_multiple_of(vector);
+    let direct = if STREAMED { columns / vector * vector } else { 0 };
+
+    let passes = lhs.axis_chunks_iter(Axis(1), depth).zip(rhs.axis_chunks_iter(Axis(0), depth));
+    for (pass, (lhs, rhs)) in passes.enumerate() {
+        let (in_place, to_pack) = rhs.split_at(Axis(1), direct);
+        let panels = [
+            (direct > 0).then(|| (0, Panels::in_place(in_place))),
+            (direct < columns).then(|| (direct, pack(to_pack, packed))),
+        ];
+        let mut top = 0;
+        for group in lhs.axis_chunks_iter(Axis(0), GROUP) {
+            let group = with_contiguous_rows(group, copied);
+            // Equal heights: two tiles of 4 rows beat one of 6 and one of 2.
+            let height = group.nrows().div_ceil(group.nrows().div_ceil(ROWS));
+            for lhs in group.axis_chunks_iter(Axis(0), height) {
+                let first = if inner > depth { top * stride } else { 0 };
+                let totals = &mut totals[first..][..lhs.nrows() * stride];
+                for (left, panels) in panels.iter().flatten() {
+                    let totals =
+                        Totals { data: &mut totals[*left..], stride, accumulate: pass > 0 };
+                    microkernel::multiply(lhs, panels, totals);
+                }
+                if (pass + 1) * depth >= inner {
+                    emit(top, totals, stride);
+                }
+                top += lhs.nrows();
+            }
+        }
+    }
+}
+
+/// `matrix` itself, or a row-major copy of it in `space`.
+pub fn with_contiguous_rows<'a, 'b: 'a, T: Lane>(
+    matrix: ArrayView2<'b, T>,
+    space: &'a mut [T],
+) -> ArrayView2<'a, T> {
+    if matrix.ncols() == 1 || matrix.strides()[1] == 1 {
+        return matrix.reborrow();
+    }
+    transpose(matrix, ArrayViewMut2::from_shape(matrix.dim(), space).expect("room for a copy"));
+    ArrayView2::from_shape(matrix.dim(), space).expect("room for a copy")
+}
+
+fn pack<'a, T: Lane>(rhs: ArrayView2<T>, packed: &'a mut [T]) -> Panels<'a, T> {
+    let ((depth, columns), panel) = (rhs.dim(), microkernel::panel_width::<T>());
+    let vector = microkernel::vector_width::<T>();
+    let copied = if rhs.strides()[1] == 1 { columns / vector * vector } else { 0 };
+    if copied > 0 {
+        with_simd!(simd => pack_vectors::<_, T::Vector<_>>(simd, rhs, panel, packed));
+    }
+
+    for left in (copied / panel * panel..columns).step_by(panel) {
+        let (start, end) = (copied.max(left), columns.min(left + panel));
+        let out = ArrayViewMut2::from_shape((depth, panel), &mut packed[left * depth..]);
+        let mut out = out.expect("room for a panel");
+        transpose(rhs.slice(s![.., start..end]), out.slice_mut(s![.., start - left..end - left]));
+        // Leftovers in the padding could be subnormal, and slow.
+        out.slice_mut(s![.., end - left..(end - left).next_multiple_of(vector)]).fill(T::zero());
+    }
+    Panels::packed(packed, depth, columns)
+}
+
+/// Packs the whole vectors of contiguous rows.
+#[inline(always)]
+fn pack_vectors<S: Simd, V: SimdBase<S>>(
+    simd: S,
+    rhs: ArrayView2<V::Element>,
+    panel: usize,
+    packed: &mut [V::Element],
+) {
+    for k in 0..rhs.nrows() {
+        let row = rhs.row(k).to_slice().expect("contiguous rows");
+        let (mut at, mut filled) = (k * panel, 0);
+        for lanes in row.chunks_exact(V::LEN) {
+            V::from_slice(simd, lanes).store_slice(&mut packed[at + filled..][..V::LEN]);
+            filled += V::LEN;
+            if filled == panel {
+                (at, filled) = (at + rhs.nrows() * panel, 0);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Float products of few rows by contiguous columns, as plain dot products. Packing would cost
+//! more than the arithmetic.
+
+use crate::blocked::with_contiguous_rows;
+use crate::product::{Emit, Method};
+use fearless_simd::{Simd, SimdFloat};
+use ndarray::ArrayView2;
+use rexla_kernels::simd::Lane;
+use rexla_kernels::with_simd;
+
+/// Columns that share each load of a row.
+const TOGETHER: usize = 4;
+
+pub fn method<T: Lane>() -> Method<T> {
+    let workspace = |[rows, inner, columns]: [usize; 3], _| rows * (inner + columns);
+    Method { depth: 4096, columns: 256, workspace, multiply }
+}
+
+fn multiply<T: Lane>(
+    lhs: ArrayView2<T>,
+    rhs: ArrayView2<T>,
+    depth: usize,
+    workspace: &mut [T],
+    emit: Emit<T>,
+) {
+    let ((rows, inner), columns) = (lhs.dim(), rhs.ncols());
+    let (totals, copied) = workspace.split_at_mut(rows * columns);
+    let lhs = with_contiguous_rows(lhs, copied);
+    totals.fill(T::zero());
+    with_simd!(simd => for left in (0..columns).step_by(TOGETHER) {
+        for start in (0..inner).step_by(depth) {
+            let part = start..inner.min(start + depth);
+            // Past the edge, the last column is computed again and ignored.
+            let group = [0, 1, 2, 3].map(|offset| {
+                let column = rhs.column((left + offset).min(columns - 1));
+                &column.to_slice().expect("contiguous columns")[part.clone()]
+            });
+            for (index, totals) in totals.chunks_exact_mut(columns).enumerate() {
+                let row = &lhs.row(index).to_slice().expect("contiguous rows")[part.clone()];
+                let sums = dots::<_, T::Vector<_>>(simd, row, group);
+                totals[left..].iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+            }
+        }
+    });
+    emit(0, totals, columns);
+}
+
+#[inline(always)]
+fn dots<S: Simd, V: SimdFloat<S>>(
+    simd: S,
+    row: &[V::Element],
+    columns: [&[V::Element]; TOGETHER],
+) -> [V::Element; TOGETHER] {
+    let mut sums = [V::splat(simd, Default::default()); TOGETHER];
+    let whole = row.len() / V::LEN * V::LEN;
+    let [a, b, c, d] = columns.map(|column| column[..whole].chunks_exact(V::LEN));
+    for ((((row, a), b), c), d) in row[..whole].chunks_exact(V::LEN).zip(a).zip(b).zip(c).zip(d) {
+        for (sum, column) in sums.iter_mut().zip([a, b, c, d]) {
+            *sum = V::from_slice(simd, row).mul_add(V::from_slice(simd, column), *sum);
+        }
+    }
+    let mut totals = [V::Element::default(); TOGETHER];
+    for index in 0..TOGETHER {
+        totals[index] = sums[index].reduce_sum();
+        for k in whole..row.len() {
+            totals[index] += row[k] * columns[index][k];
+        }
+    }
+    totals
+}

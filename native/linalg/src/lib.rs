@@ -1,0 +1,13 @@
+//! Matrix products.
+//!
+//! A product is cut into blocks of its result, one task each. Every finished stretch of a block
+//! goes through a tile program, the epilogue, while it is still in cache. The order of each sum
+//! depends on the shape alone, so the cuts may follow the thread count without changing a bit.
+
+mod blocked;
+mod dots;
+mod microkernel;
+mod plain;
+mod product;
+
+pub use product::Product;

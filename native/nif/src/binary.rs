@@ -1,0 +1,65 @@
+//! Results that are written straight into BEAM binaries.
+#![allow(unsafe_code)]
+
+use rexla_runtime::ResultBuffer;
+use rexla_tensor::{Buffer, OutOfMemory};
+use rustler::{Binary, Env, OwnedBinary};
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut, Range};
+
+/// From this size on, vector loads that straddle cache lines cost more than the padding.
+const WORTH_ALIGNING: usize = 1024;
+
+pub struct ResultBinary {
+    binary: OwnedBinary,
+    data: Range<usize>,
+}
+
+impl ResultBuffer for ResultBinary {
+    fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
+        let alignment = if bytes < WORTH_ALIGNING { 1 } else { Buffer::ALIGNMENT };
+        let binary = try_allocate(bytes + alignment - 1).ok_or(OutOfMemory { bytes })?;
+        let start = binary.as_ptr().addr().wrapping_neg() % alignment;
+        Ok(Self { binary, data: start..start + bytes })
+    }
+}
+
+/// `OwnedBinary::new` aborts the VM when memory runs out.
+fn try_allocate(bytes: usize) -> Option<OwnedBinary> {
+    let mut binary = MaybeUninit::uninit();
+    // SAFETY: on success `enif_alloc_binary` initialises `binary`, which nothing else owns.
+    unsafe {
+        let succeeded = rustler::sys::enif_alloc_binary(bytes, binary.as_mut_ptr()) != 0;
+        succeeded.then(|| OwnedBinary::from_raw(binary.assume_init()))
+    }
+}
+
+impl ResultBinary {
+    pub fn release(mut self, env: Env) -> Binary {
+        // The padding is reachable from Elixir, and must not show what the memory held before.
+        self.binary[..self.data.start].fill(0);
+        self.binary[self.data.end..].fill(0);
+        let whole = self.binary.release(env);
+        whole.make_subbinary(self.data.start, self.data.len()).expect("the data is inside")
+    }
+}
+
+impl Deref for ResultBinary {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.binary[self.data.clone()]
+    }
+}
+
+impl DerefMut for ResultBinary {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.binary[self.data.clone()]
+    }
+}
+
+/// Whether kernels can read `data` where it is, for elements of `bits`.
+#[rustler::nif]
+fn is_aligned(data: Binary, bits: usize) -> bool {
+    data.as_ptr().addr().is_multiple_of((bits / 8).clamp(1, 8))
+}

@@ -1,0 +1,89 @@
+//! Runs executables. A run gives either its results or a reference to resume it by.
+//!
+//! Certainly short work finishes on the calling scheduler. The rest goes on dirty ones, a time
+//! slice at a go, so that even an endless loop lets others in and stops when its caller dies.
+
+use crate::binary::ResultBinary;
+use crate::error::{Failure, Result, guarded};
+use rexla_kernels::parallel::Work;
+use rexla_runtime::{Executable, Output, Progress, Run};
+use rustler::{Binary, Encoder, Env, NewBinary, NifResult, Resource, ResourceArc, Term};
+use smallvec::SmallVec;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// A fifth of a millisecond or so, which leaves room for much slower processors.
+const SHORT: Work = 6_000_000;
+/// The work that makes one percent of a scheduler's millisecond.
+const PERCENT_OF_A_TURN: Work = 300_000;
+const TIME_SLICE: Duration = Duration::from_millis(20);
+
+pub struct SharedExecutable(pub Arc<Executable>);
+
+#[rustler::resource_impl]
+impl Resource for SharedExecutable {}
+
+/// Empty while it runs and once it has ended.
+pub struct SuspendedRun(Mutex<Option<Run<ResultBinary>>>);
+
+#[rustler::resource_impl]
+impl Resource for SuspendedRun {}
+
+#[rustler::nif]
+fn start<'a>(
+    env: Env<'a>,
+    executable: ResourceArc<SharedExecutable>,
+    arguments: Vec<Binary<'a>>,
+) -> NifResult<Term<'a>> {
+    guarded(|| {
+        let run = Run::new(Arc::clone(&executable.0));
+        let Some(work) = executable.0.work().filter(|&work| work <= SHORT) else {
+            return Ok(suspended(env, run));
+        };
+        if work >= PERCENT_OF_A_TURN {
+            rustler::schedule::consume_timeslice(env, (work / PERCENT_OF_A_TURN) as i32);
+        }
+        advance(env, run, &arguments, None)
+    })
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn resume<'a>(
+    env: Env<'a>,
+    run: ResourceArc<SuspendedRun>,
+    arguments: Vec<Binary<'a>>,
+) -> NifResult<Term<'a>> {
+    guarded(|| {
+        let run = run.0.lock().ok().and_then(|mut run| run.take());
+        let run =
+            run.ok_or_else(|| Failure::Argument("the run has already been resumed".into()))?;
+        advance(env, run, &arguments, Some(TIME_SLICE))
+    })
+}
+
+fn advance<'a>(
+    env: Env<'a>,
+    run: Run<ResultBinary>,
+    arguments: &[Binary<'a>],
+    time_slice: Option<Duration>,
+) -> Result<Term<'a>> {
+    let data: SmallVec<[&[u8]; 8]> = arguments.iter().map(Binary::as_slice).collect();
+    let outputs = match run.resume(&data, time_slice)? {
+        Progress::Finished(outputs) => outputs,
+        Progress::Suspended(run) => return Ok(suspended(env, run)),
+    };
+    let binaries = outputs.into_iter().map(|output| match output {
+        Output::Argument(index) => arguments[index],
+        Output::Buffer(buffer) => buffer.release(env),
+        Output::Small(bytes) => {
+            let mut binary = NewBinary::new(env, bytes.len());
+            binary.copy_from_slice(&bytes);
+            binary.into()
+        }
+    });
+    Ok(binaries.rev().fold(Term::list_new_empty(env), |list, binary| list.list_prepend(binary)))
+}
+
+fn suspended(env: Env, run: Run<ResultBinary>) -> Term {
+    ResourceArc::new(SuspendedRun(Mutex::new(Some(run)))).encode(env)
+}

@@ -1,0 +1,55 @@
+//! Converts between terms and the engine's plain data.
+
+use crate::error::{Failure, Result, guarded};
+use rexla_tensor::{DType, Literal, Scalar, Shape, packing};
+use rustler::{Atom, Binary, Encoder, Env, NewBinary, NifResult, Term};
+use serde::de::DeserializeOwned;
+
+rustler::atoms! { array, tuple, nan, infinity, neg_infinity }
+
+pub fn decode<T: DeserializeOwned>(term: Term, what: &str) -> Result<T> {
+    rustler::serde::from_term(term)
+        .map_err(|_| Failure::Argument(format!("invalid {what}: {term:?}")))
+}
+
+/// `{:array, {type, dims}}` or `{:tuple, shapes}`, as they are decoded.
+pub fn encode_shape<'a>(env: Env<'a>, shape: &Shape) -> Term<'a> {
+    match shape {
+        Shape::Array(shape) => {
+            let dtype = Atom::from_str(env, shape.dtype.name()).expect("a short name");
+            (array(), (dtype, &shape.dims[..])).encode(env)
+        }
+        Shape::Tuple(elements) => {
+            let elements: Vec<_> = elements.iter().map(|shape| encode_shape(env, shape)).collect();
+            (tuple(), elements).encode(env)
+        }
+    }
+}
+
+/// An integer of up to 128 bits, a float, a non-finite atom, or a pair of the last two kinds.
+fn decode_scalar(term: Term) -> Option<Scalar> {
+    let float = |term: Term| {
+        let named =
+            [(nan(), f64::NAN), (infinity(), f64::INFINITY), (neg_infinity(), f64::NEG_INFINITY)];
+        term.decode()
+            .ok()
+            .or_else(|| named.iter().find(|(atom, _)| *atom == term).map(|pair| pair.1))
+    };
+    if let Ok((re, im)) = term.decode() {
+        return Some(Scalar::Complex(num_complex::Complex::new(float(re)?, float(im)?)));
+    }
+    term.decode().map(Scalar::Int).ok().or_else(|| float(term).map(Scalar::Float))
+}
+
+/// The bytes of one element.
+#[rustler::nif]
+fn encode_scalar<'a>(env: Env<'a>, dtype: Term, value: Term) -> NifResult<Binary<'a>> {
+    guarded(|| {
+        let dtype: DType = decode(dtype, "type")?;
+        let invalid = || Failure::Argument(format!("invalid number: {value:?}"));
+        let literal = Literal::scalar(dtype, decode_scalar(value).ok_or_else(invalid)?)?;
+        let mut binary = NewBinary::new(env, dtype.width());
+        packing::pack(dtype, literal.bytes(), &mut binary);
+        Ok(binary.into())
+    })
+}

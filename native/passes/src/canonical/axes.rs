@@ -1,0 +1,169 @@
+//! Moves the axes that an op works on to their standard places.
+
+use super::Canonicalizer;
+use crate::rewrite::{Rewrite, inverse};
+use rexla_hlo::{
+    ArgReduce, BinaryOp, DotAxes, GatherAxes, Id, Op, Result, ScatterAxes, other_axes,
+};
+use rexla_tensor::{ArrayShape, DType, Dims};
+use smallvec::smallvec;
+
+impl Canonicalizer {
+    pub(super) fn on_standard_axes(
+        &mut self,
+        op: Op,
+        operands: &[Id],
+        result: &ArrayShape,
+    ) -> Result<Id> {
+        match op {
+            Op::Iota { axis, .. } => {
+                let shape = ArrayShape::new(DType::S64, &result.dims[axis..=axis]);
+                let positions = self.0.add(Op::Iota { shape, axis: 0 }, &[])?;
+                let vector = self.convert(positions, result.dtype)?;
+                self.emit(
+                    Op::Broadcast { dims: result.dims.clone(), axes: smallvec![axis] },
+                    &[vector],
+                )
+            }
+            Op::Dot(axes) => self.dot(operands[0], operands[1], &axes, result),
+            Op::Reduce { combiner, axes } => self.reduce(operands[0], combiner, &axes, result),
+            Op::ArgReduce(search) => {
+                let (rows, _) = self.move_last(operands[0], search.axis)?;
+                let standard = ArgReduce { axis: result.rank(), index_type: DType::S64, ..search };
+                let positions = self.0.add(Op::ArgReduce(standard), &[rows])?;
+                self.convert(positions, result.dtype)
+            }
+            Op::Scan { combiner, axis } => {
+                let (rows, order) = self.move_last(operands[0], axis)?;
+                let scanned =
+                    self.0.add(Op::Scan { combiner, axis: result.rank() - 1 }, &[rows])?;
+                self.transpose(scanned, inverse(&order))
+            }
+            Op::Gather(axes) => self.gather(operands[0], operands[1], *axes, result),
+            Op::Scatter { axes, combiner } => self.scatter(operands, *axes, combiner),
+            _ => self.0.add(op, operands),
+        }
+    }
+
+    fn move_last(&mut self, x: Id, axis: usize) -> Result<(Id, Dims)> {
+        let mut order = other_axes(self.array(x).rank(), &[axis]);
+        order.push(axis);
+        Ok((self.transpose(x, order.clone())?, order))
+    }
+
+    /// Keeps the `leading` axes, then merges each of the `groups` into one.
+    fn regroup(&mut self, x: Id, leading: &[usize], groups: [&[usize]; 2]) -> Result<Id> {
+        let dims = self.array(x).dims;
+        let sizes = |axes: &[usize]| axes.iter().map(|&axis| dims[axis]).collect::<Dims>();
+        let mut merged = sizes(leading);
+        merged.extend(groups.map(|group| sizes(group).iter().product()));
+        let ordered = self.transpose(x, [leading, groups[0], groups[1]].concat())?;
+        self.reshape(ordered, &merged)
+    }
+
+    fn dot(&mut self, lhs: Id, rhs: Id, axes: &DotAxes, result: &ArrayShape) -> Result<Id> {
+        let free = |x, batch: &[usize], contracting: &[usize]| {
+            other_axes(self.array(x).rank(), &[batch, contracting].concat())
+        };
+        let lhs_free = free(lhs, &axes.lhs_batch, &axes.lhs_contracting);
+        let rhs_free = free(rhs, &axes.rhs_batch, &axes.rhs_contracting);
+        let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
+        let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
+
+        let batch = axes.lhs_batch.len();
+        let standard = DotAxes {
+            lhs_batch: (0..batch).collect(),
+            lhs_contracting: smallvec![batch + 1],
+            rhs_batch: (0..batch).collect(),
+            rhs_contracting: smallvec![batch],
+        };
+        let product = self.0.add(Op::Dot(Box::new(standard)), &[lhs, rhs])?;
+        self.reshape(product, &result.dims)
+    }
+
+    /// One reduction for each run of neighbouring axes, the last run first.
+    fn reduce(
+        &mut self,
+        mut x: Id,
+        combiner: BinaryOp,
+        axes: &[usize],
+        result: &ArrayShape,
+    ) -> Result<Id> {
+        let dims = self.array(x).dims;
+        let mut runs: Vec<Dims> = vec![smallvec![]];
+        for (axis, &size) in dims.iter().enumerate() {
+            let run = runs.last_mut().expect("there is always a run");
+            if axes.contains(&axis) && size > 1 || size == 1 && !run.is_empty() {
+                run.push(axis);
+            } else if !run.is_empty() {
+                runs.push(smallvec![]);
+            }
+        }
+        runs.retain(|run| !run.is_empty());
+        if runs.is_empty() {
+            x = self.with_constant(
+                combiner,
+                x,
+                combiner.identity(result.dtype).expect("a combiner"),
+            )?;
+        }
+        for axes in runs.into_iter().rev() {
+            x = self.0.add(Op::Reduce { combiner, axes }, &[x])?;
+        }
+        self.reshape(x, &result.dims)
+    }
+
+    fn index_vectors(&mut self, indices: Id, vector_axis: usize) -> Result<Id> {
+        let rank = self.array(indices).rank();
+        let vector: &[usize] = if vector_axis < rank { &[vector_axis] } else { &[] };
+        self.regroup(indices, &[], [&other_axes(rank, vector), vector])
+    }
+
+    fn gather(&mut self, x: Id, indices: Id, axes: GatherAxes, result: &ArrayShape) -> Result<Id> {
+        let indices = self.index_vectors(indices, axes.index_vector_dim)?;
+        let mut order = other_axes(result.rank(), &axes.offset_dims);
+        order.extend_from_slice(&axes.offset_dims);
+        let standard = GatherAxes {
+            index_vector_dim: 1,
+            offset_dims: (1..=axes.slice_sizes.len()).collect(),
+            collapsed_slice_dims: smallvec![],
+            ..axes
+        };
+        let windows = self.0.add(Op::Gather(Box::new(standard)), &[x, indices])?;
+        let batch_first: Dims = order.iter().map(|&axis| result.dims[axis]).collect();
+        let windows = self.reshape(windows, &batch_first)?;
+        self.transpose(windows, inverse(&order))
+    }
+
+    fn scatter(
+        &mut self,
+        operands: &[Id],
+        axes: ScatterAxes,
+        combiner: Option<BinaryOp>,
+    ) -> Result<Id> {
+        let indices = self.index_vectors(operands[1], axes.index_vector_dim)?;
+        let (rank, updates) = (self.array(operands[0]).rank(), self.array(operands[2]));
+        let mut dims: Dims = smallvec![1; rank + 1];
+        dims[0] = self.array(indices).dims[0];
+        for (&from, to) in
+            axes.update_window_dims.iter().zip(other_axes(rank, &axes.inserted_window_dims))
+        {
+            dims[to + 1] = updates.dims[from];
+        }
+        let batch = other_axes(updates.rank(), &axes.update_window_dims);
+        let updates =
+            self.transpose(operands[2], batch.into_iter().chain(axes.update_window_dims))?;
+        let updates = self.reshape(updates, &dims)?;
+
+        let standard = ScatterAxes {
+            index_vector_dim: 1,
+            update_window_dims: (1..=rank).collect(),
+            inserted_window_dims: smallvec![],
+            ..axes
+        };
+        self.0.add(
+            Op::Scatter { axes: Box::new(standard), combiner },
+            &[operands[0], indices, updates],
+        )
+    }
+}

@@ -1,0 +1,35 @@
+//! Rewrites a graph as written into the graph that runs.
+//!
+//! No pass may change a bit of an elementwise result; `pow` by a small integer is the one
+//! exception. Each pass builds a new computation, and building drops dead code.
+
+mod canonical;
+mod fuse;
+mod rewrite;
+mod simplify;
+
+pub use fuse::ReductionShape;
+
+use rexla_hlo::{Computation, Result};
+
+pub type Pass = fn(&Computation) -> Result<Computation>;
+
+/// In order. Each relies on those before it.
+pub const PASSES: [(&str, Pass); 3] =
+    [("canonicalize", canonical::run), ("simplify", simplify::run), ("fuse", fuse::run)];
+
+/// Runs every pass. With debug assertions on, verifies the graph after each.
+pub fn optimize(computation: &Computation) -> Result<Computation> {
+    let run = |(name, pass): (&str, Pass), before: &Computation| {
+        let after = pass(before)?;
+        if cfg!(debug_assertions) {
+            assert_eq!(rexla_hlo::verify(&after), Ok(()), "{name} broke the graph");
+            let same_signature = after.result_shape() == before.result_shape()
+                && after.parameter_shapes().eq(before.parameter_shapes());
+            assert!(same_signature, "{name} changed the signature");
+        }
+        Ok(after)
+    };
+    let [first, rest @ ..] = PASSES;
+    rest.into_iter().try_fold(run(first, computation)?, |graph, pass| run(pass, &graph))
+}

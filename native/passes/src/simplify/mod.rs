@@ -1,0 +1,84 @@
+//! Simplifies, folds constants and shares equal instructions, in one sweep.
+//!
+//! Operands are already simple when an instruction is reached, and whatever a rule emits goes
+//! through the rules again, so one sweep finds everything. Rules keep the canonical form.
+
+mod algebra;
+mod fold;
+mod views;
+
+use crate::rewrite::Rewrite;
+use rexla_hlo::{Builder, Computation, Id, Op, Operands, Region, Result};
+use rexla_tensor::{DType, Scalar};
+use rustc_hash::FxHashMap;
+
+pub fn run(computation: &Computation) -> Result<Computation> {
+    Simplifier::run(computation)
+}
+
+struct Simplifier {
+    graph: Builder,
+    known: FxHashMap<(Op, Operands), Id>,
+}
+
+impl Rewrite for Simplifier {
+    fn new(graph: Builder) -> Self {
+        Self { graph, known: FxHashMap::default() }
+    }
+
+    fn builder(&self) -> &Builder {
+        &self.graph
+    }
+
+    fn builder_mut(&mut self) -> &mut Builder {
+        &mut self.graph
+    }
+
+    fn into_builder(self) -> Builder {
+        self.graph
+    }
+
+    fn emit(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
+        let key = (op, Operands::from_slice(operands));
+        if let Some(&id) = self.known.get(&key) {
+            return Ok(id);
+        }
+        let op = &key.0;
+        let simpler = match self.fold(op, operands)? {
+            Some(literal) => Some(self.emit(Op::Constant(literal), &[])?),
+            None if op.is_view() => self.simplify_view(op, operands[0])?,
+            None if op.is_elementwise() => self.simplify_elementwise(op, operands)?,
+            None => self.simplify_movement(op, operands)?,
+        };
+        let id = simpler.map_or_else(|| self.graph.add(op.clone(), operands), Ok)?;
+        self.known.insert(key, id);
+        Ok(id)
+    }
+
+    fn emit_control(&mut self, op: Op, operands: &[Id], regions: &[Region]) -> Result<Id> {
+        let (Op::Conditional, Some(Scalar::Int(selector))) = (&op, self.uniform(operands[0]))
+        else {
+            return self.keep_control(op, operands, regions);
+        };
+        let branch = match self.array(operands[0]).dtype {
+            DType::Pred => usize::from(selector == 0),
+            _ => usize::try_from(selector).unwrap_or(usize::MAX).min(regions.len() - 1),
+        };
+        self.replay(&regions[branch], Some(&operands[branch + 1..]))
+    }
+}
+
+impl Simplifier {
+    /// The scalar that an array repeats, if that is how it was made.
+    fn repeated(&self, id: Id) -> Option<Id> {
+        let instruction = &self.graph[id];
+        let source =
+            if let Op::Broadcast { .. } = instruction.op { instruction.operands[0] } else { id };
+        (self.graph[source].shape.as_array()?.rank() == 0).then_some(source)
+    }
+
+    /// The constant that an array holds everywhere.
+    fn uniform(&self, id: Id) -> Option<Scalar> {
+        self.graph[self.repeated(id)?].literal()?.scalars().next()
+    }
+}

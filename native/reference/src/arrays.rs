@@ -1,0 +1,219 @@
+//! Ops on arrays, each as a rule for the element at one index.
+
+use crate::scalars::{binary, integer, unary};
+use ndarray::{ArrayD, Axis, Dimension, IxDyn, Slice, indices};
+use rexla_hlo::{ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, other_axes};
+use rexla_tensor::{ArrayShape, DType, Scalar};
+
+type Array = ArrayD<Scalar>;
+
+/// `from` is the type of the first operand.
+pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> Array {
+    let each = |element: &dyn Fn(&[usize]) -> Scalar| {
+        Array::from_shape_fn(&*result.dims, |index| element(index.slice()))
+    };
+    match (op, operands) {
+        (Op::Iota { axis, .. }, []) => each(&|i| Scalar::Int(i[*axis] as i128)),
+        (Op::Unary(op), [x]) => x.mapv(|x| unary(*op, from, x)),
+        (Op::Binary(op), [a, b]) => each(&|i| binary(*op, from, a[i], b[i])),
+        (Op::Select, [pred, yes, no]) => {
+            each(&|i| if integer(pred[i]) != 0 { yes[i] } else { no[i] })
+        }
+        (Op::Convert(_), [x]) => (*x).clone(),
+        (Op::Bitcast(to), [x]) => x.mapv(|x| {
+            let mut bytes = vec![0; from.width()];
+            x.write(from, &mut bytes);
+            Scalar::read(*to, &bytes)
+        }),
+        (Op::Reshape(dims), [x]) => {
+            Array::from_shape_vec(&**dims, x.iter().copied().collect()).expect("as many elements")
+        }
+        (Op::Transpose(order), [x]) => (*x).clone().permuted_axes(&**order),
+        (Op::Broadcast { axes, .. }, [x]) => {
+            each(&|i| x[at(x.ndim(), |a| i[axes[a]] % x.shape()[a])])
+        }
+        (Op::Slice { starts, strides, .. }, [x]) => {
+            each(&|i| x[at(x.ndim(), |a| starts[a] + i[a] * strides[a])])
+        }
+        (Op::Reverse(axes), [x]) => {
+            let mut reversed = (*x).clone();
+            axes.iter().for_each(|&axis| reversed.invert_axis(Axis(axis)));
+            reversed
+        }
+        (Op::Concatenate(axis), parts) => {
+            let parts: Vec<_> = parts.iter().map(|part| part.view()).collect();
+            ndarray::concatenate(Axis(*axis), &parts).expect("parts that agree")
+        }
+        (Op::Pad(padding), [x, value]) => each(&|i| {
+            let source = i.iter().zip(padding).map(|(&i, padding)| {
+                let shifted = usize::try_from(i as isize - padding.low).ok()?;
+                (shifted % (padding.interior + 1) == 0).then(|| shifted / (padding.interior + 1))
+            });
+            let source: Option<Vec<usize>> = source.collect();
+            source.and_then(|index| x.get(&*index).copied()).unwrap_or(value[[]])
+        }),
+        (Op::DynamicSlice(sizes), [x, starts @ ..]) => {
+            x.slice_each_axis(|a| window(starts[a.axis.0][[]], sizes[a.axis.0], a.len)).to_owned()
+        }
+        (Op::DynamicUpdateSlice, [x, update, starts @ ..]) => {
+            let mut updated = (*x).clone();
+            updated
+                .slice_each_axis_mut(|a| window(starts[a.axis.0][[]], update.len_of(a.axis), a.len))
+                .assign(update);
+            updated
+        }
+        (Op::Gather(axes), [x, indices]) => each(&|i| gather(x, indices, axes, i)),
+        (Op::Scatter { axes, combiner }, [x, indices, updates]) => {
+            scatter(x, indices, updates, axes, |old, new| {
+                combiner.map_or(new, |op| combine(op, from, old, new))
+            })
+        }
+        (Op::Reduce { combiner, axes }, [x]) => {
+            let mut totals = each(&|_| combiner.identity(from).expect("a combiner"));
+            let kept = other_axes(x.ndim(), axes);
+            for (index, &value) in x.indexed_iter() {
+                let total = &mut totals[at(kept.len(), |a| index[kept[a]])];
+                *total = combine(*combiner, from, *total, value);
+            }
+            totals
+        }
+        (Op::ArgReduce(search), [x]) => {
+            x.map_axis(Axis(search.axis), |lane| position(&lane.to_vec(), search, from))
+        }
+        (Op::Scan { combiner, axis }, [x]) => {
+            let mut totals = (*x).clone();
+            totals.accumulate_axis_inplace(Axis(*axis), |&before, x| {
+                *x = combine(*combiner, from, before, *x)
+            });
+            totals
+        }
+        (Op::Dot(axes), [a, b]) => each(&|i| dot(a, b, axes, from, i)),
+        _ => unreachable!("{} is not an op on arrays", op.name()),
+    }
+}
+
+fn at(rank: usize, position: impl Fn(usize) -> usize) -> IxDyn {
+    IxDyn(&(0..rank).map(position).collect::<Vec<_>>())
+}
+
+/// Integers wrap as they go; floats keep their extra digits to the end.
+fn combine(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
+    let combined = binary(op, dtype, a, b);
+    if dtype.is_integer() { combined.convert(dtype) } else { combined }
+}
+
+fn clamp(start: Scalar, size: usize, length: usize) -> usize {
+    integer(start).clamp(0, (length - size) as i128) as usize
+}
+
+fn window(start: Scalar, size: usize, length: usize) -> Slice {
+    let start = clamp(start, size, length);
+    Slice::from(start..start + size)
+}
+
+/// The start on each of `rank` axes that the index vector for an element of a window gives.
+fn starts(
+    indices: &Array,
+    vector_axis: usize,
+    indexed_axes: &[usize],
+    rank: usize,
+    mut batch: Vec<usize>,
+) -> Vec<Scalar> {
+    let mut starts = vec![Scalar::Int(0); rank];
+    batch.insert(vector_axis, 0);
+    for (component, &axis) in indexed_axes.iter().enumerate() {
+        batch[vector_axis] = component;
+        starts[axis] = indices[&batch[..indices.ndim()]];
+    }
+    starts
+}
+
+/// Splits an index into its batch part, and its window part spread over `rank` axes.
+fn split(
+    index: &[usize],
+    window_axes: &[usize],
+    dropped: &[usize],
+    rank: usize,
+) -> [Vec<usize>; 2] {
+    let mut offsets = vec![0; rank];
+    other_axes(rank, dropped)
+        .iter()
+        .zip(window_axes)
+        .for_each(|(&to, &from)| offsets[to] = index[from]);
+    [other_axes(index.len(), window_axes).iter().map(|&axis| index[axis]).collect(), offsets]
+}
+
+fn gather(x: &Array, indices: &Array, axes: &GatherAxes, index: &[usize]) -> Scalar {
+    let [batch, offsets] = split(index, &axes.offset_dims, &axes.collapsed_slice_dims, x.ndim());
+    let starts = starts(indices, axes.index_vector_dim, &axes.start_index_map, x.ndim(), batch);
+    x[at(x.ndim(), |a| clamp(starts[a], axes.slice_sizes[a], x.shape()[a]) + offsets[a])]
+}
+
+fn scatter(
+    x: &Array,
+    indices: &Array,
+    updates: &Array,
+    axes: &ScatterAxes,
+    update: impl Fn(Scalar, Scalar) -> Scalar,
+) -> Array {
+    let (mut result, rank) = (x.clone(), x.ndim());
+    let parts =
+        |index: &[usize]| split(index, &axes.update_window_dims, &axes.inserted_window_dims, rank);
+    let [_, sizes] = parts(updates.shape());
+    let mut elements: Vec<_> =
+        updates.indexed_iter().map(|(i, &value)| (parts(i.slice()), value)).collect();
+    elements.sort_by(|a, b| a.0.cmp(&b.0));
+    for ([batch, offsets], value) in elements {
+        let starts =
+            starts(indices, axes.index_vector_dim, &axes.scatter_dims_to_operand_dims, rank, batch);
+        let fits = |a: usize| {
+            (0..=x.shape()[a] as i128 - sizes[a].max(1) as i128).contains(&integer(starts[a]))
+        };
+        if (0..rank).all(fits) {
+            let target = &mut result[at(rank, |a| integer(starts[a]) as usize + offsets[a])];
+            *target = update(*target, value);
+        }
+    }
+    result
+}
+
+fn position(lane: &[Scalar], search: &ArgReduce, dtype: DType) -> Scalar {
+    let beats = if search.greatest { BinaryOp::Greater } else { BinaryOp::Less };
+    let is_nan = |x: Scalar| x.to_f64().is_nan();
+    let is_better = |a, b| is_nan(a) && !is_nan(b) || binary(beats, dtype, a, b) == Scalar::Int(1);
+    let best = (0..lane.len()).reduce(|best, next| {
+        let keeps = match search.last_tie_wins {
+            true => is_better(lane[best], lane[next]),
+            false => !is_better(lane[next], lane[best]),
+        };
+        if keeps { best } else { next }
+    });
+    Scalar::Int(best.expect("an axis that is not empty") as i128)
+}
+
+fn dot(a: &Array, b: &Array, axes: &DotAxes, dtype: DType, index: &[usize]) -> Scalar {
+    let (batch, mut free) = (&index[..axes.lhs_batch.len()], index[axes.lhs_batch.len()..].iter());
+    let mut place = |rank, batch_axes: &[usize], contracting: &[usize]| {
+        let mut place = vec![0; rank];
+        batch_axes.iter().zip(batch).for_each(|(&axis, &i)| place[axis] = i);
+        let free_axes = other_axes(rank, &[batch_axes, contracting].concat());
+        free_axes.iter().zip(&mut free).for_each(|(&axis, &i)| place[axis] = i);
+        place
+    };
+    let mut left = place(a.ndim(), &axes.lhs_batch, &axes.lhs_contracting);
+    let mut right = place(b.ndim(), &axes.rhs_batch, &axes.rhs_contracting);
+
+    let mut total = Scalar::Int(0).convert(dtype);
+    for inner in indices(at(axes.lhs_contracting.len(), |k| a.shape()[axes.lhs_contracting[k]])) {
+        for (k, &i) in inner.slice().iter().enumerate() {
+            (left[axes.lhs_contracting[k]], right[axes.rhs_contracting[k]]) = (i, i);
+        }
+        total = combine(
+            BinaryOp::Add,
+            dtype,
+            total,
+            combine(BinaryOp::Multiply, dtype, a[&*left], b[&*right]),
+        );
+    }
+    total
+}

@@ -1,0 +1,164 @@
+//! The instructions that move data and are not fused.
+
+use rexla_hlo::{Computation, Instruction, Op, Padding};
+use rexla_kernels::combine::Combine;
+use rexla_kernels::movement::{self, Indices, WORK_PER_BYTE, Windows, read_index};
+use rexla_kernels::parallel::Work;
+use rexla_tensor::{ArrayShape, DType, Dims, Layout};
+use smallvec::SmallVec;
+
+#[derive(Debug)]
+pub struct Movement {
+    kind: Kind,
+    width: usize,
+    pub work: Work,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Read(Layout),
+    /// Where each operand goes.
+    Concatenate(Vec<Layout>),
+    /// The elements that are not cropped away, and where they go.
+    Pad(Option<[Layout; 2]>),
+    DynamicSlice(DynamicWindow),
+    DynamicUpdateSlice(DynamicWindow),
+    Gather(Windows, DType),
+    Scatter(Windows, DType, Option<Combine>),
+}
+
+impl Movement {
+    /// Copies a view into a dense array.
+    pub fn read(layout: Layout, result: &ArrayShape) -> Self {
+        Self::writing(Kind::Read(layout), result)
+    }
+
+    pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
+        let operands: SmallVec<[_; 4]> =
+            instruction.operands.iter().map(|&id| graph[id].array()).collect();
+        let result = instruction.array();
+        let kind = match &instruction.op {
+            Op::Concatenate(axis) => Kind::Concatenate(concatenation(&operands, *axis, result)),
+            Op::Pad(padding) => Kind::Pad(padded(operands[0], padding, result)),
+            Op::DynamicSlice(sizes) => {
+                Kind::DynamicSlice(DynamicWindow::new(operands[0], sizes, &operands[1..]))
+            }
+            Op::DynamicUpdateSlice => Kind::DynamicUpdateSlice(DynamicWindow::new(
+                result,
+                &operands[1].dims,
+                &operands[2..],
+            )),
+            Op::Gather(axes) => {
+                let windows = Windows::new(operands[0], &axes.slice_sizes, &axes.start_index_map);
+                Kind::Gather(windows, operands[1].dtype)
+            }
+            Op::Scatter { axes, combiner } => {
+                let windows = Windows::new(
+                    result,
+                    &operands[2].dims[1..],
+                    &axes.scatter_dims_to_operand_dims,
+                );
+                let combine =
+                    combiner.map(|op| Combine::new(op, result.dtype).expect("a native type"));
+                Kind::Scatter(windows, operands[1].dtype, combine)
+            }
+            op => unreachable!("{} is fused or planned elsewhere", op.name()),
+        };
+        let mut movement = Self::writing(kind, result);
+        if let Kind::Gather(windows, _) | Kind::Scatter(windows, ..) = &movement.kind {
+            let moved = operands.get(2).unwrap_or(&result).bytes();
+            movement.work = movement.work.saturating_add(windows.work(moved));
+        }
+        movement
+    }
+
+    fn writing(kind: Kind, result: &ArrayShape) -> Self {
+        // Strided copies move an element at a time, however narrow it is.
+        let work = result.count().saturating_mul(16 + result.dtype.width() * WORK_PER_BYTE);
+        Self { kind, width: result.dtype.width(), work }
+    }
+
+    pub fn updates_first_operand(&self) -> bool {
+        matches!(self.kind, Kind::DynamicUpdateSlice(_) | Kind::Scatter(..))
+    }
+
+    pub fn run(&self, inputs: &[&[u8]], out: &mut [u8]) {
+        let width = self.width;
+        let place = |data, to: &Layout, out: &mut [u8]| {
+            movement::copy(data, &Layout::dense(&to.dims), width, out, to)
+        };
+        match &self.kind {
+            Kind::Read(layout) => movement::read(inputs[0], layout, width, out),
+            Kind::Concatenate(places) => {
+                inputs.iter().zip(places).for_each(|(data, to)| place(data, to, out))
+            }
+            Kind::Pad(kept) => {
+                movement::fill(out, inputs[1]);
+                kept.iter().for_each(|[from, to]| movement::copy(inputs[0], from, width, out, to));
+            }
+            Kind::DynamicSlice(window) => {
+                movement::read(inputs[0], &window.at(&inputs[1..]), width, out)
+            }
+            Kind::DynamicUpdateSlice(window) => place(inputs[0], &window.at(&inputs[1..]), out),
+            &Kind::Gather(ref windows, dtype) => {
+                windows.gather(inputs[0], Indices { dtype, data: inputs[1] }, out)
+            }
+            &Kind::Scatter(ref windows, dtype, combine) => {
+                windows.scatter(out, Indices { dtype, data: inputs[0] }, inputs[1], combine)
+            }
+        }
+    }
+}
+
+fn concatenation(operands: &[&ArrayShape], axis: usize, result: &ArrayShape) -> Vec<Layout> {
+    let (whole, mut starts) = (Layout::dense(&result.dims), Dims::from_elem(0, result.rank()));
+    let place = |operand: &&ArrayShape| {
+        let window = whole.window(&starts, &operand.dims);
+        starts[axis] += operand.dims[axis];
+        window
+    };
+    operands.iter().map(place).collect()
+}
+
+fn padded(source: &ArrayShape, padding: &[Padding], result: &ArrayShape) -> Option<[Layout; 2]> {
+    let [mut skipped, mut kept, mut starts, mut steps] = [(); 4].map(|()| Dims::new());
+    for ((&size, padding), &room) in source.dims.iter().zip(padding).zip(&result.dims) {
+        // Element `i` lands at `low + i * step`, which negative padding can put outside.
+        let (low, step) = (padding.low as i128, padding.interior as i128 + 1);
+        let first_at_or_after =
+            |place: i128| (place - low + step - 1).div_euclid(step).clamp(0, size as i128);
+        let (first, end) = (first_at_or_after(0), first_at_or_after(room as i128));
+        if first >= end {
+            return None;
+        }
+        skipped.push(first as usize);
+        kept.push((end - first) as usize);
+        starts.push((low + first * step) as usize);
+        steps.push(step as usize);
+    }
+    let from = Layout::dense(&source.dims).window(&skipped, &kept);
+    Some([from, Layout::dense(&result.dims).slice(&starts, &kept, &steps)])
+}
+
+/// A window whose starts arrive as scalars.
+#[derive(Debug)]
+struct DynamicWindow {
+    array: Layout,
+    sizes: Dims,
+    start_types: SmallVec<[DType; 8]>,
+}
+
+impl DynamicWindow {
+    fn new(array: &ArrayShape, sizes: &[usize], starts: &[&ArrayShape]) -> Self {
+        let start_types = starts.iter().map(|start| start.dtype).collect();
+        Self { array: Layout::dense(&array.dims), sizes: sizes.into(), start_types }
+    }
+
+    fn at(&self, starts: &[&[u8]]) -> Layout {
+        let clamped = starts.iter().enumerate().map(|(axis, start)| {
+            let last = self.array.dims[axis] - self.sizes[axis];
+            read_index(self.start_types[axis], start, 0).clamp(0, last as i64) as usize
+        });
+        self.array.window(&clamped.collect::<Dims>(), &self.sizes)
+    }
+}

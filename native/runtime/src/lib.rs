@@ -1,0 +1,45 @@
+//! Compiles a computation into a plan, and runs plans.
+//!
+//! A plan is one flat list of steps over numbered slots, with jumps for loops and branches. A
+//! [`Run`] is a position in that list and the slots' values, so it can stop after any step and
+//! go on later, on another thread.
+
+mod error;
+mod kernel;
+mod plan;
+mod pool;
+mod run;
+mod value;
+
+pub use error::RunError;
+pub use run::{Output, Progress, Run};
+pub use value::ResultBuffer;
+
+use plan::Plan;
+use rexla_hlo::Computation;
+use rexla_kernels::parallel::Work;
+use std::sync::Arc;
+
+/// A computation that is ready to run.
+#[derive(Debug)]
+pub struct Executable {
+    optimized: Arc<Computation>,
+    plan: Plan,
+}
+
+impl Executable {
+    pub fn compile(computation: &Computation) -> rexla_hlo::Result<Self> {
+        let optimized = rexla_passes::optimize(computation)?;
+        Ok(Self { plan: Plan::new(&optimized), optimized: Arc::new(optimized) })
+    }
+
+    /// The graph that runs.
+    pub fn computation(&self) -> &Arc<Computation> {
+        &self.optimized
+    }
+
+    /// An upper estimate of a run's work, which a computation with a loop does not have.
+    pub fn work(&self) -> Option<Work> {
+        self.plan.work
+    }
+}

@@ -1,0 +1,224 @@
+//! Lays out the steps of a computation and of its regions, and finds where each value dies.
+//!
+//! A region owns the slots that it writes, and those handed over to it; it releases each after
+//! its last use. Loops and conditionals first transfer their operands to slots of their own, so
+//! an operand that dies there is held by nothing else, and can be updated in place.
+
+use super::{Action, Plan, Slot, Slots, Step, Written};
+use crate::kernel::Kernel;
+use rexla_hlo::{Computation, Id, Instruction, Op};
+use rexla_kernels::parallel::Work;
+use rexla_tensor::{DType, Shape};
+
+/// What a step costs beside its kernel.
+const STEP_WORK: Work = 5_000;
+
+impl Plan {
+    pub fn new(computation: &Computation) -> Self {
+        let mut planner = Planner::default();
+        planner.plan.work = Some(0);
+        let arguments: Vec<Slots> =
+            computation.parameter_shapes().map(|shape| planner.slots_for(shape)).collect();
+        planner.plan.parameters =
+            computation.parameter_shapes().flat_map(Shape::leaves).cloned().collect();
+
+        let mut owned = Vec::new();
+        let results = planner.region(computation, &arguments, &mut owned);
+        let mut is_result = vec![false; planner.plan.slots];
+        results.iter().for_each(|&slot| is_result[slot] = true);
+        planner.release(owned.into_iter().filter(|&slot| !is_result[slot]));
+
+        let mut plan = planner.plan;
+        for written in plan.steps.iter_mut().flat_map(|step| &mut step.writes) {
+            written.is_result = is_result[written.slot];
+        }
+        let shapes = computation.result_shape().leaves();
+        plan.results = results.into_iter().zip(shapes.into_iter().cloned()).collect();
+        // An argument or a result may have to be copied on its way.
+        let ends = plan
+            .parameters
+            .iter()
+            .filter(|shape| shape.dtype.is_sub_byte())
+            .chain(plan.results.iter().map(|(_, shape)| shape));
+        plan.work =
+            plan.work.map(|work| ends.fold(work, |work, shape| work.saturating_add(shape.bytes())));
+        plan
+    }
+}
+
+#[derive(Default)]
+struct Planner {
+    plan: Plan,
+    /// For each slot, the latest step so far that reads it, or else the first that could.
+    last_use: Vec<usize>,
+}
+
+impl Planner {
+    /// Adds a computation's steps, lists the slots that they write in `owned`, and gives the
+    /// slots of its result.
+    fn region(&mut self, graph: &Computation, arguments: &[Slots], owned: &mut Vec<Slot>) -> Slots {
+        let mut slots: Vec<Slots> = Vec::with_capacity(graph.instructions().len());
+        // For each tuple, where the slots of its elements start.
+        let mut element_starts: Vec<Vec<usize>> = vec![Vec::new(); graph.instructions().len()];
+        for (_, instruction) in graph.instructions() {
+            let of = |id: &Id| &slots[id.index()];
+            let operands = || instruction.operands.iter().flat_map(of).copied().collect::<Slots>();
+            let result = match &instruction.op {
+                Op::Parameter { index, .. } => arguments[*index].clone(),
+                Op::Constant(literal) => {
+                    let slots = self.slots_for(&instruction.shape);
+                    self.plan.constants.push((slots[0], literal.clone()));
+                    slots
+                }
+                Op::Tuple | Op::Reshape(_) => operands(),
+                Op::GetTupleElement(index) => {
+                    let tuple = instruction.operands[0];
+                    let starts = &mut element_starts[tuple.index()];
+                    if starts.is_empty() {
+                        *starts = starts_of_elements(&graph[tuple].shape);
+                    }
+                    Slots::from_slice(&of(&tuple)[starts[*index]..starts[index + 1]])
+                }
+                op => {
+                    let written = match op {
+                        Op::While => self.while_loop(instruction, &operands()),
+                        Op::Conditional => self.conditional(graph, instruction, &operands()),
+                        _ => self.compute(graph, instruction, &operands()),
+                    };
+                    owned.extend(&written);
+                    written
+                }
+            };
+            slots.push(result);
+        }
+        slots.swap_remove(graph.root().index())
+    }
+
+    fn compute(
+        &mut self,
+        graph: &Computation,
+        instruction: &Instruction,
+        operands: &[Slot],
+    ) -> Slots {
+        let (kernel, results) =
+            (Kernel::new(graph, instruction), self.slots_for(&instruction.shape));
+        let index = self.push(Action::Compute(kernel), operands, &results);
+        let step = &mut self.plan.steps[index];
+        step.name = instruction.op.name();
+        results.iter().for_each(|&slot| self.last_use[slot] = index);
+        for (written, shape) in step.writes.iter_mut().zip(instruction.shape.leaves()) {
+            written.bytes = shape.bytes();
+        }
+        results
+    }
+
+    fn while_loop(&mut self, instruction: &Instruction, initial: &[Slot]) -> Slots {
+        self.plan.work = None;
+        let state = self.slots_for(&instruction.shape);
+        let arguments = std::slice::from_ref(&state);
+        let top = self.push(Action::Transfer, initial, &state) + 1;
+
+        let mut owned = Vec::new();
+        let pred = self.region(&instruction.regions[0], arguments, &mut owned);
+        let test = self.push(Action::Jump(0), &pred, &[]);
+        self.release(owned);
+
+        // The test's releases happen on the way out too, so the body needs an entry of its own.
+        self.mark_use(&state);
+        let mut owned = Vec::new();
+        let next = self.region(&instruction.regions[1], arguments, &mut owned);
+        let changes = next.into_iter().zip(state.iter().copied()).filter(|(from, to)| from != to);
+        let (from, changed): (Slots, Slots) = changes.unzip();
+        self.push(Action::Transfer, &from, &changed);
+        self.release(owned.into_iter().chain(changed));
+        self.push(Action::Jump(top), &[], &[]);
+
+        let exit = self.mark_use(&state);
+        self.plan.steps[test].action =
+            Action::Branch { dtype: DType::Pred, targets: vec![exit, test + 1] };
+        state
+    }
+
+    fn conditional(
+        &mut self,
+        graph: &Computation,
+        instruction: &Instruction,
+        operands: &[Slot],
+    ) -> Slots {
+        // Branches often take the same values, which must not count as sharing them.
+        let mut distinct = operands[1..].to_vec();
+        distinct.sort_unstable();
+        distinct.dedup();
+        let handed = self.new_slots(distinct.len());
+        self.push(Action::Transfer, &distinct, &handed);
+        let choice = self.push(Action::Jump(0), &operands[..1], &[]);
+
+        let results = self.slots_for(&instruction.shape);
+        let mut arguments =
+            operands[1..].iter().map(|slot| handed[distinct.partition_point(|x| x < slot)]);
+        let (mut targets, mut exits) = (Vec::new(), Vec::new());
+        for (branch, &operand) in instruction.regions.iter().zip(&instruction.operands[1..]) {
+            targets.push(self.mark_use(&handed));
+            let argument = arguments.by_ref().take(graph[operand].shape.leaves().len()).collect();
+            let mut owned = handed.to_vec();
+            let given = self.region(branch, &[argument], &mut owned);
+            self.push(Action::Transfer, &given, &results);
+            self.release(owned);
+            exits.push(self.push(Action::Jump(0), &[], &[]));
+        }
+
+        let end = self.mark_use(&results);
+        exits.into_iter().for_each(|exit| self.plan.steps[exit].action = Action::Jump(end));
+        let dtype = graph[instruction.operands[0]].array().dtype;
+        if dtype == DType::Pred {
+            targets.reverse();
+        }
+        self.plan.steps[choice].action = Action::Branch { dtype, targets };
+        results
+    }
+
+    /// Adds a step that does nothing, where any of `slots` that nothing else uses can die.
+    fn mark_use(&mut self, slots: &[Slot]) -> usize {
+        let index = self.push(Action::Transfer, &[], &[]);
+        slots.iter().for_each(|&slot| self.last_use[slot] = index);
+        index
+    }
+
+    fn push(&mut self, action: Action, reads: &[Slot], writes: &[Slot]) -> usize {
+        let index = self.plan.steps.len();
+        reads.iter().for_each(|&slot| self.last_use[slot] = index);
+        let own =
+            if let Action::Compute(kernel) = &action { kernel.work() } else { reads.len() * 200 };
+        let work = own.saturating_add(STEP_WORK);
+        self.plan.work = self.plan.work.map(|total| total.saturating_add(work));
+        let writes =
+            writes.iter().map(|&slot| Written { slot, bytes: 0, is_result: false }).collect();
+        let (name, reads, releases) = ("control flow", reads.into(), Slots::new());
+        self.plan.steps.push(Step { name, action, reads, writes, releases, work });
+        index
+    }
+
+    fn release(&mut self, slots: impl IntoIterator<Item = Slot>) {
+        slots.into_iter().for_each(|slot| self.plan.steps[self.last_use[slot]].releases.push(slot));
+    }
+
+    fn slots_for(&mut self, shape: &Shape) -> Slots {
+        self.new_slots(shape.leaves().len())
+    }
+
+    fn new_slots(&mut self, count: usize) -> Slots {
+        self.plan.slots += count;
+        self.last_use.resize(self.plan.slots, 0);
+        (self.plan.slots - count..self.plan.slots).collect()
+    }
+}
+
+/// Where each element's arrays start among a tuple's, and then where they end.
+fn starts_of_elements(tuple: &Shape) -> Vec<usize> {
+    let Shape::Tuple(elements) = tuple else { unreachable!("only tuples have elements") };
+    let ends = elements.iter().scan(0, |end, element| {
+        *end += element.leaves().len();
+        Some(*end)
+    });
+    [0].into_iter().chain(ends).collect()
+}

@@ -1,0 +1,99 @@
+//! Runs a computation both ways and compares.
+
+use rexla_hlo::{Builder, Computation, Id, Op};
+use rexla_runtime::{Executable, Output, Progress, Run};
+use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar, packing};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A graph under construction, with the arguments for its parameters.
+pub struct Case {
+    pub builder: Builder,
+    pub arguments: Vec<Literal>,
+}
+
+impl Case {
+    pub fn new() -> Self {
+        Self { builder: Builder::new("case"), arguments: Vec::new() }
+    }
+
+    pub fn argument(&mut self, shape: ArrayShape, values: impl IntoIterator<Item = Scalar>) -> Id {
+        self.arguments.push(Literal::from_scalars(shape.clone(), values).unwrap());
+        self.builder.parameter(self.arguments.len() - 1, shape.into()).unwrap()
+    }
+
+    pub fn add(&mut self, op: Op, operands: &[Id]) -> Id {
+        self.builder.add(op, operands).unwrap()
+    }
+
+    pub fn finish(mut self, results: &[Id]) -> (Computation, Vec<Literal>) {
+        let root = self.add(Op::Tuple, results);
+        (self.builder.build(root).unwrap(), self.arguments)
+    }
+
+    /// Asserts that the engine gives the reference's results, bit for bit.
+    pub fn check(self, results: &[Id], context: &str) {
+        self.check_with(results, context, same_bits);
+    }
+
+    pub fn check_with(self, results: &[Id], context: &str, agree: impl Fn(Scalar, Scalar) -> bool) {
+        let (graph, arguments) = self.finish(results);
+        let executable = Arc::new(Executable::compile(&graph).unwrap());
+        let (got, _) = run(&executable, &arguments);
+        let values: Vec<_> = arguments.iter().map(Into::into).collect();
+        let expected = rexla_reference::evaluate(&graph, &values);
+        assert_eq!(got.len(), expected.leaves().len());
+        for (result, (got, expected)) in got.iter().zip(expected.leaves()).enumerate() {
+            for (index, (got, &expected)) in got.scalars().zip(expected).enumerate() {
+                let optimized = executable.computation();
+                assert!(
+                    agree(got, expected),
+                    "{context}: element {index} of result {result} is {got}, not {expected}\n\
+                     {graph}\n{optimized}"
+                );
+            }
+        }
+    }
+}
+
+/// All NaNs count as one.
+pub fn same_bits(a: Scalar, b: Scalar) -> bool {
+    let same = |a: f64, b: f64| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+    match (a, b) {
+        (Scalar::Float(a), Scalar::Float(b)) => same(a, b),
+        (Scalar::Complex(a), Scalar::Complex(b)) => same(a.re, b.re) && same(a.im, b.im),
+        _ => a == b,
+    }
+}
+
+/// Runs with no time to spare, moving the arguments at every pause. Also counts the pauses.
+pub fn run(executable: &Arc<Executable>, arguments: &[Literal]) -> (Vec<Literal>, usize) {
+    let (mut run, mut pauses) = (Run::<Buffer>::new(Arc::clone(executable)), 0);
+    loop {
+        let packed: Vec<Buffer> = arguments.iter().map(pack).collect();
+        let packed: Vec<&[u8]> = packed.iter().map(|buffer| &**buffer).collect();
+        let outputs = match run.resume(&packed, Some(Duration::ZERO)).unwrap() {
+            Progress::Finished(outputs) => outputs,
+            Progress::Suspended(rest) => {
+                (run, pauses) = (rest, pauses + 1);
+                continue;
+            }
+        };
+        let shapes = executable.computation().result_shape().leaves();
+        let results = outputs.iter().zip(shapes).map(|(output, shape)| {
+            let bytes = match output {
+                Output::Argument(index) => packed[*index],
+                Output::Small(bytes) => bytes,
+                Output::Buffer(buffer) => buffer,
+            };
+            Literal::new(shape.clone(), |out| packing::unpack(shape.dtype, bytes, out)).unwrap()
+        });
+        return (results.collect(), pauses);
+    }
+}
+
+fn pack(literal: &Literal) -> Buffer {
+    let mut packed = Buffer::zeroed(literal.shape().packed_bytes()).unwrap();
+    packing::pack(literal.shape().dtype, literal.bytes(), &mut packed);
+    packed
+}

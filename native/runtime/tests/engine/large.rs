@@ -1,0 +1,114 @@
+//! Sizes that random graphs do not reach: several blocks, passes, parts and tasks.
+
+use crate::harness::{Case, run};
+use fastrand::Rng;
+use rexla_hlo::{BinaryOp, DotAxes, Id, Op, UnaryOp};
+use rexla_kernels::parallel;
+use rexla_runtime::Executable;
+use rexla_tensor::{ArrayShape, DType, Dims, Scalar};
+use std::sync::Arc;
+
+fn integers(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
+    let mut rng = Rng::with_seed(case.arguments.len() as u64);
+    case.argument(
+        ArrayShape::new(dtype, dims),
+        std::iter::repeat_with(|| Scalar::Int(rng.i128(-3..=3))),
+    )
+}
+
+/// `[m, k] × [k, n]`, with either operand stored transposed.
+fn product(case: &mut Case, dtype: DType, [m, k, n]: [usize; 3], transposed: [bool; 2]) -> Id {
+    let lhs = integers(case, dtype, &if transposed[0] { [k, m] } else { [m, k] });
+    let rhs = integers(case, dtype, &if transposed[1] { [n, k] } else { [k, n] });
+    let axes = DotAxes {
+        lhs_contracting: Dims::from_slice(&[usize::from(!transposed[0])]),
+        rhs_contracting: Dims::from_slice(&[usize::from(transposed[1])]),
+        ..DotAxes::default()
+    };
+    case.add(Op::Dot(Box::new(axes)), &[lhs, rhs])
+}
+
+fn sum(case: &mut Case, x: Id, axes: &[usize]) -> Id {
+    case.add(Op::Reduce { combiner: BinaryOp::Add, axes: axes.into() }, &[x])
+}
+
+#[test]
+fn products_in_every_layout_with_an_epilogue() {
+    let sizes =
+        [[13, 1100, 70], [530, 9, 77], [20, 30, 700], [1, 4200, 35], [7, 50, 1801], [600, 70, 1]];
+    for (sizes, dtype) in
+        sizes.into_iter().flat_map(|s| [DType::F32, DType::F64, DType::S16].map(|t| (s, t)))
+    {
+        for transposed in [[false, false], [false, true], [true, false], [true, true]] {
+            let mut case = Case::new();
+            let (product, bias) = (
+                product(&mut case, dtype, sizes, transposed),
+                integers(&mut case, dtype, &sizes[2..]),
+            );
+            let biased = case.builder.add_broadcasting(
+                Op::Binary(BinaryOp::Subtract),
+                &[product, bias],
+                &[1],
+            );
+            case.check(&[biased.unwrap()], &format!("{dtype} {sizes:?} {transposed:?}"));
+        }
+    }
+}
+
+#[test]
+fn reductions_over_long_and_leading_axes() {
+    let shapes: [(&[usize], &[usize]); 6] = [
+        (&[600_001], &[0]),
+        (&[3, 70_001], &[1]),
+        (&[300, 2500], &[0]),
+        (&[2, 100_003, 3], &[1]),
+        (&[17_000, 33], &[0]),
+        (&[90, 50, 70], &[0, 2]),
+    ];
+    for (dims, axes) in shapes {
+        let mut case = Case::new();
+        let x = integers(&mut case, DType::F32, dims);
+        let magnitudes = case.add(Op::Unary(UnaryOp::Abs), &[x]);
+        let total = sum(&mut case, magnitudes, axes);
+        case.check(&[total, magnitudes], &format!("{dims:?} over {axes:?}"));
+    }
+}
+
+#[test]
+fn transposes_of_every_width() {
+    for dtype in [DType::U8, DType::F16, DType::F32, DType::F64, DType::C128] {
+        for order in [[0, 2, 1], [2, 1, 0], [1, 2, 0], [1, 0, 2]] {
+            let mut case = Case::new();
+            let x = integers(&mut case, dtype, &[9, 211, 83]);
+            let transposed = case.add(Op::Transpose(order[..].into()), &[x]);
+            case.check(&[transposed], &format!("{dtype} {order:?}"));
+        }
+    }
+}
+
+#[test]
+fn inexact_sums_have_the_same_bits_on_any_number_of_threads() {
+    let mut case = Case::new();
+    let mut results = Vec::new();
+    for sizes in [[300, 1500, 400], [3, 900, 2000], [700, 64, 200]] {
+        for transposed in [false, true] {
+            let whole = product(&mut case, DType::F32, sizes, [false, transposed]);
+            results.extend([&[0][..], &[1], &[0, 1]].map(|axes| sum(&mut case, whole, axes)));
+        }
+    }
+    let (graph, mut arguments) = case.finish(&results);
+    let mut rng = Rng::with_seed(1);
+    for argument in &mut arguments {
+        let fractions = std::iter::repeat_with(|| Scalar::Float(rng.f64() - 0.5));
+        *argument =
+            rexla_tensor::Literal::from_scalars(argument.shape().clone(), fractions).unwrap();
+    }
+
+    let executable = Arc::new(Executable::compile(&graph).unwrap());
+    let [one, two, eight] = [1, 2, 8].map(|threads| {
+        parallel::set_threads(threads).unwrap();
+        run(&executable, &arguments).0
+    });
+    assert_eq!(one, two);
+    assert_eq!(one, eight);
+}

@@ -1,0 +1,8 @@
+//! The optimised engine against the reference interpreter.
+
+mod elementwise;
+mod generator;
+mod harness;
+mod large;
+mod random_graphs;
+mod runs;

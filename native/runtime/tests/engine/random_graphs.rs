@@ -1,0 +1,60 @@
+//! The property: a random graph gives the reference's bits once optimised.
+
+use crate::generator::Generator;
+use rexla_hlo::{Computation, Op};
+use rexla_runtime::Executable;
+use std::collections::BTreeSet;
+
+/// `REXLA_SEEDS=5000..100000` searches further, or repeats a failure.
+fn seeds() -> std::ops::Range<u64> {
+    let range = std::env::var("REXLA_SEEDS").unwrap_or("0..3000".into());
+    let (start, end) = range.split_once("..").expect("REXLA_SEEDS is START..END");
+    start.parse().unwrap()..end.parse().unwrap()
+}
+
+fn generate(seed: u64) -> (Generator, Vec<rexla_hlo::Id>) {
+    let mut generator = Generator::new(seed);
+    let results = generator.grow(2 + seed as usize % 24);
+    (generator, results)
+}
+
+#[test]
+fn optimised_graphs_match_the_reference() {
+    for seed in seeds() {
+        let (generator, results) = generate(seed);
+        let check = || generator.case.check(&results, &format!("seed {seed}"));
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
+        assert!(outcome.is_ok(), "seed {seed} failed");
+    }
+}
+
+fn kernels(graph: &Computation, found: &mut BTreeSet<String>) {
+    for (_, instruction) in graph.instructions() {
+        if let Op::Fusion(fusion) = instruction.op {
+            let members = instruction.regions[0].instructions();
+            found.extend(
+                members.map(|(_, member)| format!("{} {}", fusion.name(), member.op.name())),
+            );
+        } else {
+            found.insert(instruction.op.name().into());
+            instruction.regions.iter().for_each(|region| kernels(region, found));
+        }
+    }
+}
+
+#[test]
+fn random_graphs_reach_every_kind_of_kernel() {
+    let mut found = BTreeSet::new();
+    for seed in 0..3000 {
+        let (generator, results) = generate(seed);
+        kernels(
+            Executable::compile(&generator.case.finish(&results).0).unwrap().computation(),
+            &mut found,
+        );
+    }
+    let wanted = "loop dot, loop iota, loop tuple, loop transpose, row reduce, row dot, row scan, \
+                  row argmax, row broadcast, row tuple, column reduce, column tuple, concatenate, pad, \
+                  dynamic_slice, dynamic_update_slice, gather, scatter, while, conditional";
+    let missing: Vec<_> = wanted.split(", ").filter(|kind| !found.contains(*kind)).collect();
+    assert_eq!(missing, [""; 0]);
+}

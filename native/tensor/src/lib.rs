@@ -1,0 +1,21 @@
+//! What every other crate says about data: element types, shapes, strided layouts and the
+//! memory behind them.
+//!
+//! Inside the engine every element takes a whole number of bytes. Sub-byte integers are stored
+//! sign- or zero-extended in one byte, and are [packed](packing) only at the boundary.
+
+mod buffer;
+mod dtype;
+mod layout;
+mod literal;
+pub mod minifloat;
+pub mod packing;
+mod scalar;
+mod shape;
+
+pub use buffer::{Buffer, OutOfMemory};
+pub use dtype::{Class, DType};
+pub use layout::Layout;
+pub use literal::Literal;
+pub use scalar::Scalar;
+pub use shape::{ArrayShape, Dims, Shape};

@@ -18,6 +18,8 @@ defmodule Rexla.MixProject do
       nx_source: nx,
       deps: if(nx == :hex, do: [{:nx, ">= 0.12.1 and < 0.14.0"}], else: []),
       build_path: "_build/nx_#{nx}",
+      # Mix leaves Erlang's own folder out when it consolidates, which would hide Nx's protocols.
+      consolidate_protocols: not (nx == :installed and installed_in?(:code.lib_dir(), :nx)),
       compilers: [:rexla_nif | Mix.compilers()],
       elixirc_paths: Enum.map(parts, &"lib/#{&1}"),
       test_paths: Enum.map(parts, &"test/#{&1}")
@@ -60,14 +62,13 @@ defmodule Rexla.MixProject do
     separator = if match?({:win32, _}, :os.type()), do: ";", else: ":"
     erl_libs = String.split(System.get_env("ERL_LIBS", ""), separator, trim: true)
 
-    Enum.any?([to_string(:code.lib_dir()) | erl_libs], fn folder ->
-      case File.ls(folder) do
-        {:ok, names} ->
-          Enum.any?(names, &File.exists?(Path.join([folder, &1, "ebin/#{app}.app"])))
+    Enum.any?([:code.lib_dir() | erl_libs], &installed_in?(&1, app))
+  end
 
-        {:error, _reason} ->
-          false
-      end
-    end)
+  defp installed_in?(folder, app) do
+    case File.ls(folder) do
+      {:ok, names} -> Enum.any?(names, &File.exists?(Path.join([folder, &1, "ebin/#{app}.app"])))
+      {:error, _reason} -> false
+    end
   end
 end

@@ -1,6 +1,6 @@
 # Runs Dialyzer on lib/. Its table of library types is cached for each set of versions.
 
-Mix.ensure_application!(:dialyzer)
+Enum.each([:dialyzer, :syntax_tools], &Mix.ensure_application!/1)
 
 nx = if Mix.Project.config()[:nx_source] == :none, do: [], else: [:nx, :complex]
 folders = for app <- [:erts, :kernel, :stdlib, :elixir | nx], do: :code.lib_dir(app) ++ ~c"/ebin"

@@ -125,7 +125,8 @@ fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
         Arc::new(Invitation { help: RwLock::new(Some(help)), panic: Mutex::default() });
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         if let Some(pool) = &*HELPERS.read().unwrap_or_else(PoisonError::into_inner) {
-            for invitation in std::iter::repeat_n(&invitation, helpers).cloned() {
+            for _ in 0..helpers {
+                let invitation = Arc::clone(&invitation);
                 pool.spawn(move || invitation.accept());
             }
         }

@@ -1,11 +1,11 @@
 //! Float products through the microkernel, in passes over the inner axis.
 
-use crate::microkernel::{self, Panels, ROWS, Totals};
+use crate::microkernel::{self, Panels, ROWS, ROWS_AHEAD, Totals};
 use crate::product::{Emit, Method};
 use fearless_simd::{Simd, SimdBase};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use rexla_kernels::movement::transpose;
-use rexla_kernels::simd::Lane;
+use rexla_kernels::simd::{Lane, prefetch};
 use rexla_kernels::with_simd;
 
 /// The packed right operand stays in the second-level cache, and six left rows in the first.
@@ -15,8 +15,8 @@ const MOST_COLUMNS: usize = 512;
 /// Left rows that are not contiguous are copied this many at a time.
 const GROUP: usize = 8 * ROWS;
 
-/// Prefetchers follow only so many rows at once, and the totals should stay in the first cache.
-const STREAMED_ROWS: usize = 8;
+/// Each streamed pass prefetches the rows of the next, and the totals stay in the first cache.
+const STREAMED_ROWS: usize = ROWS_AHEAD;
 const STREAMED_TOTALS_BYTES: usize = 24 << 10;
 
 /// Copies each block of the right operand into panels first.
@@ -132,10 +132,12 @@ fn pack_vectors<S: Simd, V: SimdBase<S>>(
     panel: usize,
     packed: &mut [V::Element],
 ) {
+    let ahead = rhs.strides()[0] * ROWS_AHEAD as isize / 2;
     for k in 0..rhs.nrows() {
         let row = rhs.row(k).to_slice().expect("contiguous rows");
         let (mut at, mut filled) = (k * panel, 0);
         for lanes in row.chunks_exact(V::LEN) {
+            prefetch(lanes.as_ptr().wrapping_offset(ahead));
             V::from_slice(simd, lanes).store_slice(&mut packed[at + filled..][..V::LEN]);
             filled += V::LEN;
             if filled == panel {

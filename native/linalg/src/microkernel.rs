@@ -4,17 +4,19 @@
 
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use ndarray::ArrayView2;
-use rexla_kernels::simd::Lane;
+use rexla_kernels::simd::{CACHE_LINE, Lane, has_many_registers, prefetch};
 use rexla_kernels::with_simd;
 use std::marker::PhantomData;
 use std::slice;
 
 /// The most rows that one call takes.
 pub const ROWS: usize = 6;
+/// How many rows of a panel ahead to prefetch.
+pub const ROWS_AHEAD: usize = 8;
 
 /// Vectors across a panel: six rows of them fill most of the 32 or 16 registers.
 const fn panel_vectors<S: Simd>() -> usize {
-    if S::f32s::LEN == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+    if has_many_registers::<S>() { 4 } else { 2 }
 }
 
 /// The elements in a vector and in a panel's row.
@@ -127,6 +129,10 @@ unsafe fn tile<S: Simd, V: SimdFloat<S>, const M: usize, const N: usize>(
     let (left, left_stride) = (lhs.as_ptr(), lhs.strides()[0]);
     let mut sums = [[zero; N]; M];
     for k in 0..lhs.ncols() as isize {
+        let ahead = panel.wrapping_offset(panel_row_stride * ROWS_AHEAD as isize);
+        for line in 0..(N * size_of::<V>()).div_ceil(CACHE_LINE) {
+            prefetch(ahead.wrapping_byte_add(line * CACHE_LINE));
+        }
         let mut right = [zero; N];
         for j in 0..N {
             // SAFETY: `panel` is at row `k`, which has `N` vectors.

@@ -14,7 +14,7 @@ use rexla_tensor::{DType, Layout, OutOfMemory};
 /// Up to this many rows, reading the right operand is most of the work, so it is not packed.
 const FEW_ROWS: usize = 8;
 /// The most rows in a block: enough that packing the right operand again costs little.
-const BLOCK_ROWS: usize = 512;
+const BLOCK_ROWS: usize = 1024;
 
 /// Takes finished rows of a block: the number of the first, their values, and the distance
 /// from one row to the next among those.

@@ -163,7 +163,7 @@ fn binary_integer(op: BinaryOp, dtype: DType, a: i128, b: i128) -> i128 {
         BinaryOp::Remainder => a.checked_rem(b).unwrap_or(a),
         BinaryOp::Power if b < 0 && a.abs() != 1 => 0,
         BinaryOp::Power => {
-            let (high, low) = ((b.abs() >> 32) as u32, b.abs() as u32);
+            let (high, low) = ((b.unsigned_abs() >> 32) as u32, b.unsigned_abs() as u32);
             let of_high = a.wrapping_pow(1 << 16).wrapping_pow(1 << 16).wrapping_pow(high);
             of_high.wrapping_mul(a.wrapping_pow(low))
         }

@@ -9,6 +9,7 @@ const NEAR: &[f32] =
 /// log₂ erfc(1 + x) for 0 ≤ x ≤ 3.
 const FAR: &[f32] = &[-2.6684167, -3.8072124, -1.2165194, -0.059187945, 0.013021861, -0.0016597428];
 /// 2ˣ for |x| ≤ ½.
+#[allow(clippy::approx_constant)] // The fit is not the Taylor series.
 const EXP2: &[f32] = &[1.0, 0.693147, 0.24022242, 0.05550734, 0.009671514, 0.0013264709];
 
 /// Within 2 ULP.

@@ -1,27 +1,31 @@
 //! Runs of float arithmetic, interpreted on an accumulator that stays in vector registers.
 //!
 //! A loop for each op would load and store every intermediate. Here one dispatch serves a block
-//! of eight vectors, and only values that are needed again reach memory. Each operation still
+//! of many vectors, and only values that are needed again reach memory. Each operation still
 //! rounds on its own, so the bits are those of separate kernels.
 #![allow(unsafe_code)]
 
 use super::Value;
-use crate::simd::Lane;
+use crate::simd::{CACHE_LINE, Lane, has_many_registers, prefetch};
 use crate::with_simd;
 use fearless_simd::{Select, Simd, SimdFloat};
 use rexla_hlo::{BinaryOp, Op, UnaryOp};
 use rexla_tensor::DType;
 use std::slice;
 
-const BLOCK_VECTORS: usize = 8;
+const BLOCK_VECTORS: usize = 16;
 /// The size of a block on the widest instruction set.
 pub const BLOCK_BYTES: usize = BLOCK_VECTORS * 64;
+/// Far enough ahead to cover the latency of main memory.
+const PREFETCH_BYTES: usize = 4096;
 
 /// What a link does to the accumulator with its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Load,
     Store,
+    /// Asks for a later block of a contiguous input or output.
+    Prefetch,
     Add,
     Subtract,
     SubtractFrom,
@@ -69,20 +73,37 @@ pub struct Link {
     pub value: Value,
 }
 
-/// Where a value's tile is. A mask of zero makes every block read the same one.
+/// Where a value's tile is.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
     pub data: *mut u8,
-    pub mask: usize,
+    pub holds: Holds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holds {
+    Tile,
+    /// Each block overwrites the one before, in as many elements as fit [`BLOCK_BYTES`].
+    Block,
+    /// The one element that the whole tile repeats. It is never stored to.
+    Element,
+}
+
+impl Slot {
+    #[inline(always)]
+    fn at<T>(self, index: usize) -> *mut T {
+        self.data.cast::<T>().wrapping_add(if self.holds == Holds::Tile { index } else { 0 })
+    }
 }
 
 /// # Safety
 /// The slot of each value that a link loads, combines or stores must be aligned and valid for
-/// that access: for `length` elements, or with a mask of zero for as many as fit [`BLOCK_BYTES`].
+/// that access, for what it holds of a tile of `length` elements.
 pub unsafe fn run<T: Lane>(links: &[Link], slots: &[Slot], length: usize) {
-    // SAFETY: passed on from the caller.
-    let done =
-        with_simd!(simd => unsafe { vectors::<_, T::Vector<_>>(simd, links, slots, length) });
+    let done = with_simd!(simd => {
+        // SAFETY: passed on from the caller.
+        unsafe { vectors::<_, T::Vector<_>>(simd, links, slots, length) }
+    });
     for index in done..length {
         // SAFETY: passed on from the caller, and `index` is below `length`.
         unsafe { element::<T>(links, slots, index) };
@@ -98,16 +119,21 @@ unsafe fn vectors<S: Simd, V: SimdFloat<S>>(
     length: usize,
 ) -> usize {
     let mut done = 0;
-    while done + BLOCK_VECTORS * V::LEN <= length {
-        // SAFETY: the block ends within `length`.
-        unsafe { block::<S, V, BLOCK_VECTORS>(simd, links, slots, done) };
-        done += BLOCK_VECTORS * V::LEN;
+    macro_rules! blocks_of {
+        ($vectors:expr) => {
+            while done + $vectors * V::LEN <= length {
+                // SAFETY: the block ends within `length`.
+                unsafe { block::<S, V, $vectors>(simd, links, slots, done) };
+                done += $vectors * V::LEN;
+            }
+        };
     }
-    while done + V::LEN <= length {
-        // SAFETY: the vector ends within `length`.
-        unsafe { block::<S, V, 1>(simd, links, slots, done) };
-        done += V::LEN;
+    if has_many_registers::<S>() {
+        blocks_of!(BLOCK_VECTORS);
     }
+    blocks_of!(8);
+    blocks_of!(4);
+    blocks_of!(1);
     done
 }
 
@@ -120,8 +146,8 @@ unsafe fn block<S: Simd, V: SimdFloat<S>, const N: usize>(
 ) {
     let mut held = [V::splat(simd, Default::default()); N];
     for link in links {
-        let Slot { data, mask } = slots[link.value.0];
-        let data = data.cast::<V::Element>().wrapping_add(start & mask);
+        let slot = slots[link.value.0];
+        let data = slot.at::<V::Element>(start);
         macro_rules! update {
             (|$a:pat_param| $body:expr) => {
                 for vector in &mut held {
@@ -130,11 +156,17 @@ unsafe fn block<S: Simd, V: SimdFloat<S>, const N: usize>(
                 }
             };
             (|$a:pat_param, $b:ident| $body:expr) => {
-                for (index, vector) in held.iter_mut().enumerate() {
+                if slot.holds == Holds::Element {
+                    // SAFETY: the caller vouches for the element at `data`.
+                    let $b = V::splat(simd, unsafe { data.read() });
+                    update!(|$a| $body)
+                } else {
                     // SAFETY: the caller vouches for `N` vectors at `data`.
-                    let lanes = unsafe { slice::from_raw_parts(data.add(index * V::LEN), V::LEN) };
-                    let ($a, $b) = (*vector, V::from_slice(simd, lanes));
-                    *vector = $body;
+                    let values = unsafe { slice::from_raw_parts(data, N * V::LEN) };
+                    for (vector, lanes) in held.iter_mut().zip(values.chunks_exact(V::LEN)) {
+                        let ($a, $b) = (*vector, V::from_slice(simd, lanes));
+                        *vector = $body;
+                    }
                 }
             };
         }
@@ -146,6 +178,12 @@ unsafe fn block<S: Simd, V: SimdFloat<S>, const N: usize>(
                     let lanes =
                         unsafe { slice::from_raw_parts_mut(data.add(index * V::LEN), V::LEN) };
                     vector.store_slice(lanes);
+                }
+            }
+            Operation::Prefetch => {
+                let ahead = data.cast::<u8>().wrapping_add(PREFETCH_BYTES);
+                for line in 0..N * size_of::<V>() / CACHE_LINE {
+                    prefetch(ahead.wrapping_add(line * CACHE_LINE));
                 }
             }
             Operation::Add => update!(|a, b| a + b),
@@ -172,8 +210,7 @@ fn pick<S: Simd, V: SimdFloat<S>>(a: V, b: V, a_wins: V::Mask, on_tie: V::Bits) 
 unsafe fn element<T: Lane>(links: &[Link], slots: &[Slot], index: usize) {
     let mut held = T::zero();
     for link in links {
-        let Slot { data, mask } = slots[link.value.0];
-        let data = data.cast::<T>().wrapping_add(index & mask);
+        let data = slots[link.value.0].at::<T>(index);
         // SAFETY: the caller vouches for the element, and only links that use it call this.
         let value = || unsafe { data.read() };
         held = match link.operation {
@@ -183,6 +220,7 @@ unsafe fn element<T: Lane>(links: &[Link], slots: &[Slot], index: usize) {
                 unsafe { data.write(held) };
                 held
             }
+            Operation::Prefetch => held,
             Operation::Add => held + value(),
             Operation::Subtract => held - value(),
             Operation::SubtractFrom => value() - held,

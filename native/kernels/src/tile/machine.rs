@@ -5,7 +5,7 @@
 //! the schedule sizes the registers and keeps a step's results apart from its operands.
 #![allow(unsafe_code)]
 
-use super::chain::{self, Slot};
+use super::chain::{self, Holds, Slot};
 use super::program::{Extent, Program, Step};
 use super::{Level, Value};
 use crate::movement::{self, Run, Strided};
@@ -62,7 +62,7 @@ impl<'a> Binding<'a> {
         let registers = workspace.as_mut_ptr();
         let slots = program.places.iter().map(|place| Slot {
             data: registers.wrapping_add(place.register),
-            mask: if place.extent == Extent::Block { 0 } else { usize::MAX },
+            holds: if place.extent == Extent::Block { Holds::Block } else { Holds::Tile },
         });
         let mut machine = Machine {
             binding: self,
@@ -153,7 +153,8 @@ impl Machine<'_, '_> {
         }
         match source.run(start, length) {
             Some(Run::Contiguous(tile)) => {
-                self.slots[load.value.0] = Slot { data: tile.as_ptr().cast_mut(), mask: usize::MAX }
+                self.slots[load.value.0] =
+                    Slot { data: tile.as_ptr().cast_mut(), holds: Holds::Tile }
             }
             Some(Run::Repeated(element)) => {
                 movement::fill(self.register(load.value, true), element)
@@ -204,11 +205,11 @@ impl Machine<'_, '_> {
     fn register<'t>(&mut self, value: Value, is_uniform: bool) -> &'t mut [u8] {
         let place = &self.program.places[value.0];
         let data = self.registers.wrapping_add(place.register);
-        let (mut bytes, mut mask) = (self.bytes(value), usize::MAX);
-        if is_uniform && place.extent != Extent::Tile {
-            (bytes, mask) = (bytes.min(chain::BLOCK_BYTES), 0);
-        }
-        self.slots[value.0] = Slot { data, mask };
+        let (holds, bytes) = match is_uniform && place.extent != Extent::Tile {
+            true => (Holds::Element, place.width),
+            false => (Holds::Tile, self.bytes(value)),
+        };
+        self.slots[value.0] = Slot { data, holds };
         // SAFETY: loads, splats and spreads have registers of this size, which nothing else
         // refers to while they are filled.
         unsafe { slice::from_raw_parts_mut(data, bytes) }

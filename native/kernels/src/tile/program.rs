@@ -41,9 +41,11 @@ pub(super) struct Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Extent {
     Tile,
-    /// Only chains read it, so one block of it will do whenever it is uniform over the tile.
-    TileOrBlock,
-    /// It is always uniform, or never outlives a block of its chain.
+    /// Only chains read it, so one element will do whenever it is uniform over the tile.
+    TileOrElement,
+    /// Only chains read it, and it is always uniform.
+    Element,
+    /// It never outlives a block of its chain.
     Block,
 }
 
@@ -72,6 +74,22 @@ pub(super) enum Step {
     Chain { links: Vec<chain::Link>, width: usize, level: Level },
     Rows { kernel: RowFn, operand: Value, result: Value },
     Spread { operand: Value, result: Value },
+}
+
+impl Step {
+    /// The links, if this is a chain over such values.
+    pub fn chain_of(
+        &mut self,
+        its_width: usize,
+        its_level: Level,
+    ) -> Option<&mut Vec<chain::Link>> {
+        match self {
+            Step::Chain { links, width, level } if (*width, *level) == (its_width, its_level) => {
+                Some(links)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Program {

@@ -14,6 +14,10 @@ const TILE_BYTES: usize = 24 << 10;
 const TILE_RANGE: [usize; 2] = [256, 2048];
 /// From this length on, going row by row beats copying rows into a longer tile.
 const LONG_ROW: usize = 512;
+/// Fewer elements are likely to be in a near cache already.
+const WORTH_PREFETCHING: usize = 1 << 15;
+/// Links between one prefetch and the next, so that they do not queue up.
+const PREFETCH_SPACING: usize = 5;
 
 pub fn schedule(builder: &Builder, outputs: &[Value], tap: Option<Value>) -> Program {
     let kept: SmallVec<[Value; 4]> = outputs.iter().copied().chain(tap).collect();
@@ -37,6 +41,9 @@ pub fn schedule(builder: &Builder, outputs: &[Value], tap: Option<Value>) -> Pro
     let registers = assign_registers(&mut program, builder, &kept);
     size_tile(&mut program, &registers);
     lay_out_workspace(&mut program, &registers);
+    if program.elements >= WORTH_PREFETCHING {
+        add_prefetches(&mut program);
+    }
     program.work = work(builder, outputs);
     program
 }
@@ -91,14 +98,10 @@ fn period(layout: &Layout) -> Option<usize> {
 
 fn open_chain<'a>(steps: &'a mut Vec<Step>, next: &Definition) -> &'a mut Vec<Link> {
     let Definition { width, level, .. } = *next;
-    if !matches!(steps.last(), Some(Step::Chain { width: w, level: l, .. }) if (*w, *l) == (width, level))
-    {
+    if steps.last_mut().and_then(|step| step.chain_of(width, level)).is_none() {
         steps.push(Step::Chain { links: Vec::new(), width, level });
     }
-    match steps.last_mut() {
-        Some(Step::Chain { links, .. }) => links,
-        _ => unreachable!("a chain is open"),
-    }
+    steps.last_mut().and_then(|step| step.chain_of(width, level)).expect("a chain is open")
 }
 
 /// Every operation ends in a store, which the next one removes if it is that value's only use.
@@ -160,8 +163,8 @@ fn assign_registers(program: &mut Program, builder: &Builder, kept: &[Value]) ->
 
     let place = |(definition, chains_only): (&Definition, bool)| {
         let extent = match definition.source {
-            Source::Splat(_) if chains_only => Extent::Block,
-            Source::Input { .. } | Source::Spread if chains_only => Extent::TileOrBlock,
+            Source::Splat(_) if chains_only => Extent::Element,
+            Source::Input { .. } | Source::Spread if chains_only => Extent::TileOrElement,
             _ => Extent::Tile,
         };
         Place { width: definition.width, level: definition.level, register: usize::MAX, extent }
@@ -204,8 +207,10 @@ fn assign_registers(program: &mut Program, builder: &Builder, kept: &[Value]) ->
 fn size_tile(program: &mut Program, registers: &[Place]) {
     let streams = program.inputs.iter().map(|stream| &stream.value).chain(&program.outputs);
     let resident = registers.iter().chain(streams.map(|value| &program.places[value.0]));
-    let full =
-        resident.filter(|place| place.level == Level::Element && place.extent != Extent::Block);
+    let full = resident.filter(|place| {
+        place.level == Level::Element
+            && matches!(place.extent, Extent::Tile | Extent::TileOrElement)
+    });
     let bytes_per_element: usize = full.map(|place| place.width).sum();
     let fitting = (TILE_BYTES / bytes_per_element.max(1)).clamp(TILE_RANGE[0], TILE_RANGE[1]);
     let fitting = fitting / TILE_RANGE[0] * TILE_RANGE[0];
@@ -227,15 +232,33 @@ fn size_tile(program: &mut Program, registers: &[Place]) {
 fn lay_out_workspace(program: &mut Program, registers: &[Place]) {
     let mut offsets = Vec::with_capacity(registers.len());
     for register in registers {
-        let bytes = program.count(register.level, program.tile) * register.width;
-        let bytes =
-            if register.extent == Extent::Block { bytes.min(chain::BLOCK_BYTES) } else { bytes };
+        let tile = program.count(register.level, program.tile) * register.width;
+        let bytes = match register.extent {
+            Extent::Tile | Extent::TileOrElement => tile,
+            Extent::Block => tile.min(chain::BLOCK_BYTES),
+            Extent::Element => register.width,
+        };
         offsets.push(program.workspace_bytes);
         program.workspace_bytes =
             program.workspace_bytes.saturating_add(bytes.next_multiple_of(Buffer::ALIGNMENT));
     }
     for place in &mut program.places {
         place.register = offsets.get(place.register).copied().unwrap_or(0);
+    }
+}
+
+/// Hardware prefetchers fall behind when memory is touched in bursts, a tile at a time. So the
+/// chains, where most time goes, take turns to ask for what the next tiles will need.
+fn add_prefetches(program: &mut Program) {
+    let inputs = program.inputs.iter().map(|stream| &stream.value);
+    for (turn, &value) in inputs.chain(&program.outputs).enumerate() {
+        let Place { width, level, .. } = program.places[value.0];
+        let chains = program.steps.iter_mut().filter_map(|step| step.chain_of(width, level));
+        let mut chains: SmallVec<[_; 8]> = chains.collect();
+        if let Some(chosen) = turn.checked_rem(chains.len()) {
+            let position = turn * PREFETCH_SPACING % chains[chosen].len();
+            chains[chosen].insert(position, Link { operation: Operation::Prefetch, value });
+        }
     }
 }
 

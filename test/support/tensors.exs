@@ -1,0 +1,51 @@
+defmodule Rexla.Test.Tensors do
+  @moduledoc "Compares Rexla, eager and compiled, with Nx's own evaluator."
+
+  import ExUnit.Assertions
+
+  alias Nx.Defn.Composite
+
+  @doc "Seeded values between -1 and 1, on the binary backend."
+  def random(shape, type \\ :f32) do
+    {values, _state} =
+      Enum.map_reduce(1..Tuple.product(shape), :rand.seed_s(:exsss, :erlang.phash2(shape)), fn
+        _, state -> :rand.uniform_s(state)
+      end)
+
+    values
+    |> Enum.map(&(2 * &1 - 1))
+    |> Nx.tensor(type: type, backend: Nx.BinaryBackend)
+    |> Nx.reshape(shape)
+  end
+
+  def assert_agrees(fun, args, tolerance \\ 1.0e-5) do
+    expected = Nx.with_default_backend(Nx.BinaryBackend, fn -> evaluate(fun, args) end)
+    assert_close(Rexla.jit_apply(fun, args), expected, tolerance)
+    assert_close(eagerly(fun, args), expected, tolerance)
+  end
+
+  def eagerly(fun, args) do
+    on_rexla = Enum.map(args, &Nx.backend_copy(&1, Rexla.Backend))
+    Nx.with_default_backend(Rexla.Backend, fn -> evaluate(fun, on_rexla) end)
+  end
+
+  defp evaluate(fun, args), do: Nx.Defn.jit_apply(fun, args, compiler: Nx.Defn.Evaluator)
+
+  def assert_close(got, expected, tolerance \\ 1.0e-5) do
+    [got, expected] = Enum.map([got, expected], &Composite.flatten_list([&1]))
+    assert Enum.map(got, &Nx.to_template/1) == Enum.map(expected, &Nx.to_template/1)
+
+    for {got, expected} <- Enum.zip(got, expected),
+        {x, y} <- Enum.zip(Nx.to_flat_list(got), Nx.to_flat_list(expected)) do
+      assert close?(x, y, tolerance), "expected #{inspect(expected)}, got #{inspect(got)}"
+    end
+  end
+
+  defp close?(%Complex{} = x, %Complex{} = y, tolerance),
+    do: close?(x.re, y.re, tolerance) and close?(x.im, y.im, tolerance)
+
+  defp close?(x, y, tolerance) when is_float(x) and is_float(y),
+    do: abs(x - y) <= tolerance * (1 + abs(y))
+
+  defp close?(x, y, _tolerance), do: x == y
+end

@@ -29,14 +29,17 @@ defmodule Rexla.MixProject do
   def application do
     [
       mod: {Rexla.Application, []},
-      extra_applications: installed_applications(nx_source()),
+      extra_applications: [:logger | installed_applications(nx_source())],
       env: [cache_size: 2048, add_backend_on_inspect: true]
     ]
   end
 
   # Listing an installed application keeps it on the code path and consolidates its protocols.
   defp installed_applications(:installed) do
-    [:nx | if(Mix.env() == :prod, do: [], else: Enum.filter(@companions, &installed?/1))]
+    [
+      :nx,
+      :telemetry | if(Mix.env() == :prod, do: [], else: Enum.filter(@companions, &installed?/1))
+    ]
   end
 
   defp installed_applications(_source), do: []

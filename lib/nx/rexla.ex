@@ -11,10 +11,20 @@ defmodule Rexla do
 
   ## Options
 
-    * `:cache` - `false` compiles anew and keeps nothing. The default is `true`.
-    * `:client` - `:host`, the only one.
+    * `:cache` - `true`, the default, keeps the compiled function in memory, and `false` does not.
+      A path also keeps its optimised graph in that file, which is checked when it is read.
+    * `:hooks` - functions for named hooks. They run in the calling process.
+    * `:debug` - logs cache hits and timings.
+    * `:client` and `:device_id` - see `Rexla.Client`. Both are checked, and change nothing.
+    * `:precision` and `:lazy_transfers` - accepted as in EXLA. Products always have the full
+      precision of their type, and arguments that are not used are never read.
 
   Other options are ignored, since libraries pass their own through.
+
+  ## Telemetry
+
+  Each compilation emits `[:rexla, :compilation]`, with `:eval_time` (tracing), `:compile_time`
+  and `:total_time` in microseconds, and the function as the `:key` of its metadata.
 
   ## Configuration
 
@@ -30,6 +40,8 @@ defmodule Rexla do
   """
 
   @behaviour Nx.Defn.Compiler
+
+  alias Rexla.Defn
 
   @doc """
   A version of `fun` that is compiled when it is called.
@@ -65,23 +77,47 @@ defmodule Rexla do
   def compile(fun, templates, options \\ []),
     do: Nx.Defn.compile(fun, templates, with_compiler(options))
 
+  @doc """
+  Whether `fun` has been compiled for arguments like `args`, which may be templates.
+
+      iex> fun = &Nx.cbrt(Nx.cosh(&1))
+      iex> Rexla.cached?(fun, [1.0])
+      false
+      iex> Rexla.jit_apply(fun, [2.0])
+      iex> Rexla.cached?(fun, [1.0])
+      true
+
+  """
+  @spec cached?(function, list, keyword) :: boolean
+  def cached?(fun, args, options \\ []) do
+    # Only Nx can say what the key is, and it tells a compiler.
+    compile(fun, args, [{__MODULE__, :cached?} | options])
+  catch
+    {__MODULE__, cached?} -> cached?
+  end
+
   defp with_compiler(options), do: Keyword.put(options, :compiler, __MODULE__)
 
   @impl true
-  @spec __jit__(term, list, (list -> term), [[(-> Nx.Tensor.t())]], keyword) :: list
+  @spec __jit__(term, list, (list -> term), [[(-> Rexla.Backend.tensor())]], keyword) :: list
   def __jit__(key, vars, fun, args_list, options),
     do: __compile__(key, vars, fun, options).(args_list)
 
   @impl true
   @spec __compile__(term, list, (list -> term), keyword) :: (list -> list)
   def __compile__(key, vars, fun, options) do
-    program = Rexla.Defn.fetch(key, vars, fun, options)
-    fn args_list -> Enum.map(args_list, &Rexla.Defn.run(program, &1)) end
+    checked = Defn.Options.new(options)
+    if options[__MODULE__] == :cached?, do: throw({__MODULE__, Defn.cached?(key, vars, checked)})
+    program = Defn.fetch(key, vars, fun, checked)
+    fn args_list -> Enum.map(args_list, &Defn.run(program, &1, checked)) end
   end
 
   @impl true
   @spec __partitions_options__(keyword) :: [keyword]
-  def __partitions_options__(options), do: [options]
+  def __partitions_options__(options) do
+    client = Rexla.Client.fetch!(options[:client] || :host)
+    for id <- 0..(client.device_count - 1), do: Keyword.put(options, :device_id, id)
+  end
 
   @impl true
   @spec __to_backend__(keyword) :: {Rexla.Backend, []}

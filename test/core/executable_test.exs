@@ -74,7 +74,7 @@ defmodule Rexla.ExecutableTest do
       Computation.compile(tuple, host, [])
     end
 
-    assert_raise RuntimeError, ~r/only device 0/, fn -> doubler(device_id: 1) end
+    assert_raise RuntimeError, ~r/has devices 0 to/, fn -> doubler(device_id: 9999) end
   end
 
   test "a result that cannot be allocated is an error, and the next run works" do

@@ -265,10 +265,11 @@ defmodule Rexla.OpTest do
       end
     end
 
-    test "a reducer that is not supported is named" do
-      assert error_of(
-               &Op.reduce(&2, int(&1, 0), scalar_function(fn a, b -> Op.subtract(a, b) end), {0})
-             ) =~ ~s("test" is not supported yet)
+    test "an update that scatter does not support is named" do
+      subtract = scalar_function(&Op.subtract/2)
+
+      assert error_of(fn _, x -> Op.scatter(x, x, x, subtract, 1, [], [0], [0]) end) =~
+               ~s("test" is not supported yet)
     end
 
     test "arguments of the wrong form raise at once" do

@@ -2,8 +2,6 @@ defmodule Rexla.BackendTest do
   # The cache's size is global.
   use ExUnit.Case, async: false
 
-  import Rexla.Test.Tensors
-
   doctest Rexla.Backend
 
   setup do
@@ -73,11 +71,30 @@ defmodule Rexla.BackendTest do
     assert :ets.info(:rexla_eager_ops, :size) in 5..10
   end
 
-  test "an operation that is not there yet is named, eagerly and compiled" do
-    for run <- [&eagerly/2, &Rexla.jit_apply/2] do
-      assert_raise ArgumentError, "Rexla does not support sort yet", fn ->
-        run.(&Nx.sort/1, [Nx.iota({3})])
+  test "a raw address is refused, with the reason" do
+    assert_raise ArgumentError, ~r/garbage collector/, fn -> Nx.to_pointer(Nx.iota({2})) end
+    pointer = %Nx.Pointer{kind: :local, address: 8, data_size: 4}
+
+    assert_raise ArgumentError, ~r/crash the VM/, fn ->
+      Nx.from_pointer(Rexla.Backend, pointer, :u8, {4})
+    end
+  end
+
+  if File.dir?("/dev/shm") do
+    test "a tensor passes through shared memory" do
+      pointer = Nx.to_pointer(Nx.f32([[1, 2, 3]]), mode: :ipc, permissions: 0o640)
+      path = "/dev/shm/#{pointer.handle}"
+      assert Bitwise.band(File.stat!(path).mode, 0o777) == 0o640
+
+      import_as = &Nx.from_pointer(Rexla.Backend, &1, :f32, &2, names: [:x], unlink: true)
+      assert_raise ArgumentError, ~r/expected 16 bytes/, fn -> import_as.(pointer, {4}) end
+
+      assert_raise ArgumentError, ~r/shared memory name/, fn ->
+        import_as.(%{pointer | handle: "../x"}, {3})
       end
+
+      assert import_as.(pointer, {3}) == Nx.tensor([1.0, 2.0, 3.0], names: [:x])
+      refute File.exists?(path)
     end
   end
 end

@@ -30,6 +30,51 @@ defmodule RexlaTest do
     assert Process.info(test, :messages) == {:messages, traced: {2}, traced: {3}, traced: {3}}
   end
 
+  test "a closure's tensors are compiled in if Nx accepts them, and otherwise Nx says why not" do
+    captured = Nx.tensor([1, 2], backend: Rexla.Backend)
+    copied = Nx.backend_copy(captured)
+    assert Nx.to_list(Rexla.jit_apply(&Nx.add(&1, copied), [10])) == [11, 12]
+
+    assert Nx.to_list(Rexla.jit_apply(&Nx.add(&1, Nx.backend_copy(Nx.negate(captured))), [10])) ==
+             [9, 8]
+
+    assert_raise Nx.Defn.IncompatibleBackendsError, fn ->
+      Rexla.jit_apply(&Nx.add(&1, captured), [10])
+    end
+  end
+
+  test "a serving runs a partition for each device" do
+    test = self()
+
+    serving =
+      Nx.Serving.new(
+        fn options ->
+          send(test, {:device, options[:device_id]})
+          Nx.Defn.jit(&Nx.multiply(&1, 2), options)
+        end,
+        compiler: Rexla
+      )
+
+    start_supervised!(
+      {Nx.Serving, serving: serving, name: __MODULE__, partitions: true, batch_timeout: 1}
+    )
+
+    assert Nx.to_list(Nx.Serving.batched_run(__MODULE__, Nx.Batch.stack([Nx.tensor([1, 2])]))) ==
+             [[2, 4]]
+
+    for id <- 0..(System.schedulers_online() - 1), do: assert_received({:device, ^id})
+  end
+
+  defmodule Doubled do
+    defstruct []
+  end
+
+  test "a block that Rexla does not know compiles its default body" do
+    assert_agrees(&Nx.block(%Doubled{}, [&1], {&1, &1}, fn _block, x -> {Nx.add(x, x), x} end), [
+      Nx.iota({3})
+    ])
+  end
+
   test "a GPU client is refused" do
     assert_raise ArgumentError, ~r/Rexla runs on the CPU/, fn ->
       Rexla.jit_apply(&Nx.abs/1, [1], client: :cuda)

@@ -41,6 +41,45 @@ defmodule Rexla.Test.Tensors do
     end
   end
 
+  @doc "Asserts that eigenpairs or a singular value decomposition are those of `matrix`."
+  def assert_factors(matrix, {values, vectors}),
+    do: assert_factors(matrix, {vectors, values, Nx.LinAlg.adjoint(vectors)})
+
+  def assert_factors(matrix, {u, values, vt}) do
+    [matrix, u, values, vt] =
+      Enum.map([matrix, u, values, vt], &Nx.devectorize(&1, keep_names: false))
+
+    kept = &Nx.slice_along_axis(&1, 0, Nx.axis_size(values, -1), axis: &2)
+
+    assert_near(
+      product(Nx.multiply(kept.(u, -1), Nx.new_axis(values, -2)), kept.(vt, -2)),
+      matrix
+    )
+
+    Enum.each([u, Nx.LinAlg.adjoint(vt)], &assert_orthonormal/1)
+    assert_near(Nx.abs(values), Nx.sort(Nx.abs(values), axis: -1, direction: :desc))
+  end
+
+  def assert_orthonormal(columns) do
+    gram = product(Nx.LinAlg.adjoint(columns), columns)
+    assert_near(gram, Nx.eye(Nx.shape(gram)))
+  end
+
+  @doc "Whatever the types and names."
+  def assert_near(got, expected) do
+    assert Nx.shape(got) == Nx.shape(expected)
+    largest = &Nx.to_number(Nx.reduce_max(Nx.abs(&1)))
+    error = largest.(Nx.subtract(Nx.flatten(got), Nx.flatten(expected)))
+
+    assert is_number(error) and error <= 1.0e-5 * (1 + largest.(expected)),
+           "expected #{inspect(expected)}, got #{inspect(got)}"
+  end
+
+  def product(a, b) do
+    batch = Enum.drop(Nx.axes(a), -2)
+    Nx.dot(a, [-1], batch, b, [-2], batch)
+  end
+
   defp close?(%Complex{} = x, %Complex{} = y, tolerance),
     do: close?(x.re, y.re, tolerance) and close?(x.im, y.im, tolerance)
 

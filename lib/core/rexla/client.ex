@@ -1,6 +1,9 @@
 defmodule Rexla.Client do
   @moduledoc """
-  Where computations run. Rexla has one client, `:host`, with one device: the CPU.
+  Where computations run. Rexla has one client, `:host`.
+
+  It has a device for each scheduler, so that `Nx.Serving` can run that many partitions. A device
+  is only a number: all of them share the CPU and its memory.
   """
 
   @enforce_keys [:ref, :platform, :name, :device_count, :default_device_id]
@@ -10,7 +13,7 @@ defmodule Rexla.Client do
           ref: :host,
           platform: :host,
           name: :host,
-          device_count: 1,
+          device_count: pos_integer,
           default_device_id: 0
         }
 
@@ -40,7 +43,7 @@ defmodule Rexla.Client do
       ref: :host,
       platform: :host,
       name: :host,
-      device_count: 1,
+      device_count: System.schedulers_online(),
       default_device_id: 0
     }
 
@@ -52,17 +55,18 @@ defmodule Rexla.Client do
   @doc """
   The number of devices of each platform.
 
-      iex> Rexla.Client.get_supported_platforms()
-      %{host: 1}
+      iex> Rexla.Client.get_supported_platforms() == %{host: System.schedulers_online()}
+      true
 
   """
-  @spec get_supported_platforms() :: %{host: 1}
-  def get_supported_platforms, do: %{host: 1}
+  @spec get_supported_platforms() :: %{host: pos_integer}
+  def get_supported_platforms, do: %{host: fetch!(:host).device_count}
 
   @doc false
   @spec device_id!(t, term) :: non_neg_integer
-  def device_id!(%__MODULE__{default_device_id: id}, given) when given in [nil, id], do: id
+  def device_id!(%__MODULE__{default_device_id: id}, nil), do: id
+  def device_id!(%__MODULE__{device_count: count}, id) when id in 0..(count - 1)//1, do: id
 
-  def device_id!(%__MODULE__{name: name}, given),
-    do: raise("client #{inspect(name)} has only device 0, got device #{inspect(given)}")
+  def device_id!(%__MODULE__{name: name, device_count: count}, id),
+    do: raise("client #{inspect(name)} has devices 0 to #{count - 1}, got device #{inspect(id)}")
 end

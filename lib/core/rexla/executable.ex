@@ -45,7 +45,12 @@ defmodule Rexla.Executable do
 
     for buffers <- replicas do
       results = execute(executable.ref, arguments!(buffers, executable.parameter_shapes))
-      Enum.zip_with(results, shapes, &DeviceBuffer.place_on_device(&1, &2, client, 0))
+
+      Enum.zip_with(
+        results,
+        shapes,
+        &DeviceBuffer.place_on_device(&1, &2, client, max(executable.device_id, 0))
+      )
     end
   end
 
@@ -69,10 +74,16 @@ defmodule Rexla.Executable do
     do: ref |> Native.optimized() |> Computation.from_native()
 
   @doc false
-  @spec execute(reference, [binary]) :: [binary]
-  def execute(ref, arguments), do: ref |> Native.start(arguments) |> finish(arguments)
+  @spec execute(reference, [binary], (non_neg_integer, [binary] -> [binary]) | nil) :: [binary]
+  def execute(ref, arguments, answer \\ nil),
+    do: ref |> Native.start(arguments) |> finish(arguments, answer)
 
-  # Between time slices the process is an ordinary one again: it can be preempted or killed.
-  defp finish(results, _arguments) when is_list(results), do: results
-  defp finish(run, arguments), do: run |> Native.resume(arguments) |> finish(arguments)
+  # While a run is paused the process is an ordinary one again: it can be preempted or killed.
+  defp finish(results, _arguments, _answer) when is_list(results), do: results
+
+  defp finish({run, call, sent}, arguments, answer),
+    do: run |> Native.resume(arguments, answer.(call, sent)) |> finish(arguments, answer)
+
+  defp finish(run, arguments, answer),
+    do: run |> Native.resume(arguments, nil) |> finish(arguments, answer)
 end

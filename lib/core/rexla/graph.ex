@@ -65,7 +65,7 @@ defmodule Rexla.Graph do
 
   if Mix.Project.config()[:nx_source] != :none do
     defp as_written(fun, args) when is_function(fun, length(args)) do
-      {computation, _used} =
+      {computation, _used, _callbacks} =
         fun |> Nx.Defn.debug_expr_apply(args) |> Rexla.Defn.Expression.lower()
 
       computation.ref

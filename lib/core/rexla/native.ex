@@ -8,7 +8,7 @@ defmodule Rexla.Native do
   @type id :: non_neg_integer
   @type place :: {String.t() | nil, String.t() | nil, non_neg_integer | nil}
   @type described :: {reference, result :: shape, parameters :: [shape]}
-  @type progress :: [binary] | reference
+  @type progress :: [binary] | reference | {reference, call :: non_neg_integer, sent :: [binary]}
 
   defp load do
     :rexla |> :code.priv_dir() |> :filename.join(~c"rexla_nif") |> :erlang.load_nif(0)
@@ -53,6 +53,12 @@ defmodule Rexla.Native do
   @spec optimized(reference) :: described
   def optimized(_executable), do: :erlang.nif_error(:not_loaded)
 
+  @spec to_bytes(reference) :: binary
+  def to_bytes(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec load_optimized(binary) :: reference
+  def load_optimized(_bytes), do: :erlang.nif_error(:not_loaded)
+
   @spec to_text(reference) :: String.t()
   def to_text(_computation), do: :erlang.nif_error(:not_loaded)
 
@@ -65,6 +71,6 @@ defmodule Rexla.Native do
   @spec start(reference, [binary]) :: progress
   def start(_executable, _arguments), do: :erlang.nif_error(:not_loaded)
 
-  @spec resume(reference, [binary]) :: progress
-  def resume(_run, _arguments), do: :erlang.nif_error(:not_loaded)
+  @spec resume(reference, [binary], [binary] | nil) :: progress
+  def resume(_run, _arguments, _answer), do: :erlang.nif_error(:not_loaded)
 end

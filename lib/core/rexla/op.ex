@@ -247,8 +247,8 @@ defmodule Rexla.Op do
   @doc """
   `x` with `updates` applied at `indices`. Those out of range are dropped.
 
-  `update` takes the old value and the new one. It gives the new one, or combines the two as a
-  reducer of `reduce/4` does. The other arguments are StableHLO's.
+  `update` takes the old value and the new one. It gives the new one, or applies one of the
+  ops that `reduce/4` names to the two. The other arguments are StableHLO's.
   """
   @spec scatter(t, t, t, Computation.t(), non_neg_integer, axes, axes, axes) :: t
   def scatter(
@@ -307,8 +307,8 @@ defmodule Rexla.Op do
   @doc """
   Combines the elements along `axes`, and `initial`, in any order.
 
-  `reducer` applies one of `add/3`, `multiply/3`, `max/3`, `min/3`, `bitwise_and/3`,
-  `bitwise_or/3` and `bitwise_xor/3` to its two scalar parameters.
+  `reducer` takes two scalars: the total so far and an element. It is fastest when it only applies
+  `add/3`, `multiply/3`, `max/3`, `min/3` or a bitwise op to the two.
   """
   @spec reduce(t, t, Computation.t(), tuple) :: t
   def reduce(x, initial, reducer, axes) when is_tuple(axes),

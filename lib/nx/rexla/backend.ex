@@ -9,44 +9,58 @@ defmodule Rexla.Backend do
   A tensor's data is an ordinary binary. Converting to and from binaries copies nothing, the
   garbage collector frees it, and it can be stored in ETS or sent to another node.
 
-  The only option is `client: :host`.
+  The options are `:client` and `:device_id`, which are checked and change nothing.
+
+  ## Pointers
+
+  `Nx.to_pointer(tensor, mode: :ipc)` copies the data to a shared memory object, on Linux.
+  `:permissions` are its mode bits, `0o400` by default. `Nx.from_pointer/5` copies it back, and
+  with `unlink: true` removes the object, which otherwise lasts until the machine restarts.
   """
 
   @behaviour Nx.Backend
 
+  alias Nx.Defn.Expr
   alias Nx.Tensor
-  alias Rexla.{Eager, Lowering, Native, Type}
+  alias Rexla.{Client, Eager, Lowering, Native, Shape, SharedMemory, Traced, Type}
 
   @enforce_keys [:bytes]
   defstruct [:bytes]
 
   @type t :: %__MODULE__{bytes: binary}
 
+  @typedoc "A tensor on any backend. Nx's own type admits no backend that has fields."
+  @type tensor :: %Tensor{}
+
+  # For the same reason, no result matches Nx's types for the callbacks.
+  @dialyzer :no_behaviours
+
   @impl true
   @spec init(keyword) :: keyword
   def init(options) do
-    Rexla.Client.fetch!(Keyword.validate!(options, client: :host)[:client])
+    given = Keyword.validate!(options, [:device_id, client: :host])
+    Client.device_id!(Client.fetch!(given[:client]), given[:device_id])
     options
   end
 
   ## Data in and out
 
   @doc false
-  @spec bytes(Tensor.t()) :: binary
+  @spec bytes(tensor()) :: binary
   def bytes(%Tensor{data: %__MODULE__{bytes: bytes}}), do: bytes
 
   def bytes(%Tensor{} = elsewhere),
     do: elsewhere |> Nx.devectorize() |> Nx.to_binary() |> Type.pad()
 
   @impl true
-  @spec from_binary(Tensor.t(), bitstring, keyword) :: Tensor.t()
+  @spec from_binary(tensor(), bitstring, keyword) :: tensor()
   def from_binary(%Tensor{type: {_kind, bits}} = out, data, _options) do
     bytes = Type.pad(data)
     holding(out, if(Native.is_aligned(bytes, bits), do: bytes, else: :binary.copy(bytes)))
   end
 
   @impl true
-  @spec to_binary(Tensor.t(), non_neg_integer) :: bitstring
+  @spec to_binary(tensor(), non_neg_integer) :: bitstring
   def to_binary(%Tensor{type: {_kind, bits}} = tensor, limit) do
     size = min(limit, Nx.flat_size(tensor)) * bits
     <<data::bitstring-size(^size), _rest::bitstring>> = bytes(tensor)
@@ -54,22 +68,22 @@ defmodule Rexla.Backend do
   end
 
   @impl true
-  @spec backend_copy(Tensor.t(), module, keyword) :: Tensor.t()
+  @spec backend_copy(tensor(), module, keyword) :: tensor()
   def backend_copy(tensor, Tensor, options), do: backend_copy(tensor, Nx.BinaryBackend, options)
 
   def backend_copy(tensor, backend, options),
     do: backend.from_binary(tensor, to_binary(tensor, Nx.flat_size(tensor)), options)
 
   @impl true
-  @spec backend_transfer(Tensor.t(), module, keyword) :: Tensor.t()
+  @spec backend_transfer(tensor(), module, keyword) :: tensor()
   def backend_transfer(tensor, backend, options), do: backend_copy(tensor, backend, options)
 
   @impl true
-  @spec backend_deallocate(Tensor.t()) :: :ok
+  @spec backend_deallocate(tensor()) :: :ok
   def backend_deallocate(_tensor), do: :ok
 
   @impl true
-  @spec to_batched(Tensor.t(), Tensor.t(), keyword) :: Enumerable.t()
+  @spec to_batched(tensor(), tensor(), keyword) :: Enumerable.t()
   def to_batched(out, %Tensor{type: {_kind, bits}} = tensor, options) do
     data = to_binary(tensor, Nx.size(tensor))
     size = Nx.size(out) * bits
@@ -89,7 +103,7 @@ defmodule Rexla.Backend do
   end
 
   @impl true
-  @spec inspect(Tensor.t(), Inspect.Opts.t()) :: Inspect.Algebra.t()
+  @spec inspect(tensor(), Inspect.Opts.t()) :: Inspect.Algebra.t()
   def inspect(%Tensor{type: {kind, bits}} = tensor, options) when bits < 8,
     # Nx can print only whole bytes.
     do: tensor |> Nx.as_type({kind, 8}) |> __MODULE__.inspect(options)
@@ -103,12 +117,30 @@ defmodule Rexla.Backend do
       else: values
   end
 
-  defp holding(out, bytes), do: %{out | data: %__MODULE__{bytes: bytes}}
+  @doc false
+  @spec holding(tensor(), binary) :: tensor()
+  # Newer versions of Nx let an argument be marked for reuse, which a result must not inherit.
+  if Map.has_key?(Tensor.__struct__(), :donatable?) do
+    def holding(out, bytes), do: %{out | data: %__MODULE__{bytes: bytes}, donatable?: false}
+  else
+    def holding(out, bytes), do: %{out | data: %__MODULE__{bytes: bytes}}
+  end
+
+  @impl true
+  @spec from_pointer(struct, Nx.Type.t(), tuple, keyword, keyword) :: tensor()
+  def from_pointer(pointer, type, shape, backend_options, options) do
+    data = SharedMemory.read(pointer, Shape.byte_size(Shape.make_shape(type, shape)), options)
+    from_binary(Nx.template(shape, type, names: options[:names]), data, init(backend_options))
+  end
+
+  @impl true
+  @spec to_pointer(tensor(), keyword) :: struct
+  def to_pointer(tensor, options), do: SharedMemory.write(bytes(tensor), options)
 
   ## Operations that need more than to be run
 
   @impl true
-  @spec constant(Tensor.t(), Type.value(), keyword) :: Tensor.t()
+  @spec constant(tensor(), Type.value(), keyword) :: tensor()
   def constant(%Tensor{shape: {}} = out, value, _options),
     do: holding(out, Type.encode(value, out.type))
 
@@ -116,28 +148,28 @@ defmodule Rexla.Backend do
     do: broadcast(out, constant(%{out | shape: {}, names: []}, value, options), out.shape, [])
 
   @impl true
-  @spec eye(Tensor.t(), keyword) :: Tensor.t()
+  @spec eye(tensor(), keyword) :: tensor()
   def eye(out, _options), do: Eager.run(:eye, out, [])
 
   @impl true
-  @spec iota(Tensor.t(), non_neg_integer | nil, keyword) :: Tensor.t()
+  @spec iota(tensor(), non_neg_integer | nil, keyword) :: tensor()
   def iota(out, axis, _options), do: Eager.run(:iota, out, [axis])
 
   @impl true
-  @spec reshape(Tensor.t(), Tensor.t()) :: Tensor.t()
+  @spec reshape(tensor(), tensor()) :: tensor()
   def reshape(out, tensor), do: holding(out, bytes(tensor))
 
   @impl true
-  @spec squeeze(Tensor.t(), Tensor.t(), list) :: Tensor.t()
+  @spec squeeze(tensor(), tensor(), list) :: tensor()
   def squeeze(out, tensor, _axes), do: reshape(out, tensor)
 
   @impl true
-  @spec slice(Tensor.t(), Tensor.t(), list, list, list) :: Tensor.t()
+  @spec slice(tensor(), tensor(), list, list, list) :: tensor()
   def slice(out, tensor, starts, lengths, strides),
     do: Eager.run(:slice, out, [tensor, as_operands(starts), lengths, strides])
 
   @impl true
-  @spec put_slice(Tensor.t(), Tensor.t(), term, term) :: Tensor.t()
+  @spec put_slice(tensor(), tensor(), term, term) :: tensor()
   def put_slice(out, tensor, starts, update),
     do: Eager.run(:put_slice, out, [tensor, as_operands(starts), update])
 
@@ -150,26 +182,45 @@ defmodule Rexla.Backend do
   end
 
   @impl true
-  @spec block(struct, Tensor.t() | tuple, list, function) :: Tensor.t() | tuple
-  def block(block, out, args, default) do
+  @spec block(struct, tensor() | tuple, list, function) :: tensor() | tuple
+  def block(%name{} = block, out, args, default) do
     {tensors, options} = Enum.split_while(args, &(not is_list(&1)))
 
-    if Lowering.Blocks.native?(block) do
-      Eager.run(:block, out, [block | tensors])
-    else
-      body = &apply(default, [block | Tuple.to_list(&1)] ++ options)
-      Rexla.jit_apply(body, [List.to_tuple(tensors)], on_conflict: :force)
-    end
+    if Lowering.native_block?(block, tensors),
+      do: Eager.run(name, out, [block | tensors]),
+      else: compiled(tensors, &apply(default, [block | &1] ++ options))
   end
 
   @impl true
-  @spec from_pointer(term, tuple, tuple, keyword, keyword) :: no_return
-  def from_pointer(_pointer, _type, _shape, _backend_options, _options),
-    do: Lowering.unsupported!(:from_pointer)
+  @spec reduce(tensor(), tensor(), tensor(), keyword, function) :: tensor()
+  def reduce(out, tensor, initial, options, fun) do
+    {out, fun} = {holding(out, <<>>), Traced.traceable(fun)}
+    compiled([tensor, initial], fn [x, initial] -> Expr.reduce(out, x, initial, options, fun) end)
+  end
 
   @impl true
-  @spec to_pointer(Tensor.t(), keyword) :: no_return
-  def to_pointer(_tensor, _options), do: Lowering.unsupported!(:to_pointer)
+  @spec window_reduce(tensor(), tensor(), tensor(), tuple, keyword, function) :: tensor()
+  def window_reduce(out, tensor, initial, window, options, fun) do
+    {out, fun} = {holding(out, <<>>), Traced.traceable(fun)}
+
+    compiled([tensor, initial], fn [x, initial] ->
+      Expr.window_reduce(out, x, initial, window, options, fun)
+    end)
+  end
+
+  @impl true
+  @spec triangular_solve(tensor(), tensor(), tensor(), keyword) :: tensor()
+  def triangular_solve(out, a, b, options) do
+    if Nx.to_number(compiled([a], fn [a] -> Nx.all(Nx.take_diagonal(a)) end)) == 0 do
+      raise ArgumentError, "can't solve for singular matrix"
+    end
+
+    Eager.run(:triangular_solve, out, [a, b, options])
+  end
+
+  # `fun` is part of the cache's key, so it must not hold any tensor's data.
+  defp compiled(tensors, fun),
+    do: Rexla.jit_apply(&fun.(Tuple.to_list(&1)), [List.to_tuple(tensors)], on_conflict: :force)
 
   ## Every other callback is one operation
 
@@ -179,7 +230,7 @@ defmodule Rexla.Backend do
     types = Enum.map(args, fn _arg -> quote(do: term) end)
 
     @impl true
-    @spec unquote(name)(Tensor.t(), unquote_splicing(types)) :: Tensor.t()
+    @spec unquote(name)(tensor(), unquote_splicing(types)) :: tensor()
     def unquote(name)(out, unquote_splicing(args)),
       do: Eager.run(unquote(name), out, unquote(args))
   end

@@ -2,63 +2,90 @@ defmodule Rexla.Defn do
   @moduledoc false
   # A compiled numerical function: how to get one, and how to call it.
 
-  alias Nx.Defn.Composite
-  alias Rexla.{Backend, Cache, Client, Executable, Native}
+  require Logger
 
-  @enforce_keys [:executable, :used_arguments, :outputs]
+  alias Rexla.{Backend, Cache, DiskCache, Executable, Native}
+  alias Rexla.Defn.{Callbacks, Expression, Options, Template}
+
+  @enforce_keys [:executable, :used_arguments, :callbacks, :outputs]
   defstruct @enforce_keys
 
   @type t :: %__MODULE__{
           executable: reference,
           used_arguments: [non_neg_integer],
-          outputs: Nx.Container.t()
+          callbacks: Callbacks.t(),
+          outputs: term
         }
 
-  @spec fetch(term, list, (list -> term), keyword) :: t
+  @spec fetch(term, list, (list -> term), Options.t()) :: t
+  def fetch(key, vars, trace, %Options{cache: false} = options),
+    do: build(key, vars, trace, options)
+
   def fetch(key, vars, trace, options) do
-    Client.fetch!(Keyword.get(options, :client, :host))
+    cache_key = cache_key(key, vars, options)
 
-    case Keyword.get(options, :cache, true) do
-      true ->
-        key = {key, Enum.map(vars, &without_data/1)}
-
-        Cache.get(:rexla_functions, key) ||
-          Cache.put(:rexla_functions, key, compile(trace.(vars)))
-
-      false ->
-        compile(trace.(vars))
-
-      other ->
-        raise ArgumentError, "expected :cache to be true or false, got: #{inspect(other)}"
+    if program = Cache.get(:rexla_functions, cache_key) do
+      debug(options, key, "found in the cache")
+      program
+    else
+      Cache.put_once(:rexla_functions, cache_key, fn -> build(key, vars, trace, options) end)
     end
   end
 
+  @spec cached?(term, list, Options.t()) :: boolean
+  def cached?(key, vars, options),
+    do: Cache.get(:rexla_functions, cache_key(key, vars, options)) != nil
+
+  defp cache_key(key, vars, options),
+    do: {key, Enum.map(vars, &Template.new/1), Map.keys(options.hooks), options.cache}
+
+  defp build(key, vars, trace, options) do
+    {eval_time, expressions} = :timer.tc(trace, [vars])
+    {compile_time, program} = :timer.tc(fn -> compile(expressions, options) end)
+
+    times = %{
+      eval_time: eval_time,
+      compile_time: compile_time,
+      total_time: eval_time + compile_time
+    }
+
+    :telemetry.execute([:rexla, :compilation], times, %{key: key})
+    debug(options, key, "traced in #{eval_time} µs and compiled in #{compile_time} µs")
+    program
+  end
+
+  defp debug(%Options{debug: true}, key, text), do: Logger.debug("Rexla: #{inspect(key)} #{text}")
+  defp debug(%Options{}, _key, _text), do: :ok
+
   @doc "Compiles a container of traced expressions."
-  @spec compile(Nx.Container.t()) :: t
-  def compile(expressions) do
-    {computation, used_arguments} = Rexla.Defn.Expression.lower(expressions)
+  @spec compile(term, Options.t()) :: t
+  def compile(expressions, %Options{cache: cache, hooks: hooks} \\ %Options{}) do
+    {computation, used_arguments, callbacks} = Expression.lower(expressions, Map.keys(hooks))
 
     %__MODULE__{
-      executable: Native.compile(computation.ref),
+      executable:
+        if(is_binary(cache),
+          do: DiskCache.compile(computation, cache),
+          else: Native.compile(computation.ref)
+        ),
       used_arguments: used_arguments,
-      outputs: without_data(expressions)
+      callbacks: callbacks,
+      outputs: Template.new(expressions)
     }
   end
 
-  @spec run(t, [(-> Nx.Tensor.t())]) :: Nx.Container.t()
-  def run(%__MODULE__{} = program, lazy_arguments) do
+  @spec run(t, [(-> Backend.tensor())], Options.t()) :: term
+  def run(%__MODULE__{callbacks: callbacks} = program, lazy_arguments, %Options{hooks: hooks}) do
     lazy_arguments = List.to_tuple(lazy_arguments)
     arguments = Enum.map(program.used_arguments, &Backend.bytes(elem(lazy_arguments, &1).()))
-    results = Executable.execute(program.executable, arguments)
 
-    {outputs, []} =
-      Composite.traverse(program.outputs, results, fn template, [bytes | rest] ->
-        {%{template | data: %Backend{bytes: bytes}}, rest}
-      end)
+    results =
+      Executable.execute(
+        program.executable,
+        arguments,
+        &Callbacks.answer(callbacks, hooks, &1, &2)
+      )
 
-    outputs
+    Template.fill(program.outputs, results)
   end
-
-  defp without_data(container),
-    do: Composite.traverse(container, &%{&1 | data: %Nx.TemplateBackend{}})
 end

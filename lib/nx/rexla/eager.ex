@@ -6,17 +6,25 @@ defmodule Rexla.Eager do
   alias Nx.Tensor
   alias Rexla.{Backend, Builder, Cache, Executable, Lowering, Native, Op}
 
-  @spec run(atom, Tensor.t(), list) :: Tensor.t()
+  @spec run(atom, out, list) :: out when out: Backend.tensor() | tuple
   def run(operation, %Tensor{type: type, shape: shape} = out, args) do
+    [bytes] = execute(operation, {type, shape}, out, args)
+    Backend.holding(out, bytes)
+  end
+
+  # A block's arguments settle its results.
+  def run(operation, outs, args),
+    do: Rexla.Defn.Template.fill(outs, execute(operation, nil, outs, args))
+
+  defp execute(operation, result, out, args) do
     {signature, inputs} = split(args, [])
-    key = {operation, type, shape, signature}
+    key = {operation, result, signature}
 
     executable =
       Cache.get(:rexla_eager_ops, key) ||
         Cache.put(:rexla_eager_ops, key, compile(operation, out, args))
 
-    [bytes] = Executable.execute(executable, inputs)
-    %{out | data: %Backend{bytes: bytes}}
+    Executable.execute(executable, inputs)
   end
 
   # Gives the arguments with each tensor reduced to its type and shape, and the tensors' data.
@@ -34,7 +42,8 @@ defmodule Rexla.Eager do
   defp compile(operation, out, args) do
     builder = Builder.new(Atom.to_string(operation))
     {args, _count} = declare(args, 0, builder)
-    Native.compile(Builder.build(Lowering.lower(builder, operation, out, args)).ref)
+    results = List.wrap(Lowering.lower(builder, operation, out, args))
+    Native.compile(Builder.build(Op.tuple(builder, results)).ref)
   end
 
   defp declare(%Tensor{} = tensor, index, builder) do

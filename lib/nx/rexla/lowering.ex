@@ -2,29 +2,40 @@ defmodule Rexla.Lowering do
   @moduledoc false
   # Lowers one Nx operation to ops, for `defn` and the eager backend alike.
   #
-  # The arguments are those of the `Nx.Backend` callback, with an op as each tensor's data.
-  # Operands arrive unpromoted and unbroadcast; `out` gives the result's type and shape.
+  # The arguments are those of the `Nx.Backend` callback, with an op as each tensor's data and a
+  # computation for each function. Operands arrive unpromoted and unbroadcast; `out` gives the
+  # result's type and shape. A block goes by the name of its struct, which is its first argument,
+  # and gives a list of ops if its `out` is a tuple.
 
-  alias Rexla.Lowering.{Blocks, Creation, Elementwise, Indexing, Movement, Reductions}
+  alias Rexla.{Backend, Builder, Op}
+
+  alias Rexla.Lowering.{
+    Creation,
+    Elementwise,
+    Indexing,
+    LinAlg,
+    Movement,
+    Ordering,
+    Reductions,
+    Windows
+  }
 
   @callback operations() :: [atom]
-  @callback lower(Rexla.Builder.t(), atom, out :: Nx.Tensor.t(), args :: list) :: Rexla.Op.t()
+  @callback lower(Builder.t(), atom, Backend.tensor() | tuple, args :: list) :: Op.t() | [Op.t()]
 
-  @families [Blocks, Creation, Elementwise, Indexing, Movement, Reductions]
+  @families [Creation, Elementwise, Indexing, LinAlg, Movement, Ordering, Reductions, Windows]
 
-  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Rexla.Op.t()
-  def lower(builder, operation, out, args),
-    do: family!(operation).lower(builder, operation, out, args)
-
-  @spec check_supported!(atom) :: :ok
-  def check_supported!(operation) do
-    family!(operation)
-    :ok
+  @spec lower(Builder.t(), atom, Backend.tensor() | tuple, list) :: Op.t() | [Op.t()]
+  def lower(builder, operation, out, args) do
+    family = family(operation) || raise(ArgumentError, "Rexla does not support #{operation}")
+    family.lower(builder, operation, out, args)
   end
 
-  @spec unsupported!(atom) :: no_return
-  def unsupported!(operation), do: raise(ArgumentError, "Rexla does not support #{operation} yet")
+  @doc "Whether a block has something better than its default body."
+  @spec native_block?(struct, [Backend.tensor()]) :: boolean
+  # Nx's closed forms give an exact zero for a small singular matrix, which `invert` relies on.
+  def native_block?(%Nx.Block.LinAlg.Determinant{}, [a]), do: Nx.axis_size(a, -1) not in 2..3
+  def native_block?(%name{}, _inputs), do: family(name) != nil
 
-  defp family!(operation),
-    do: Enum.find(@families, &(operation in &1.operations())) || unsupported!(operation)
+  defp family(operation), do: Enum.find(@families, &(operation in &1.operations()))
 end

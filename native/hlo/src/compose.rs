@@ -1,6 +1,8 @@
 //! Conveniences of the op-by-op API, each spelled out in plain instructions.
 
-use crate::{BinaryOp, Builder, Computation, DotAxes, Id, Op, Operands, Result, ScatterAxes};
+use crate::{
+    BinaryOp, Builder, Computation, DotAxes, Id, Op, Operands, Region, Result, ScatterAxes,
+};
 use rexla_tensor::{ArrayShape, DType, Dims, Shape};
 use smallvec::smallvec;
 
@@ -56,7 +58,7 @@ impl Builder {
     }
 
     /// Reduces the first operand with `reducer`, starting from the second.
-    pub fn reduce(&mut self, operands: &[Id], reducer: &Computation, axes: Dims) -> Result<Id> {
+    pub fn reduce(&mut self, operands: &[Id], reducer: &Region, axes: Dims) -> Result<Id> {
         let dtype = match &*self.arrays("reduce", operands)? {
             [array, initial] if *initial == ArrayShape::new(array.dtype, &[]) => array.dtype,
             _ => {
@@ -64,7 +66,9 @@ impl Builder {
                 return Err(self.refuse("reduce", operands, reason.into()));
             }
         };
-        let combiner = combiner(reducer, dtype).map_err(|e| self.refuse("reduce", operands, e))?;
+        let Ok(combiner) = combiner(reducer, dtype) else {
+            return self.add_with_regions(Op::Fold(axes), operands, vec![reducer.clone()]);
+        };
         let reduced = self.add(Op::Reduce { combiner, axes }, &operands[..1])?;
         match self[operands[1]].literal().and_then(|literal| literal.scalars().next()) {
             initial if initial == combiner.identity(dtype) => Ok(reduced),

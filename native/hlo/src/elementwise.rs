@@ -1,7 +1,7 @@
 //! The table of elementwise ops: one row gives an op's name, operand types and result type.
 
 use rexla_tensor::{Class, DType, Scalar};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use Class::{Complex, Float, Pred, Signed, Unsigned};
 
@@ -32,7 +32,7 @@ fn complex(dtype: DType) -> DType {
 
 macro_rules! op_table {
     ($table:ident { $($variant:ident $name:literal $operands:ident -> $result:ident;)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum $table {
             $(#[serde(rename = $name)] $variant,)*
         }

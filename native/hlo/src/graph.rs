@@ -3,11 +3,12 @@
 use crate::Op;
 use petgraph::visit::{Dfs, GraphBase, IntoNeighbors, VisitMap, Visitable};
 use rexla_tensor::{ArrayShape, Literal, Shape};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::{fmt, iter::Copied, ops::Index, slice, sync::Arc};
 
 /// An instruction's position in its computation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id(pub u32);
 
 impl Id {
@@ -22,7 +23,7 @@ pub type Operands = SmallVec<[Id; 4]>;
 pub type Region = Arc<Computation>;
 
 /// Where in the user's program an instruction came from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     pub name: Option<String>,
     pub file: Option<String>,

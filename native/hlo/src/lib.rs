@@ -3,6 +3,7 @@
 //! A [`Computation`] can only come from a [`Builder`], which applies the shape rules to each
 //! instruction, so operands always precede their users and shapes always agree.
 
+mod attributes;
 mod builder;
 mod compose;
 mod elementwise;
@@ -11,13 +12,15 @@ mod graph;
 pub mod limits;
 mod op;
 mod rules;
+mod stored;
 mod text;
 mod verify;
 
+pub use attributes::*;
 pub use builder::Builder;
 pub use elementwise::{BinaryOp, UnaryOp};
 pub use error::{Error, Result};
 pub use graph::{Computation, Id, Instruction, Location, Operands, Region};
-pub use op::{ArgReduce, DotAxes, Fusion, GatherAxes, Op, Padding, ScatterAxes};
+pub use op::Op;
 pub use rules::other_axes;
 pub use verify::verify;

@@ -1,17 +1,17 @@
-//! The closed set of operations, with their attributes. Front ends send these as data.
+//! The closed set of operations. Front ends send these as data.
 
+use crate::attributes::*;
 use crate::{BinaryOp, UnaryOp};
 use rexla_tensor::{ArrayShape, DType, Dims, Layout, Literal, Shape};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Op {
     Parameter {
         index: usize,
         shape: Shape,
     },
-    #[serde(skip)]
     Constant(Literal),
     Iota {
         shape: ArrayShape,
@@ -38,6 +38,8 @@ pub enum Op {
         strides: Dims,
     },
     Reverse(Dims),
+    /// The result's axes are the window's own, then those of the places where it fits.
+    Windows(Box<Window>),
 
     Concatenate(usize),
     /// Operands: an array and a scalar.
@@ -67,6 +69,22 @@ pub enum Op {
         axis: usize,
     },
     Dot(Box<DotAxes>),
+    /// Operands: an array and an initial scalar. Region: from a total and an element to the next
+    /// total. Elements come in row-major order.
+    Fold(Dims),
+    Convolution(Box<Convolution>),
+    Sort(Sort),
+    /// Of c128, along the last axis. The inverse divides by the length.
+    Fft {
+        inverse: bool,
+    },
+    Factor(Factorization),
+    /// Solves `a x = b` for batches of f64 or c128 matrices, reading one triangle of `a`.
+    TriangularSolve {
+        lower: bool,
+        unit_diagonal: bool,
+    },
+    HostCall(Box<HostCall>),
 
     Tuple,
     GetTupleElement(usize),
@@ -78,90 +96,7 @@ pub enum Op {
     /// 1 when false; an s32 picks by number, and the last when out of range.
     Conditional,
     /// Region: instructions that run as one kernel.
-    #[serde(skip)]
     Fusion(Fusion),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(from = "(isize, isize, usize)")]
-pub struct Padding {
-    pub low: isize,
-    pub high: isize,
-    pub interior: usize,
-}
-
-impl From<(isize, isize, usize)> for Padding {
-    fn from((low, high, interior): (isize, isize, usize)) -> Self {
-        Self { low, high, interior }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename = "gather_axes")]
-pub struct GatherAxes {
-    pub index_vector_dim: usize,
-    pub slice_sizes: Dims,
-    pub offset_dims: Dims,
-    pub collapsed_slice_dims: Dims,
-    pub start_index_map: Dims,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename = "scatter_axes")]
-pub struct ScatterAxes {
-    pub index_vector_dim: usize,
-    pub update_window_dims: Dims,
-    pub inserted_window_dims: Dims,
-    pub scatter_dims_to_operand_dims: Dims,
-}
-
-/// The result's axes are the batch axes, then the free ones of the left and of the right.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename = "dot_axes")]
-pub struct DotAxes {
-    pub lhs_contracting: Dims,
-    pub lhs_batch: Dims,
-    pub rhs_contracting: Dims,
-    pub rhs_batch: Dims,
-}
-
-/// The position of the greatest or least element along an axis. A NaN beats every number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(rename = "arg_reduce")]
-pub struct ArgReduce {
-    pub greatest: bool,
-    pub last_tie_wins: bool,
-    pub axis: usize,
-    pub index_type: DType,
-}
-
-/// How a fusion walks its elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fusion {
-    /// In any order.
-    Loop { elements: usize },
-    /// By whole rows. Each value holds either all the elements or one for each row.
-    Row { elements: usize, row: usize },
-    /// Accumulating into the one reduction inside, which nothing inside reads.
-    Column { elements: usize },
-}
-
-impl Fusion {
-    pub fn name(self) -> &'static str {
-        match self {
-            Fusion::Loop { .. } => "loop",
-            Fusion::Row { .. } => "row",
-            Fusion::Column { .. } => "column",
-        }
-    }
-
-    pub fn elements(self) -> usize {
-        match self {
-            Fusion::Loop { elements }
-            | Fusion::Row { elements, .. }
-            | Fusion::Column { elements } => elements,
-        }
-    }
 }
 
 impl Op {
@@ -180,6 +115,7 @@ impl Op {
             Op::Broadcast { .. } => "broadcast",
             Op::Slice { .. } => "slice",
             Op::Reverse(_) => "reverse",
+            Op::Windows(_) => "windows",
             Op::Concatenate(_) => "concatenate",
             Op::Pad(_) => "pad",
             Op::DynamicSlice(_) => "dynamic_slice",
@@ -191,6 +127,19 @@ impl Op {
             Op::ArgReduce(_) => "argmin",
             Op::Scan { .. } => "scan",
             Op::Dot(_) => "dot",
+            Op::Fold(_) => "fold",
+            Op::Convolution(_) => "convolution",
+            Op::Sort(Sort { positions: true, .. }) => "argsort",
+            Op::Sort(_) => "sort",
+            Op::Fft { inverse: true } => "ifft",
+            Op::Fft { .. } => "fft",
+            Op::Factor(Factorization::Cholesky) => "cholesky",
+            Op::Factor(Factorization::Lu) => "lu",
+            Op::Factor(Factorization::Qr { .. }) => "qr",
+            Op::Factor(Factorization::Eigh) => "eigh",
+            Op::Factor(Factorization::Svd { .. }) => "svd",
+            Op::TriangularSolve { .. } => "triangular_solve",
+            Op::HostCall(_) => "host_call",
             Op::Tuple => "tuple",
             Op::GetTupleElement(_) => "get_tuple_element",
             Op::Call => "call",
@@ -213,6 +162,7 @@ impl Op {
                 | Op::Broadcast { .. }
                 | Op::Slice { .. }
                 | Op::Reverse(_)
+                | Op::Windows(_)
         )
     }
 
@@ -225,6 +175,9 @@ impl Op {
             Op::Broadcast { dims, axes } => Some(operand.broadcast(dims, axes)),
             Op::Slice { starts, strides, .. } => Some(operand.slice(starts, &result.dims, strides)),
             Op::Reverse(axes) => Some(operand.reverse(axes)),
+            Op::Windows(window) => {
+                Some(operand.sliding(&result.dims, &window.dilations, &window.strides))
+            }
             _ => None,
         }
     }

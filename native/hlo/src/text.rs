@@ -1,6 +1,6 @@
 //! A dump of a computation for people and tests, in the manner of HLO text.
 
-use crate::{Computation, Id, Op, Region};
+use crate::{Computation, Id, Op, Padding, Region};
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Formatter};
 use std::sync::Arc;
@@ -20,10 +20,28 @@ impl Op {
             Op::Slice { starts, strides, .. } => {
                 vec![list("starts", starts), list("strides", strides)]
             }
-            Op::Pad(padding) => {
-                let show = |p: &crate::Padding| format!("{}_{}_{}", p.low, p.high, p.interior);
-                vec![format!("padding={}", padding.iter().map(show).collect::<Vec<_>>().join("x"))]
+            Op::Fold(axes) => vec![list("axes", axes)],
+            Op::Windows(window) => {
+                vec![list("strides", &window.strides), list("dilations", &window.dilations)]
             }
+            Op::Convolution(convolution) => vec![
+                list("input_order", &convolution.input_order),
+                list("kernel_order", &convolution.kernel_order),
+                list("output_order", &convolution.output_order),
+                show_padding(&convolution.padding),
+                list("strides", &convolution.strides),
+                list("kernel_dilations", &convolution.kernel_dilations),
+                format!("feature_groups={}", convolution.feature_groups),
+                format!("batch_groups={}", convolution.batch_groups),
+            ],
+            Op::Sort(sort) => {
+                vec![format!("axis={}", sort.axis), format!("descending={}", sort.descending)]
+            }
+            Op::TriangularSolve { lower, unit_diagonal } => {
+                vec![format!("lower={lower}"), format!("unit_diagonal={unit_diagonal}")]
+            }
+            Op::HostCall(call) => call.id.iter().map(|id| format!("id={id}")).collect(),
+            Op::Pad(padding) => vec![show_padding(padding)],
             Op::Gather(axes) => vec![
                 list("offset_dims", &axes.offset_dims),
                 list("collapsed_slice_dims", &axes.collapsed_slice_dims),
@@ -135,4 +153,10 @@ fn name(computation: &Computation) -> String {
 
 fn join(items: impl Iterator<Item = String>) -> String {
     items.collect::<Vec<_>>().join(", ")
+}
+
+fn show_padding(padding: &[Padding]) -> String {
+    let axes: Vec<_> =
+        padding.iter().map(|p| format!("{}_{}_{}", p.low, p.high, p.interior)).collect();
+    format!("padding={}", axes.join("x"))
 }

@@ -12,5 +12,6 @@ pub mod movement;
 pub mod number;
 pub mod parallel;
 pub mod simd;
+pub mod sort;
 pub mod tile;
 pub mod workspace;

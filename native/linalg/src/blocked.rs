@@ -1,5 +1,6 @@
 //! Float products through the microkernel, in passes over the inner axis.
 
+use crate::left::{Left, ranges};
 use crate::microkernel::{self, Panels, ROWS, ROWS_AHEAD, Totals};
 use crate::product::{Emit, Method};
 use fearless_simd::{Simd, SimdBase};
@@ -50,7 +51,7 @@ fn workspace<T>(sizes: [usize; 3], depth: usize) -> usize {
 }
 
 fn multiply<T: Lane, const STREAMED: bool>(
-    lhs: ArrayView2<T>,
+    lhs: Left<T>,
     rhs: ArrayView2<T>,
     depth: usize,
     workspace: &mut [T],
@@ -64,16 +65,15 @@ fn multiply<T: Lane, const STREAMED: bool>(
     let stride = columns.next_multiple_of(vector);
     let direct = if STREAMED { columns / vector * vector } else { 0 };
 
-    let passes = lhs.axis_chunks_iter(Axis(1), depth).zip(rhs.axis_chunks_iter(Axis(0), depth));
-    for (pass, (lhs, rhs)) in passes.enumerate() {
+    for (pass, rhs) in ranges(inner, depth).zip(rhs.axis_chunks_iter(Axis(0), depth)) {
         let (in_place, to_pack) = rhs.split_at(Axis(1), direct);
         let panels = [
             (direct > 0).then(|| (0, Panels::in_place(in_place))),
             (direct < columns).then(|| (direct, pack(to_pack, packed))),
         ];
         let mut top = 0;
-        for group in lhs.axis_chunks_iter(Axis(0), GROUP) {
-            let group = with_contiguous_rows(group, copied);
+        for group in ranges(rows, GROUP) {
+            let group = lhs.part(group, pass.clone(), copied);
             // Equal heights: two tiles of 4 rows beat one of 6 and one of 2.
             let height = group.nrows().div_ceil(group.nrows().div_ceil(ROWS));
             for lhs in group.axis_chunks_iter(Axis(0), height) {
@@ -81,28 +81,16 @@ fn multiply<T: Lane, const STREAMED: bool>(
                 let totals = &mut totals[first..][..lhs.nrows() * stride];
                 for (left, panels) in panels.iter().flatten() {
                     let totals =
-                        Totals { data: &mut totals[*left..], stride, accumulate: pass > 0 };
+                        Totals { data: &mut totals[*left..], stride, accumulate: pass.start > 0 };
                     microkernel::multiply(lhs, panels, totals);
                 }
-                if (pass + 1) * depth >= inner {
+                if pass.end == inner {
                     emit(top, totals, stride);
                 }
                 top += lhs.nrows();
             }
         }
     }
-}
-
-/// `matrix` itself, or a row-major copy of it in `space`.
-pub fn with_contiguous_rows<'a, 'b: 'a, T: Lane>(
-    matrix: ArrayView2<'b, T>,
-    space: &'a mut [T],
-) -> ArrayView2<'a, T> {
-    if matrix.ncols() == 1 || matrix.strides()[1] == 1 {
-        return matrix.reborrow();
-    }
-    transpose(matrix, ArrayViewMut2::from_shape(matrix.dim(), space).expect("room for a copy"));
-    ArrayView2::from_shape(matrix.dim(), space).expect("room for a copy")
 }
 
 fn pack<'a, T: Lane>(rhs: ArrayView2<T>, packed: &'a mut [T]) -> Panels<'a, T> {

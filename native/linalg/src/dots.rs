@@ -1,7 +1,7 @@
 //! Float products of few rows by contiguous columns, as plain dot products. Packing would cost
 //! more than the arithmetic.
 
-use crate::blocked::with_contiguous_rows;
+use crate::left::{Left, ranges};
 use crate::product::{Emit, Method};
 use fearless_simd::{Simd, SimdFloat};
 use ndarray::ArrayView2;
@@ -17,7 +17,7 @@ pub fn method<T: Lane>() -> Method<T> {
 }
 
 fn multiply<T: Lane>(
-    lhs: ArrayView2<T>,
+    lhs: Left<T>,
     rhs: ArrayView2<T>,
     depth: usize,
     workspace: &mut [T],
@@ -25,11 +25,10 @@ fn multiply<T: Lane>(
 ) {
     let ((rows, inner), columns) = (lhs.dim(), rhs.ncols());
     let (totals, copied) = workspace.split_at_mut(rows * columns);
-    let lhs = with_contiguous_rows(lhs, copied);
+    let lhs = lhs.part(0..rows, 0..inner, copied);
     totals.fill(T::zero());
     with_simd!(simd => for left in (0..columns).step_by(TOGETHER) {
-        for start in (0..inner).step_by(depth) {
-            let part = start..inner.min(start + depth);
+        for part in ranges(inner, depth) {
             // Past the edge, the last column is computed again and ignored.
             let group = [0, 1, 2, 3].map(|offset| {
                 let column = rhs.column((left + offset).min(columns - 1));

@@ -1,4 +1,4 @@
-//! Matrix products.
+//! Matrix products, factorisations and Fourier transforms.
 //!
 //! A product is cut into blocks of its result, one task each. Every finished stretch of a block
 //! goes through a tile program, the epilogue, while it is still in cache. The order of each sum
@@ -6,8 +6,13 @@
 
 mod blocked;
 mod dots;
+mod factor;
+mod fourier;
+mod left;
 mod microkernel;
 mod plain;
 mod product;
 
+pub use factor::{Factor, TriangularSolve};
+pub use fourier::Fourier;
 pub use product::Product;

@@ -1,27 +1,29 @@
 //! Products of integers and complex numbers, one row of the result at a time.
 
+use crate::left::{Left, ranges};
 use crate::product::{Emit, Method};
 use ndarray::{ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
 use rexla_kernels::movement::transpose;
 use rexla_kernels::number::Number;
 
 pub fn method<T: Number>() -> Method<T> {
-    let workspace = |[rows, _, columns]: [usize; 3], depth| (rows + depth) * columns;
+    let workspace = |[rows, _, columns]: [usize; 3], depth| (rows + depth) * columns + rows * depth;
     Method { depth: 128, columns: 256, workspace, multiply }
 }
 
 fn multiply<T: Number>(
-    lhs: ArrayView2<T>,
+    lhs: Left<T>,
     rhs: ArrayView2<T>,
     depth: usize,
     workspace: &mut [T],
     emit: Emit<T>,
 ) {
-    let columns = rhs.ncols();
-    let (totals, copied) = workspace.split_at_mut(lhs.nrows() * columns);
+    let ((height, inner), columns) = (lhs.dim(), rhs.ncols());
+    let (totals, workspace) = workspace.split_at_mut(height * columns);
+    let (copied, space) = workspace.split_at_mut(depth * columns);
     totals.fill(T::zero());
-    for (lhs, rhs) in lhs.axis_chunks_iter(Axis(1), depth).zip(rhs.axis_chunks_iter(Axis(0), depth))
-    {
+    for (pass, rhs) in ranges(inner, depth).zip(rhs.axis_chunks_iter(Axis(0), depth)) {
+        let lhs = lhs.part(0..height, pass, space);
         let mut rows = ArrayViewMut2::from_shape(rhs.dim(), copied).expect("room for a copy");
         transpose(rhs, rows.view_mut());
         for (factors, totals) in lhs.outer_iter().zip(totals.chunks_exact_mut(columns)) {

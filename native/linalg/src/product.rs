@@ -1,9 +1,11 @@
 //! Chooses a method for a batch of products, and shares its blocks among threads.
 
+use crate::left::Left;
 use crate::{blocked, dots, microkernel, plain};
 use bytemuck::{cast_slice, cast_slice_mut};
 use ndarray::{ArrayView2, s};
 use rexla_kernels::match_type;
+use rexla_kernels::movement::Strided;
 use rexla_kernels::number::Number;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::Lane;
@@ -31,31 +33,43 @@ pub(crate) struct Method<T> {
     pub multiply: Multiply<T>,
 }
 
-type Multiply<T> = fn(ArrayView2<T>, ArrayView2<T>, usize, &mut [T], Emit<T>);
+type Multiply<T> = fn(Left<T>, ArrayView2<T>, usize, &mut [T], Emit<T>);
 
 /// `[batch.., m, k] × [batch.., k, n]`, with its epilogue. No size is zero.
 #[derive(Debug)]
 pub struct Product {
     dtype: DType,
-    operands: [Matrices; 2],
+    batch: usize,
+    sizes: [usize; 3],
+    lhs: Operand,
+    rhs: Matrices,
     /// A column is computed as the row that is its transpose, which fills the vectors.
     is_swapped: bool,
     epilogue: Program,
 }
 
 impl Product {
-    /// `epilogue` is fed the product. If it has rows, they are the product's.
+    /// `lhs` has the left operand's elements in order, under any axes. `epilogue` is fed the
+    /// product; if it has rows, they are the product's.
     pub fn new(dtype: DType, lhs: &Layout, rhs: &Layout, epilogue: Program) -> Self {
-        let (lhs, rhs) = (Matrices::new(lhs), Matrices::new(rhs));
-        let is_swapped = rhs.columns() == 1;
-        let operands = if is_swapped { [rhs.transposed(), lhs.transposed()] } else { [lhs, rhs] };
-        Self { dtype, operands, is_swapped, epilogue }
+        let [ref batch_dims @ .., k, n] = *rhs.dims else { panic!("expected matrices") };
+        let batch = batch_dims.iter().product();
+        let m = lhs.count() / batch / k;
+        let (left, right) = (lhs.reshape(&[batch_dims, &[m, k]].concat()), Matrices::new(rhs));
+        let is_swapped = n == 1 && left.is_some();
+        let (sizes, lhs, rhs) = match left.as_ref().map(Matrices::new) {
+            Some(left) if is_swapped => {
+                ([1, k, m], Operand::Matrices(right.transposed()), left.transposed())
+            }
+            Some(left) => ([m, k, n], Operand::Matrices(left), right),
+            None => ([m, k, n], Operand::Gathered(lhs.collapsed()), right),
+        };
+        Self { dtype, batch, sizes, lhs, rhs, is_swapped, epilogue }
     }
 
     pub fn work(&self) -> Work {
-        let ([m, k, n], width) = (self.sizes(), self.dtype.width());
-        let (batch, is_tuned) =
-            (self.operands[0].batch.count(), matches!(self.dtype, DType::F32 | DType::F64));
+        let ([m, k, n], width) = (self.sizes, self.dtype.width());
+        let (batch, is_tuned) = (self.batch, matches!(self.dtype, DType::F32 | DType::F64));
         let per_byte = if is_tuned { m.div_ceil(16) + 1 } else { m };
         let factors = [batch, k, n.next_multiple_of(16), width, per_byte];
         factors.into_iter().fold(1, Work::saturating_mul).saturating_add(self.epilogue.work())
@@ -77,14 +91,9 @@ impl Product {
             _ => unreachable!("products are computed in native types"))
     }
 
-    fn sizes(&self) -> [usize; 3] {
-        let [lhs, rhs] = &self.operands;
-        [lhs.matrix.dims[0], lhs.columns(), rhs.columns()]
-    }
-
     fn float_method<T: Lane>(&self) -> Method<T> {
-        let [m, k, _] = self.sizes();
-        match *self.operands[1].matrix.strides {
+        let [m, k, _] = self.sizes;
+        match *self.rhs.matrix.strides {
             [1, _] if m <= FEW_ROWS && k >= 32 => dots::method(),
             [_, 1] if m <= FEW_ROWS => blocked::streaming(m),
             _ => blocked::packing(k),
@@ -98,20 +107,32 @@ impl Product {
         data: [&[u8]; 2],
         epilogue: &Binding,
     ) -> Result<(), OutOfMemory> {
-        let ([m, k, n], work) = (self.sizes(), self.work());
+        let ([m, k, n], work) = (self.sizes, self.work());
         let [rows, columns] = self.block_size::<T>(method.columns, parallel::threads_for(work));
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-        let tasks = 0..self.operands[0].batch.count() * down * across;
+        let tasks = 0..self.batch * down * across;
         let bytes = (method.workspace)([rows, k, columns], method.depth) * size_of::<T>();
+        let (Operand::Gathered(layout) | Operand::Matrices(Matrices { matrix: layout, .. })) =
+            &self.lhs;
+        let source = Strided::new(data[0], layout, size_of::<T>());
         let start = || Ok((epilogue.machine()?, Workspace::take(bytes)?));
 
         parallel::for_each_with(work, tasks, start, |(machine, workspace), task| {
             let (batch, top, left) =
                 (task / across / down, task / across % down * rows, task % across * columns);
             let width = columns.min(n - left);
-            let [lhs, rhs] = [0, 1].map(|side| self.operands[side].get::<T>(data[side], batch));
-            let (lhs, rhs) =
-                (lhs.slice(s![top..m.min(top + rows), ..]), rhs.slice(s![.., left..left + width]));
+            let (bottom, rhs) = (m.min(top + rows), self.rhs.get::<T>(data[1], batch));
+            let lhs = match &self.lhs {
+                Operand::Matrices(lhs) => {
+                    Left::Matrix(lhs.get(data[0], batch).slice_move(s![top..bottom, ..]))
+                }
+                Operand::Gathered(_) => Left::Gathered {
+                    source: &source,
+                    first: (batch * m + top) * k,
+                    dim: (bottom - top, k),
+                },
+            };
+            let rhs = rhs.slice(s![.., left..left + width]);
 
             (method.multiply)(
                 lhs,
@@ -139,7 +160,7 @@ impl Product {
 
     /// Blocks of about equal size, whose number suits the threads.
     fn block_size<T>(&self, most_columns: usize, threads: usize) -> [usize; 2] {
-        let ([m, _, n], batch) = (self.sizes(), self.operands[0].batch.count());
+        let ([m, _, n], batch) = (self.sizes, self.batch);
         let panel = microkernel::panel_width::<T>();
         let is_uneven = |blocks: usize| blocks < 8 * threads && !blocks.is_multiple_of(threads);
 
@@ -160,6 +181,12 @@ impl Product {
     }
 }
 
+#[derive(Debug)]
+enum Operand {
+    Matrices(Matrices),
+    Gathered(Layout),
+}
+
 /// A batch of matrices in one buffer.
 #[derive(Debug)]
 struct Matrices {
@@ -178,10 +205,6 @@ impl Matrices {
             *stride = 1;
         }
         Self { batch: layout.select_axes(0..rank - 2), matrix }
-    }
-
-    fn columns(&self) -> usize {
-        self.matrix.dims[1]
     }
 
     fn transposed(self) -> Self {

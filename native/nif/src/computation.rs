@@ -1,11 +1,12 @@
-//! Compiles, prints and draws finished computations.
+//! Compiles, stores, prints and draws finished computations.
 
+use crate::binary::ResultBinary;
 use crate::error::guarded;
 use crate::run::SharedExecutable;
 use crate::terms::encode_shape;
 use rexla_hlo::Computation;
-use rexla_runtime::Executable;
-use rustler::{Env, NifResult, Resource, ResourceArc, Term};
+use rexla_runtime::{Executable, ResultBuffer};
+use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
 use std::sync::Arc;
 
 pub struct SharedComputation(pub Arc<Computation>);
@@ -50,4 +51,23 @@ fn to_dot(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
 #[rustler::nif(schedule = "DirtyCpu")]
 fn to_svg(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
     guarded(|| Ok(rexla_viz::to_svg(&computation.0)?))
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn to_bytes(env: Env, computation: ResourceArc<SharedComputation>) -> NifResult<Binary> {
+    guarded(|| {
+        let bytes = computation.0.to_bytes();
+        let mut binary = ResultBinary::allocate(bytes.len())?;
+        binary.copy_from_slice(&bytes);
+        Ok(binary.release(env))
+    })
+}
+
+/// The executable of an optimised graph that `to_bytes` gave.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn load_optimized(bytes: Binary) -> NifResult<ResourceArc<SharedExecutable>> {
+    guarded(|| {
+        let executable = Executable::from_optimized(Computation::from_bytes(&bytes)?);
+        Ok(ResourceArc::new(SharedExecutable(Arc::new(executable))))
+    })
 }

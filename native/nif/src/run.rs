@@ -1,4 +1,5 @@
-//! Runs executables. A run gives either its results or a reference to resume it by.
+//! Runs executables. A run gives its results, a reference to resume it by, or such a
+//! reference with a call for the host to make first.
 //!
 //! Certainly short work finishes on the calling scheduler. The rest goes on dirty ones, a time
 //! slice at a go, so that even an endless loop lets others in and stops when its caller dies.
@@ -22,6 +23,9 @@ pub struct SharedExecutable(pub Arc<Executable>);
 
 #[rustler::resource_impl]
 impl Resource for SharedExecutable {}
+
+/// A run changes nothing in an executable but tables that are set once, whole or not at all.
+impl std::panic::RefUnwindSafe for SharedExecutable {}
 
 /// Empty while it runs and once it has ended.
 pub struct SuspendedRun(Mutex<Option<Run<ResultBinary>>>);
@@ -47,16 +51,19 @@ fn start<'a>(
     })
 }
 
+/// `answer` is what the host's function returned, if the run was waiting for one.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn resume<'a>(
     env: Env<'a>,
     run: ResourceArc<SuspendedRun>,
     arguments: Vec<Binary<'a>>,
+    answer: Option<Vec<Binary<'a>>>,
 ) -> NifResult<Term<'a>> {
     guarded(|| {
         let run = run.0.lock().ok().and_then(|mut run| run.take());
-        let run =
+        let mut run =
             run.ok_or_else(|| Failure::Argument("the run has already been resumed".into()))?;
+        answer.map_or(Ok(()), |values| run.answer(&slices(&values)))?;
         advance(env, run, &arguments, Some(TIME_SLICE))
     })
 }
@@ -67,11 +74,24 @@ fn advance<'a>(
     arguments: &[Binary<'a>],
     time_slice: Option<Duration>,
 ) -> Result<Term<'a>> {
-    let data: SmallVec<[&[u8]; 8]> = arguments.iter().map(Binary::as_slice).collect();
-    let outputs = match run.resume(&data, time_slice)? {
-        Progress::Finished(outputs) => outputs,
-        Progress::Suspended(run) => return Ok(suspended(env, run)),
-    };
+    Ok(match run.resume(&slices(arguments), time_slice)? {
+        Progress::Finished(outputs) => binaries(env, outputs, arguments),
+        Progress::Suspended(run) => suspended(env, run),
+        Progress::Calling { run, id, sent } => {
+            (suspended(env, run), id, binaries(env, sent, arguments)).encode(env)
+        }
+    })
+}
+
+fn slices<'a>(binaries: &[Binary<'a>]) -> SmallVec<[&'a [u8]; 8]> {
+    binaries.iter().map(Binary::as_slice).collect()
+}
+
+fn binaries<'a>(
+    env: Env<'a>,
+    outputs: Vec<Output<ResultBinary>>,
+    arguments: &[Binary<'a>],
+) -> Term<'a> {
     let binaries = outputs.into_iter().map(|output| match output {
         Output::Argument(index) => arguments[index],
         Output::Buffer(buffer) => buffer.release(env),
@@ -81,7 +101,7 @@ fn advance<'a>(
             binary.into()
         }
     });
-    Ok(binaries.rev().fold(Term::list_new_empty(env), |list, binary| list.list_prepend(binary)))
+    binaries.rev().fold(Term::list_new_empty(env), |list, binary| list.list_prepend(binary))
 }
 
 fn suspended(env: Env, run: Run<ResultBinary>) -> Term {

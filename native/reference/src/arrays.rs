@@ -1,11 +1,12 @@
 //! Ops on arrays, each as a rule for the element at one index.
 
 use crate::scalars::{binary, integer, unary};
+use crate::windows;
 use ndarray::{ArrayD, Axis, Dimension, IxDyn, Slice, indices};
-use rexla_hlo::{ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, other_axes};
+use rexla_hlo::{ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, Sort, other_axes};
 use rexla_tensor::{ArrayShape, DType, Scalar};
 
-type Array = ArrayD<Scalar>;
+pub type Array = ArrayD<Scalar>;
 
 /// `from` is the type of the first operand.
 pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> Array {
@@ -69,14 +70,14 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
             })
         }
         (Op::Reduce { combiner, axes }, [x]) => {
-            let mut totals = each(&|_| combiner.identity(from).expect("a combiner"));
-            let kept = other_axes(x.ndim(), axes);
-            for (index, &value) in x.indexed_iter() {
-                let total = &mut totals[at(kept.len(), |a| index[kept[a]])];
-                *total = combine(*combiner, from, *total, value);
-            }
-            totals
+            let identity = combiner.identity(from).expect("a combiner");
+            fold(x, axes, identity, |total, value| combine(*combiner, from, total, value))
         }
+        (Op::Windows(window), [x]) => each(&|i| windows::element(x, window, i)),
+        (Op::Convolution(spec), [x, kernel]) => {
+            each(&|i| windows::convolution(x, kernel, spec, from, result, i))
+        }
+        (Op::Sort(sort), [x]) => sorted(x, sort, from),
         (Op::ArgReduce(search), [x]) => {
             x.map_axis(Axis(search.axis), |lane| position(&lane.to_vec(), search, from))
         }
@@ -92,12 +93,45 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
     }
 }
 
-fn at(rank: usize, position: impl Fn(usize) -> usize) -> IxDyn {
+pub fn fold(
+    x: &Array,
+    axes: &[usize],
+    initial: Scalar,
+    step: impl Fn(Scalar, Scalar) -> Scalar,
+) -> Array {
+    let kept = other_axes(x.ndim(), axes);
+    let mut totals = Array::from_elem(at(kept.len(), |a| x.shape()[kept[a]]), initial);
+    for (index, &value) in x.indexed_iter() {
+        let total = &mut totals[at(kept.len(), |a| index[kept[a]])];
+        *total = step(*total, value);
+    }
+    totals
+}
+
+fn sorted(x: &Array, sort: &Sort, dtype: DType) -> Array {
+    let is_nan = |x: Scalar| x.to_f64().is_nan();
+    let less =
+        |a, b| !is_nan(a) && is_nan(b) || binary(BinaryOp::Less, dtype, a, b) == Scalar::Int(1);
+    let mut result = x.clone();
+    for mut lane in result.lanes_mut(Axis(sort.axis)) {
+        let mut pairs: Vec<(Scalar, i128)> = lane.iter().copied().zip(0..).collect();
+        pairs.sort_by(|a, b| {
+            let order = less(b.0, a.0).cmp(&less(a.0, b.0));
+            if sort.descending { order.reverse() } else { order }
+        });
+        for (out, (value, position)) in lane.iter_mut().zip(pairs) {
+            *out = if sort.positions { Scalar::Int(position) } else { value };
+        }
+    }
+    result.slice_axis(Axis(sort.axis), Slice::from(..sort.keep)).to_owned()
+}
+
+pub fn at(rank: usize, position: impl Fn(usize) -> usize) -> IxDyn {
     IxDyn(&(0..rank).map(position).collect::<Vec<_>>())
 }
 
 /// Integers wrap as they go; floats keep their extra digits to the end.
-fn combine(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
+pub fn combine(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
     let combined = binary(op, dtype, a, b);
     if dtype.is_integer() { combined.convert(dtype) } else { combined }
 }

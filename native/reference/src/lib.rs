@@ -1,10 +1,13 @@
 //! The oracle for tests: an interpreter that takes one op at a time and one element at a time,
 //! straight from the op's definition. It shares no kernel, layout or pass with the engine.
 //!
+//! Factorisations, transforms and host calls are left out; they are checked by what they satisfy.
+//!
 //! Everything is computed in i128, f64 or c128 and then converted to the result's type.
 
 mod arrays;
 mod scalars;
+mod windows;
 
 use ndarray::ArrayD;
 use rexla_hlo::{Computation, Instruction, Op};
@@ -72,6 +75,17 @@ fn apply(
                 state = vec![evaluate(&regions[1], &state)];
             }
             state.remove(0)
+        }
+        Op::Fold(axes) => {
+            let scalar = |x| Value::Array(ndarray::arr0(x).into_dyn());
+            let step =
+                |total, x| evaluate(&regions[0], &[scalar(total), scalar(x)]).leaves()[0][[]];
+            Value::Array(arrays::fold(
+                operands[0].leaves()[0],
+                axes,
+                operands[1].leaves()[0][[]],
+                step,
+            ))
         }
         Op::Conditional => {
             let branch = match (dtype(0), operands[0].integer()) {

@@ -8,6 +8,8 @@ pub enum RunError {
     ArgumentCount { expected: usize, got: usize },
     #[error("expected argument {index} to be {shape}, which is {} bytes, got {got} bytes", shape.packed_bytes())]
     ArgumentSize { index: usize, shape: ArrayShape, got: usize },
+    #[error("the run is not waiting for an answer")]
+    NotCalling,
     #[error("{source} for {what}")]
     OutOfMemory { what: &'static str, source: OutOfMemory },
 }

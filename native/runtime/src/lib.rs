@@ -29,8 +29,12 @@ pub struct Executable {
 
 impl Executable {
     pub fn compile(computation: &Computation) -> rexla_hlo::Result<Self> {
-        let optimized = rexla_passes::optimize(computation)?;
-        Ok(Self { plan: Plan::new(&optimized), optimized: Arc::new(optimized) })
+        rexla_passes::optimize(computation).map(Self::from_optimized)
+    }
+
+    /// Panics unless the graph is what [`computation`](Self::computation) once gave.
+    pub fn from_optimized(optimized: Computation) -> Self {
+        Self { plan: Plan::new(&optimized), optimized: Arc::new(optimized) }
     }
 
     /// The graph that runs.
@@ -38,7 +42,8 @@ impl Executable {
         &self.optimized
     }
 
-    /// An upper estimate of a run's work, which a computation with a loop does not have.
+    /// An upper estimate of a run's work, which a computation with a loop or a host call
+    /// does not have.
     pub fn work(&self) -> Option<Work> {
         self.plan.work
     }

@@ -19,6 +19,12 @@ pub enum Progress<B> {
     /// One output for each array of the result, depth first.
     Finished(Vec<Output<B>>),
     Suspended(Run<B>),
+    /// The run waits for the host's function `id`, and goes on after [`Run::answer`].
+    Calling {
+        run: Run<B>,
+        id: usize,
+        sent: Vec<Output<B>>,
+    },
 }
 
 /// A result's bytes, with sub-byte elements packed.
@@ -51,7 +57,7 @@ impl<B: ResultBuffer> Run<B> {
         time_slice: Option<Duration>,
     ) -> Result<Progress<B>, RunError> {
         let plan = &self.executable.plan;
-        check_arguments(plan, arguments)?;
+        check_arguments(&plan.parameters, arguments)?;
         if self.next.is_none() {
             self.slots =
                 initial_slots(plan, arguments).map_err(RunError::allocating("an argument"))?;
@@ -61,6 +67,15 @@ impl<B: ResultBuffer> Run<B> {
         let (mut next, mut unclocked) = (self.next.unwrap_or(0), 0);
 
         while let Some(step) = plan.steps.get(next) {
+            if let Action::HostCall { id, sent, .. } = &step.action {
+                // The slots keep their values, so the host gets copies.
+                let values = step.reads.iter().map(|&slot| state.slots[slot].clone()).zip(sent);
+                let sent = values.map(|(value, shape)| output(value, shape, arguments));
+                let (id, sent) =
+                    (*id, sent.collect::<Result<_, _>>().map_err(RunError::allocating("a hook"))?);
+                self.next = Some(next);
+                return Ok(Progress::Calling { run: self, id, sent });
+            }
             next = state.step(step).map_err(RunError::allocating(step.name))?.unwrap_or(next + 1);
             unclocked = step.work.saturating_add(unclocked);
             if unclocked >= WORK_BETWEEN_CLOCK_READS && next < plan.steps.len() {
@@ -73,16 +88,29 @@ impl<B: ResultBuffer> Run<B> {
         }
         state.outputs(plan).map(Progress::Finished).map_err(RunError::allocating("a result"))
     }
+
+    /// Gives a run that is [calling](Progress::Calling) what the host's function returned.
+    pub fn answer(&mut self, values: &[&[u8]]) -> Result<(), RunError> {
+        let step = self.next.map(|next| &self.executable.plan.steps[next]);
+        let Some(step @ Step { action: Action::HostCall { returned, .. }, .. }) = step else {
+            return Err(RunError::NotCalling);
+        };
+        check_arguments(returned, values)?;
+        step.releases.iter().for_each(|&slot| self.slots[slot] = Value::Empty);
+        for ((written, shape), data) in step.writes.iter().zip(returned).zip(values) {
+            let value = unpacked(shape, data, written.is_result);
+            self.slots[written.slot] = value.map_err(RunError::allocating("a runtime call"))?;
+        }
+        self.next = self.next.map(|next| next + 1);
+        Ok(())
+    }
 }
 
-fn check_arguments(plan: &Plan, arguments: &[&[u8]]) -> Result<(), RunError> {
-    if arguments.len() != plan.parameters.len() {
-        return Err(RunError::ArgumentCount {
-            expected: plan.parameters.len(),
-            got: arguments.len(),
-        });
+fn check_arguments(expected: &[ArrayShape], arguments: &[&[u8]]) -> Result<(), RunError> {
+    if arguments.len() != expected.len() {
+        return Err(RunError::ArgumentCount { expected: expected.len(), got: arguments.len() });
     }
-    for (index, (shape, argument)) in plan.parameters.iter().zip(arguments).enumerate() {
+    for (index, (shape, argument)) in expected.iter().zip(arguments).enumerate() {
         if argument.len() != shape.packed_bytes() {
             return Err(RunError::ArgumentSize {
                 index,
@@ -103,9 +131,7 @@ fn initial_slots<B: ResultBuffer>(
         let is_aligned = argument.as_ptr().addr() & (shape.dtype.alignment() - 1) == 0;
         slots.push(match is_aligned && !shape.dtype.is_sub_byte() {
             true => Value::Argument(index),
-            false => {
-                filled(shape.bytes(), false, |out| packing::unpack(shape.dtype, argument, out))?
-            }
+            false => unpacked(shape, argument, false)?,
         });
     }
     slots.resize_with(plan.slots, || Value::Empty);
@@ -113,6 +139,14 @@ fn initial_slots<B: ResultBuffer>(
         slots[*slot] = Value::Constant(literal.clone());
     }
     Ok(slots)
+}
+
+fn unpacked<B: ResultBuffer>(
+    shape: &ArrayShape,
+    data: &[u8],
+    is_result: bool,
+) -> Result<Value<B>, OutOfMemory> {
+    filled(shape.bytes(), is_result, |out| packing::unpack(shape.dtype, data, out))
 }
 
 fn filled<B: ResultBuffer>(
@@ -144,6 +178,7 @@ impl<B: ResultBuffer> State<'_, B> {
             Action::Transfer => {
                 results.extend(step.reads.iter().map(|&slot| self.slots[slot].clone()))
             }
+            Action::HostCall { .. } => unreachable!("the run pauses instead"),
             Action::Jump(target) => jump = Some(*target),
             Action::Branch { dtype, targets } => {
                 let selector = read_index(*dtype, self.bytes(step.reads[0]), 0);

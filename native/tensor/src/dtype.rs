@@ -1,6 +1,6 @@
 //! The element types: all of Nx's, and predicates.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The family of an element type, which decides the ops it takes part in.
@@ -15,7 +15,7 @@ pub enum Class {
 
 macro_rules! dtypes {
     ($($variant:ident $name:literal $class:ident $bits:literal $native:ident;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum DType {
             $(#[serde(rename = $name)] $variant,)*
         }

@@ -61,6 +61,13 @@ impl Layout {
         }
     }
 
+    /// Each element of a sliding window, at each of the window's places. `dims` holds the
+    /// window's sizes and then the number of places along each axis.
+    pub fn sliding(&self, dims: &[usize], dilations: &[usize], steps: &[usize]) -> Self {
+        let twice = self.select_axes((0..self.dims.len()).chain(0..self.dims.len()));
+        twice.slice(&[], dims, &[dilations, steps].concat())
+    }
+
     pub fn reverse(&self, axes: &[usize]) -> Self {
         let mut reversed = self.clone();
         for &axis in axes {

@@ -1,6 +1,7 @@
 //! An immutable array held in a graph.
 
 use crate::{ArrayShape, Buffer, DType, OutOfMemory, Scalar};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::hash::{Hash, Hasher};
 use std::{fmt, sync::Arc};
 
@@ -64,6 +65,22 @@ impl Hash for Literal {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.shape.hash(state);
         self.data[..self.data.len().min(256)].hash(state);
+    }
+}
+
+impl Serialize for Literal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.shape, serde_bytes::Bytes::new(self.bytes())).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Literal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (shape, bytes) = <(ArrayShape, &[u8])>::deserialize(deserializer)?;
+        if !shape.is_addressable() || shape.bytes() != bytes.len() {
+            return Err(de::Error::custom("a literal's data does not fill its shape"));
+        }
+        Self::new(shape, |data| data.copy_from_slice(bytes)).map_err(de::Error::custom)
     }
 }
 

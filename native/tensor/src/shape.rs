@@ -1,14 +1,14 @@
 //! Shapes of arrays and of tuples of them.
 
 use crate::DType;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use std::{fmt, sync::Arc};
 
 /// Sizes or axis numbers, one per dimension.
 pub type Dims = SmallVec<[usize; 4]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "(DType, Dims)")]
 pub struct ArrayShape {
     pub dtype: DType,
@@ -55,7 +55,7 @@ impl From<(DType, Dims)> for ArrayShape {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
     Array(ArrayShape),

@@ -148,9 +148,15 @@ fn colours(instruction: &Instruction) -> Colours {
         Op::Parameter { .. } if bytes() >= LARGE_PARAMETER_BYTES => light("#ffb74d", "#c88719"),
         Op::Parameter { .. } => light("#ffe0b2", "#cbae82"),
         Op::Broadcast { .. } => light("#fff9c4", "#cbc693"),
-        Op::Dot(_) => dark("#1565c0", "#003c8f"),
-        Op::Reduce { .. } | Op::ArgReduce(_) | Op::Scan { .. } => light("#e1bee7", "#af8eb5"),
-        Op::While | Op::Conditional | Op::Call => dark("#2e7d32", "#005005"),
+        Op::Dot(_)
+        | Op::Convolution(_)
+        | Op::Fft { .. }
+        | Op::Factor(_)
+        | Op::TriangularSolve { .. } => dark("#1565c0", "#003c8f"),
+        Op::Reduce { .. } | Op::Fold(_) | Op::Sort(_) | Op::ArgReduce(_) | Op::Scan { .. } => {
+            light("#e1bee7", "#af8eb5")
+        }
+        Op::While | Op::Conditional | Op::Call | Op::HostCall(_) => dark("#2e7d32", "#005005"),
         Op::Fusion(_) => light("#dde3ea", "#8c98a6"),
         Op::Constant(_) | Op::Iota { .. } | Op::Tuple => light("#ffffff", "#9e9e9e"),
         op if op.is_elementwise() => light("#ffffff", "#9e9e9e"),

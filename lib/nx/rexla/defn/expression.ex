@@ -1,26 +1,44 @@
 defmodule Rexla.Defn.Expression do
   @moduledoc false
-  # Lowers traced expressions to a computation. Scopes and control flow are settled here, and
-  # every other node by `Rexla.Lowering`.
+  # Lowers traced expressions to a computation. Scopes, control flow and callbacks are settled
+  # here, and every other node by `Rexla.Lowering`.
+
+  import Rexla.Lowering.Operand, only: [elements: 1]
 
   alias Nx.Defn.{Composite, Expr, Tree}
   alias Nx.Tensor
-  alias Rexla.{Builder, Computation, Lowering, Op}
-  alias Rexla.Defn.Scope
-  alias Rexla.Lowering.{Blocks, Operand}
+  alias Rexla.{Backend, Builder, Computation, Lowering, Op}
+  alias Rexla.Defn.{Callbacks, Scope}
+  alias Rexla.Lowering.Operand
 
-  @doc "Gives the computation, and the position among the arguments of each of its parameters."
-  @spec lower(Nx.Container.t()) :: {Computation.t(), [non_neg_integer]}
-  def lower(outputs) do
-    {results, scope} = lower_all(outputs, %Scope{builder: Builder.new("defn"), roots: outputs})
+  # Their vectors' signs are a matter of method, so a gradient must see the method that it assumes.
+  @sign_ambiguous [Nx.Block.LinAlg.Eigh, Nx.Block.LinAlg.SVD]
+
+  @doc """
+  Gives the computation, the position among the arguments of each of its parameters, and its
+  callbacks. `hook_names` are the hooks that will be given a function when it runs.
+  """
+  @spec lower(term, [atom]) :: {Computation.t(), [non_neg_integer], Callbacks.t()}
+  def lower(outputs, hook_names \\ []) do
+    callbacks = %Callbacks{named: hook_names}
+
+    scope = %Scope{
+      builder: Builder.new("defn"),
+      roots: outputs,
+      outputs: outputs,
+      callbacks: callbacks
+    }
+
+    {results, scope} = lower_all(outputs, scope)
     in_order = Enum.sort_by(scope.used_arguments, fn {_position, {index, _op}} -> index end)
-    {Builder.build(Op.tuple(scope.builder, results)), Enum.map(in_order, &elem(&1, 0))}
+
+    {Builder.build(Op.tuple(scope.builder, results)), Enum.map(in_order, &elem(&1, 0)),
+     scope.callbacks}
   end
 
   defp lower_all(container, scope) do
-    {ops, scope} =
-      [container] |> Composite.flatten_list() |> Enum.map_reduce(scope, &lower_once/2)
-
+    leaves = Composite.flatten_list([container])
+    {ops, scope} = Enum.map_reduce(leaves, scope, &lower_once(Expr.tensor(&1), &2))
     {List.flatten(ops), scope}
   end
 
@@ -34,6 +52,8 @@ defmodule Rexla.Defn.Expression do
         {lowered, %{scope | lowered: Map.put(scope.lowered, id, lowered)}}
     end
   end
+
+  ## Sources and names
 
   defp lower_node(:parameter, [position], node, %Scope{parameters: nil} = scope) do
     %{builder: builder, used_arguments: used} = scope
@@ -52,41 +72,56 @@ defmodule Rexla.Defn.Expression do
 
   defp lower_node(:tensor, [tensor], node, scope),
     do:
-      {Op.constant_from_binary(scope.builder, Rexla.Backend.bytes(tensor), Operand.shape(node)),
-       scope}
+      {Op.constant_from_binary(scope.builder, Backend.bytes(tensor), Operand.shape(node)), scope}
 
-  defp lower_node(:metadata, [inner, _metadata], node, scope) do
-    {ops, scope} = lower_all(inner, scope)
-    {result_of(node, ops), scope}
-  end
+  defp lower_node(:metadata, [inner, _metadata], node, scope),
+    do: inner |> lower_all(scope) |> as(node)
 
   defp lower_node(:elem, [tuple, index], _node, scope) do
     {ops, scope} = lower_once(tuple, scope)
     {Enum.at(List.wrap(ops), index), scope}
   end
 
-  defp lower_node(:block, [block, inputs, body, _fun], node, scope) do
+  ## Closed scopes
+
+  defp lower_node(:block, [%name{} = block, inputs, body, _fun], node, scope) do
     {inputs, scope} = inputs |> Enum.reject(&is_list/1) |> Enum.map_reduce(scope, &operand/2)
 
-    if Blocks.native?(block) do
-      {Lowering.lower(scope.builder, :block, Nx.devectorize(node), [block | inputs]), scope}
+    if Lowering.native_block?(block, inputs) and
+         not (name in @sign_ambiguous and Scope.differentiates?(scope, body)) do
+      {Lowering.lower(scope.builder, name, Nx.devectorize(body), [block | inputs]), scope}
     else
-      {result_of(node, lower_closed(scope.builder, body, Enum.map(inputs, & &1.data))), scope}
+      scope |> lower_closed(scope.builder, body, Enum.map(inputs, & &1.data)) |> as(node)
     end
+  end
+
+  # Nx passes the element and then the total, and the engine the other way round.
+  defp lower_node(:fun, [[element, _total], body, _mfa], node, scope) do
+    builder = Builder.new(scope.builder, "reducer")
+
+    parameters =
+      Enum.with_index(
+        ["total", "element"],
+        &Op.parameter(builder, &2, Operand.shape(element), &1)
+      )
+
+    {[result], scope} = lower_closed(scope, builder, body, Enum.reverse(parameters))
+    {Builder.build(Operand.cast(%{body | data: result}, node.type)), scope}
   end
 
   defp lower_node(:while, [initial, _parameters, condition, body], node, scope) do
     {state, scope} = lower_all(initial, scope)
     state = Op.tuple(scope.builder, state)
 
-    condition =
-      region(scope, "condition", state, fn builder, parameters ->
-        [pred] = lower_closed(builder, condition, parameters)
-        Operand.to_pred(pred)
-      end)
+    {builder, parameters} = region(scope, "condition", state)
+    {[pred], scope} = lower_closed(scope, builder, condition, parameters)
+    condition = Builder.build(Operand.to_pred(pred))
 
-    body = region(scope, "body", state, &Op.tuple(&1, lower_closed(&1, body, &2)))
-    {result_of(node, elements(Op.while(condition, body, state))), scope}
+    {builder, parameters} = region(scope, "body", state)
+    {next, scope} = lower_closed(scope, builder, body, parameters)
+    body = Builder.build(Op.tuple(builder, next))
+
+    as({elements(Op.while(condition, body, state)), scope}, node)
   end
 
   defp lower_node(:cond, [[{pred, on_true} | clauses], last], node, scope) do
@@ -94,24 +129,69 @@ defmodule Rexla.Defn.Expression do
     {pred, scope} = lower_once(pred, scope)
     {x, on_true, scope} = branch(scope, "then", on_true)
     {y, on_false, scope} = branch(scope, "else", on_false)
-    result = Op.conditional(Operand.to_pred(pred), x, on_true, y, on_false)
-    {result_of(node, elements(result)), scope}
+    as({elements(Op.conditional(Operand.to_pred(pred), x, on_true, y, on_false)), scope}, node)
+  end
+
+  ## Callbacks
+
+  defp lower_node(op, [data, spec, _template, _ref], node, scope) when op in [:hook, :io_call] do
+    {hooked, hook} =
+      with {:token_hook, hooked, hook} <- spec, do: {hooked, hook}, else: (_ -> {data, spec})
+
+    data |> lower_all(scope) |> call_hook(hook, hooked) |> as(node)
+  end
+
+  defp lower_node(:runtime_call, [input, fun, output, options], node, scope),
+    do: {[], scope} |> call({:runtime_call, fun, output, options}, input) |> as(node)
+
+  # Nx 0.12 gathers hooks in a token, which lowers to whatever waits for them.
+  defp lower_node(:token, [%{hooks: hooks}], _node, scope) do
+    hooks = for hook <- Enum.reverse(hooks), do: {{:named, hook.name, hook.callback}, hook.expr}
+
+    if Enum.any?(hooks, &Callbacks.handled?(scope.callbacks, elem(&1, 0))) do
+      baton = [Op.constant_r0(scope.builder, 0, {:u, 8})]
+
+      Enum.reduce(hooks, {baton, scope}, fn {hook, hooked}, acc ->
+        call_hook(acc, hook, hooked)
+      end)
+    else
+      {[], scope}
+    end
+  end
+
+  defp lower_node(:attach_token, [token, data], node, scope) do
+    {earlier, scope} = lower_once(token, scope)
+    {passed, scope} = lower_all(data, scope)
+    as({Callbacks.wait_for(scope.builder, earlier, passed), scope}, node)
   end
 
   defp lower_node(op, _args, node, scope) do
-    Lowering.check_supported!(op)
     {args, scope} = Tree.apply_args(node, scope, &operand/2)
     {Lowering.lower(scope.builder, op, Nx.devectorize(node), args), scope}
   end
 
   defp operand(node, scope) do
-    {op, scope} = lower_once(node, scope)
-    {%{Nx.devectorize(node) | data: op}, scope}
+    case lower_once(node, scope) do
+      {%Computation{} = function, scope} -> {function, scope}
+      {op, scope} -> {%{Nx.devectorize(node) | data: op}, scope}
+    end
   end
 
-  defp lower_closed(builder, roots, parameters) do
-    scope = %Scope{builder: builder, roots: roots, parameters: List.to_tuple(parameters)}
-    roots |> lower_all(scope) |> elem(0)
+  defp call_hook({_passed, scope} = acc, hook, hooked),
+    do: if(Callbacks.handled?(scope.callbacks, hook), do: call(acc, hook, hooked), else: acc)
+
+  defp call({passed, scope}, call, input) do
+    {sent, scope} = lower_all(input, scope)
+
+    {results, callbacks} =
+      Callbacks.add(scope.callbacks, scope.builder, call, input, sent, passed)
+
+    {results, %{scope | callbacks: callbacks}}
+  end
+
+  defp lower_closed(scope, builder, roots, parameters) do
+    fields = [builder: builder, roots: roots, parameters: List.to_tuple(parameters)]
+    Scope.within(scope, fields, &lower_all(roots, &1))
   end
 
   defp branch(scope, name, roots) do
@@ -119,37 +199,24 @@ defmodule Rexla.Defn.Expression do
     {captured, scope} = Enum.map_reduce(captures, scope, &lower_once/2)
     argument = Op.tuple(scope.builder, List.flatten(captured))
 
-    computation =
-      region(scope, name, argument, fn builder, parameters ->
-        {inside, []} = Enum.map_reduce(captured, parameters, &take_like/2)
-        lowered = captures |> Enum.map(& &1.data.id) |> Enum.zip(inside) |> Map.new()
-
-        {results, _scope} =
-          lower_all(roots, %Scope{builder: builder, roots: roots, lowered: lowered})
-
-        Op.tuple(builder, results)
-      end)
-
-    {argument, computation, scope}
+    {builder, parameters} = region(scope, name, argument)
+    {inside, []} = Enum.map_reduce(captured, parameters, &take_like/2)
+    lowered = captures |> Enum.map(& &1.data.id) |> Enum.zip(inside) |> Map.new()
+    fields = [builder: builder, roots: roots, lowered: lowered]
+    {results, scope} = Scope.within(scope, fields, &lower_all(roots, &1))
+    {argument, Builder.build(Op.tuple(builder, results)), scope}
   end
 
   defp take_like(%Op{}, [op | rest]), do: {op, rest}
   defp take_like(tuple, ops), do: Enum.split(ops, length(tuple))
 
-  # A computation that takes a tuple like `argument`.
-  defp region(scope, name, argument, root) do
+  # A builder that takes a tuple like `argument`, and that tuple's elements.
+  defp region(scope, name, argument) do
     builder = Builder.new(scope.builder, name)
-
-    Builder.build(
-      root.(builder, elements(Op.parameter(builder, 0, Op.get_shape(argument), "state")))
-    )
+    {builder, elements(Op.parameter(builder, 0, Op.get_shape(argument), "state"))}
   end
 
-  defp elements(tuple) do
-    {count} = Op.get_shape(tuple).dims
-    for index <- 0..(count - 1)//1, do: Op.get_tuple_element(tuple, index)
-  end
-
-  defp result_of(%Tensor{type: {:tuple, _size}}, ops), do: ops
-  defp result_of(%Tensor{}, [op]), do: op
+  # A tuple node stands for all its ops, and any other for its only one.
+  defp as({ops, scope}, %Tensor{type: {:tuple, _size}}), do: {ops, scope}
+  defp as({[op], scope}, %Tensor{}), do: {op, scope}
 end

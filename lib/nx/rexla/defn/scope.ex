@@ -1,54 +1,105 @@
 defmodule Rexla.Defn.Scope do
   @moduledoc false
   # What is known while one closed part of an expression is lowered: the whole function, a
-  # loop's condition or body, a block's body, or a branch.
+  # loop's condition or body, a block's body, a reducer, or a branch.
 
   alias Nx.Defn.{Composite, Expr, Tree}
   alias Nx.Tensor
+  alias Rexla.{Backend, Builder, Op}
+  alias Rexla.Defn.Callbacks
 
-  @enforce_keys [:builder, :roots]
-  defstruct [:builder, :roots, :parameters, :own_ids, lowered: %{}, used_arguments: %{}]
+  @enforce_keys [:builder, :roots, :outputs, :callbacks]
+  defstruct @enforce_keys ++ [:parameters, :own_ids, lowered: %{}, used_arguments: %{}]
 
   @typedoc "A tuple node lowers to a list."
-  @type lowered :: Rexla.Op.t() | [Rexla.Op.t()]
+  @type lowered :: Op.t() | [Op.t()]
 
   @typedoc """
-  The function's own scope has no `parameters`: it declares each argument when first used, and
-  numbers it in `used_arguments`.
+  `outputs` and `callbacks` belong to the whole function. Its own scope has no `parameters`: it
+  declares each argument when first used, and numbers it in `used_arguments`.
   """
   @type t :: %__MODULE__{
-          builder: Rexla.Builder.t(),
-          roots: Nx.Container.t(),
+          builder: Builder.t(),
+          roots: term,
+          outputs: term,
+          callbacks: Callbacks.t(),
           parameters: tuple | nil,
           own_ids: map | nil,
           lowered: %{term => lowered},
-          used_arguments: %{non_neg_integer => {non_neg_integer, Rexla.Op.t()}}
+          used_arguments: %{non_neg_integer => {non_neg_integer, Op.t()}}
         }
+
+  @doc "Runs `fun` in a scope of the same function that has the given `fields`."
+  @spec within(t, keyword, (t -> {result, t})) :: {result, t} when result: term
+  def within(%__MODULE__{} = scope, fields, fun) do
+    {result, inner} =
+      fun.(struct!(__MODULE__, [outputs: scope.outputs, callbacks: scope.callbacks] ++ fields))
+
+    {result, %{scope | callbacks: inner.callbacks}}
+  end
 
   @doc """
   The nodes that a branch takes from this scope: parameters, and whatever is also used outside
   its `cond`. The rest is computed only if the branch is taken.
   """
-  @spec captures(t, Nx.Container.t()) :: {[Tensor.t()], t}
+  @spec captures(t, term) :: {[Backend.tensor()], t}
   def captures(%__MODULE__{} = scope, branch) do
     scope = %{scope | own_ids: scope.own_ids || Tree.scope_ids(scope.roots)}
-    {captures, _seen} = Composite.reduce(branch, {[], %{}}, &collect(&1, &2, scope))
-    {Enum.reverse(captures), scope}
+
+    captures =
+      find(branch, fn %Tensor{data: %Expr{id: id, op: op}} ->
+        cond do
+          op == :constant ->
+            :skip
+
+          op == :parameter or is_map_key(scope.own_ids, id) or is_map_key(scope.lowered, id) ->
+            :take
+
+          true ->
+            :scope
+        end
+      end)
+
+    {captures, scope}
   end
 
-  defp collect(%Tensor{data: %Expr{id: id, op: op}} = node, {captures, seen} = acc, scope) do
-    cond do
-      op == :constant or is_map_key(seen, id) ->
-        acc
+  @doc """
+  Whether the function also holds a block's default body in the open, which is how Nx
+  differentiates a block. It shows by a loop of the same state.
+  """
+  @spec differentiates?(t, term) :: boolean
+  def differentiates?(%__MODULE__{outputs: outputs}, body),
+    do: not MapSet.disjoint?(loop_states(outputs), loop_states(body))
 
-      op == :parameter or is_map_key(scope.own_ids, id) or is_map_key(scope.lowered, id) ->
-        {[node | captures], Map.put(seen, id, true)}
-
-      true ->
-        acc = {captures, Map.put(seen, id, true)}
-        node |> Tree.apply_args(:scope, acc, &{&1, collect(&1, &2, scope)}) |> elem(1)
+  defp loop_states(container) do
+    for loop <- find(container, &choose_loops/1), into: MapSet.new() do
+      [hd(loop.data.args)] |> Composite.flatten_list() |> Enum.map(&{&1.type, &1.shape})
     end
   end
 
-  defp collect(_block_options, acc, _scope), do: acc
+  defp choose_loops(%Tensor{data: %Expr{op: :while}}), do: :take_and_enter
+  defp choose_loops(%Tensor{}), do: :scope
+
+  # Visits each node once. `choose` says whether to take it, and how far to go past it.
+  defp find(container, choose) do
+    {found, _seen} = Composite.reduce(container, {[], %{}}, &visit(&1, &2, choose))
+    Enum.reverse(found)
+  end
+
+  defp visit(%Tensor{data: %Expr{id: id}} = node, {found, seen}, choose)
+       when not is_map_key(seen, id) do
+    seen = Map.put(seen, id, true)
+
+    onward =
+      &elem(Tree.apply_args(node, &1, &2, fn arg, acc -> {arg, visit(arg, acc, choose)} end), 1)
+
+    case choose.(node) do
+      :skip -> {found, seen}
+      :take -> {[node | found], seen}
+      :scope -> onward.(:scope, {found, seen})
+      :take_and_enter -> onward.(:all, {[node | found], seen})
+    end
+  end
+
+  defp visit(_seen_node_or_options, acc, _choose), do: acc
 end

@@ -11,7 +11,7 @@ defmodule Rexla.Lowering.Creation do
   def operations, do: [:constant, :iota, :eye]
 
   @impl true
-  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Op.t()
+  @spec lower(Rexla.Builder.t(), atom, Rexla.Backend.tensor(), list) :: Op.t()
   def lower(builder, :constant, %{shape: {}} = out, [value]),
     do: Op.constant_r0(builder, value, out.type)
 

@@ -39,7 +39,7 @@ defmodule Rexla.Lowering.Elementwise do
   def operations, do: @operations
 
   @impl true
-  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Op.t()
+  @spec lower(Rexla.Builder.t(), atom, Rexla.Backend.tensor(), list) :: Op.t()
   def lower(_builder, name, out, [x]) when name in @unary, do: unary(name, cast(x, out.type))
 
   def lower(_builder, name, _out, [x]) when name in @rounding,

@@ -6,14 +6,14 @@ defmodule Rexla.Lowering.Indexing do
 
   import Rexla.Lowering.Operand
 
-  alias Rexla.{Instruction, Op}
+  alias Rexla.Op
 
   @impl true
   @spec operations() :: [atom]
-  def operations, do: [:slice, :put_slice, :gather, :indexed_add, :indexed_put]
+  def operations, do: [:slice, :put_slice, :gather, :indexed_add, :indexed_put, Nx.Block.Take]
 
   @impl true
-  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Op.t()
+  @spec lower(Rexla.Builder.t(), atom, Rexla.Backend.tensor(), list) :: Op.t()
   def lower(builder, :slice, _out, [x, starts, lengths, strides]) do
     # Constant starts turn this into a plain slice when the graph is simplified.
     x.data
@@ -36,16 +36,21 @@ defmodule Rexla.Lowering.Indexing do
     window = for axis <- axes(x.shape) -- options[:axes], do: elem(x.shape, axis)
     dims = List.to_tuple([elem(indices.shape, 0) | window])
 
-    scatter_axes =
-      Instruction.fields(:scatter_axes,
-        index_vector_dim: 1,
-        update_window_dims: tl(axes(dims)),
-        inserted_window_dims: options[:axes],
-        scatter_dims_to_operand_dims: options[:axes]
-      )
+    combiner = if name == :indexed_add, do: :add
 
-    Instruction.fields(:scatter, axes: scatter_axes, combiner: if(name == :indexed_add, do: :add))
-    |> Instruction.add([cast(x, type), indices.data, Op.reshape(cast(updates, type), dims)])
+    scatter(
+      cast(x, type),
+      indices.data,
+      Op.reshape(cast(updates, type), dims),
+      options[:axes],
+      combiner
+    )
+  end
+
+  def lower(_builder, Nx.Block.Take, out, [%{axis: axis}, x, indices]) do
+    sizes = x.shape |> put_elem(axis, 1) |> Tuple.to_list()
+    window_axes = axes(out.shape) -- Enum.map(axes(indices.shape), &(&1 + axis))
+    Op.gather(x.data, indices.data, Nx.rank(indices), sizes, window_axes, [axis], [axis])
   end
 
   defp scalars(builder, starts) do

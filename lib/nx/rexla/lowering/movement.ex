@@ -14,7 +14,7 @@ defmodule Rexla.Lowering.Movement do
     do: [:reshape, :squeeze, :transpose, :broadcast, :reverse, :pad, :concatenate, :stack]
 
   @impl true
-  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Op.t()
+  @spec lower(Rexla.Builder.t(), atom, Rexla.Backend.tensor(), list) :: Op.t()
   def lower(_builder, name, out, [x | _axes]) when name in [:reshape, :squeeze],
     do: Op.reshape(x.data, out.shape)
 

@@ -1,14 +1,14 @@
 defmodule Rexla.Lowering.Operand do
   @moduledoc false
-  # Brings an operand, a tensor whose data is an op, to the type and shape that an op needs.
+  # What lowerings share. An operand is a tensor whose data is an op.
 
   alias Nx.Tensor
-  alias Rexla.{Op, Shape}
+  alias Rexla.{Builder, Instruction, Op, Shape}
 
   @type t :: %Tensor{data: Op.t()}
 
   @doc "The shape of a tensor's data, which vectorized axes lead."
-  @spec shape(Tensor.t()) :: Shape.t()
+  @spec shape(Rexla.Backend.tensor()) :: Shape.t()
   def shape(%Tensor{} = tensor), do: Shape.make_shape(tensor.type, Nx.devectorize(tensor).shape)
 
   @spec cast(t, Shape.dtype()) :: Op.t()
@@ -27,6 +27,44 @@ defmodule Rexla.Lowering.Operand do
   @doc "Anything but zero is true."
   @spec to_pred(Op.t()) :: Op.t()
   def to_pred(op), do: Op.convert_element_type(op, {:pred, 8})
+
+  @spec elements(Op.t()) :: [Op.t()]
+  def elements(tuple) do
+    {count} = Op.get_shape(tuple).dims
+    for index <- 0..(count - 1)//1, do: Op.get_tuple_element(tuple, index)
+  end
+
+  @doc "From each matrix of a batch, the rows at that matrix's s64 `positions`."
+  @spec take_rows(Builder.t(), Op.t(), Op.t()) :: Op.t()
+  def take_rows(builder, matrices, positions) do
+    {batch, [rows, width]} = Op.get_shape(matrices).dims |> Tuple.to_list() |> Enum.split(-2)
+    {count, dims} = {Enum.product(batch), Op.get_shape(positions).dims}
+
+    first_rows =
+      builder
+      |> Op.iota(Shape.make_shape({:s, 64}, {count}), 0)
+      |> Op.multiply(Op.constant_r0(builder, rows, {:s, 64}))
+      |> Op.reshape(List.to_tuple(batch ++ [1]))
+
+    rank = tuple_size(dims)
+    all_rows = Op.reshape(matrices, {count * rows, width})
+    Op.gather(all_rows, Op.add(positions, first_rows), rank, [1, width], [rank], [0], [0])
+  end
+
+  @doc "Combines, or with `nil` replaces, what each row of `indices` addresses on `axes`."
+  @spec scatter(Op.t(), Op.t(), Op.t(), Op.axes(), atom) :: Op.t()
+  def scatter(op, indices, updates, axes, combiner) do
+    scatter_axes =
+      Instruction.fields(:scatter_axes,
+        index_vector_dim: 1,
+        update_window_dims: tl(axes(Op.get_shape(updates).dims)),
+        inserted_window_dims: axes,
+        scatter_dims_to_operand_dims: axes
+      )
+
+    Instruction.fields(:scatter, axes: scatter_axes, combiner: combiner)
+    |> Instruction.add([op, indices, updates])
+  end
 
   @spec axes(tuple) :: Op.axes()
   def axes(dims), do: Enum.to_list(0..(tuple_size(dims) - 1)//1)

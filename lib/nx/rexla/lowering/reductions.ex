@@ -10,14 +10,20 @@ defmodule Rexla.Lowering.Reductions do
 
   @combiners [sum: :add, product: :multiply, reduce_max: :max, reduce_min: :min] ++
                [all: :bitwise_and, any: :bitwise_or]
-  @operations [:dot, :argmax, :argmin | Keyword.keys(@combiners)]
+  @scans %{
+    Nx.Block.CumulativeSum => :add,
+    Nx.Block.CumulativeProduct => :multiply,
+    Nx.Block.CumulativeMax => :max,
+    Nx.Block.CumulativeMin => :min
+  }
+  @operations [:dot, :argmax, :argmin, :reduce] ++ Keyword.keys(@combiners) ++ Map.keys(@scans)
 
   @impl true
   @spec operations() :: [atom]
   def operations, do: @operations
 
   @impl true
-  @spec lower(Rexla.Builder.t(), atom, Nx.Tensor.t(), list) :: Op.t()
+  @spec lower(Rexla.Builder.t(), atom, Rexla.Backend.tensor(), list) :: Op.t()
   def lower(_builder, :dot, %{type: type}, [x, x_contracting, x_batch, y, y_contracting, y_batch]) do
     axes = {x_contracting, x_batch, y_contracting, y_batch}
     Op.dot_general(cast(x, type), cast(y, type), axes, :highest)
@@ -34,6 +40,19 @@ defmodule Rexla.Lowering.Reductions do
 
     searched = if options[:axis], do: x.data, else: Op.reshape(x.data, {Nx.size(x)})
     {:arg_reduce, search} |> Instruction.add([searched]) |> Op.reshape(out.shape)
+  end
+
+  def lower(_builder, name, _out, [%name{axis: axis, reverse: reverse?}, x]) do
+    flipped = if reverse?, do: [axis], else: []
+
+    Instruction.fields(:scan, combiner: Map.fetch!(@scans, name), axis: axis)
+    |> Instruction.add([Op.reverse(x.data, flipped)])
+    |> Op.reverse(flipped)
+  end
+
+  def lower(_builder, :reduce, %{type: type} = out, [x, initial, options, step]) do
+    reduced = List.to_tuple(options[:axes] || axes(x.shape))
+    x |> cast(type) |> Op.reduce(cast(initial, type), step, reduced) |> Op.reshape(out.shape)
   end
 
   def lower(_builder, name, out, [x, options]) do

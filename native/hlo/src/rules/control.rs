@@ -1,6 +1,6 @@
 //! Rules of tuples and of the ops that run other computations.
 
-use super::{Rule, require};
+use super::{Rule, check_axes, numeric, require};
 use crate::{Op, Region, limits};
 use rexla_tensor::{DType, Shape};
 
@@ -16,6 +16,13 @@ pub fn with_regions(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Sh
     match (op, operands, regions) {
         (Op::Call | Op::Fusion(_), _, [callee]) => {
             check_call(callee, operands, callee.result_shape())
+        }
+        (Op::Fold(axes), [Shape::Array(x), initial], [step]) => {
+            let scalar = Shape::array(x.dtype, &[]);
+            require!(**initial == scalar, "expected an initial scalar of the array's type");
+            check_call(step, &[&scalar; 2], &scalar)?;
+            check_axes(axes, x.rank())?;
+            Ok(Shape::array(x.dtype, &numeric::other_sizes(x, axes)))
         }
         (Op::While, [state], [condition, body]) => {
             check_call(condition, operands, &pred)?;

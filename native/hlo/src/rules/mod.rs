@@ -4,8 +4,10 @@
 
 mod control;
 mod indexing;
+mod matrices;
 mod movement;
 mod numeric;
+mod windows;
 
 use crate::{Op, Region, limits};
 use rexla_tensor::{ArrayShape, Dims, Shape};
@@ -24,7 +26,7 @@ use require;
 
 pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Shape> {
     let shape = match op {
-        Op::Call | Op::Fusion(_) | Op::While | Op::Conditional => {
+        Op::Call | Op::Fusion(_) | Op::While | Op::Conditional | Op::Fold(_) => {
             return control::with_regions(op, operands, regions);
         }
         _ if !regions.is_empty() => return Err("expected no computation".into()),
@@ -34,11 +36,24 @@ pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Sh
         _ => {
             let arrays = operands.iter().map(|shape| shape.as_array());
             let arrays: Option<SmallVec<[_; 4]>> = arrays.collect();
-            on_arrays(op, &arrays.ok_or("expected arrays, not tuples")?)?.into()
+            match (op, &*arrays.ok_or("expected arrays, not tuples")?) {
+                (Op::Factor(kind), [x]) => tuple_of(matrices::factor(x, *kind)?),
+                (Op::HostCall(call), arrays)
+                    if call.passed <= arrays.len()
+                        && (call.id.is_some() || call.returned.is_empty()) =>
+                {
+                    tuple_of(arrays[..call.passed].iter().copied().chain(&call.returned).cloned())
+                }
+                (_, arrays) => on_arrays(op, arrays)?.into(),
+            }
         }
     };
     check_limits(&shape, 0, &mut 0)?;
     Ok(shape)
+}
+
+fn tuple_of(arrays: impl IntoIterator<Item = ArrayShape>) -> Shape {
+    Shape::Tuple(arrays.into_iter().map(Shape::Array).collect())
 }
 
 fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
@@ -58,6 +73,11 @@ fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
             numeric::reduce(x, *combiner, &[*axis]).map(|_| (*x).clone())
         }
         (Op::Dot(axes), [x, y]) => numeric::dot(x, y, axes),
+        (Op::Convolution(convolution), [x, kernel]) => windows::convolution(x, kernel, convolution),
+        (Op::Windows(window), [x]) => windows::windows(x, window),
+        (Op::Sort(sort), [x]) => numeric::sort(x, sort),
+        (Op::Fft { .. }, [x]) => matrices::fft(x),
+        (Op::TriangularSolve { .. }, [a, b]) => matrices::triangular_solve(a, b),
         (Op::Reshape(dims), [x]) => movement::reshape(x, dims),
         (Op::Transpose(order), [x]) => movement::transpose(x, order),
         (Op::Broadcast { dims, axes }, [x]) => movement::broadcast(x, dims, axes),

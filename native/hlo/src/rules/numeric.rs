@@ -1,7 +1,7 @@
 //! Rules of the ops that compute.
 
 use super::{Rule, check_axes, other_axes, require};
-use crate::{ArgReduce, BinaryOp, DotAxes, UnaryOp};
+use crate::{ArgReduce, BinaryOp, DotAxes, Sort, UnaryOp};
 use rexla_tensor::{ArrayShape, Class, DType, Dims};
 
 pub fn unary(op: UnaryOp, x: &ArrayShape) -> Rule<ArrayShape> {
@@ -50,6 +50,15 @@ pub fn arg_reduce(x: &ArrayShape, search: &ArgReduce) -> Rule<ArrayShape> {
     Ok(ArrayShape { dtype: search.index_type, dims: other_sizes(x, &[search.axis]) })
 }
 
+pub fn sort(x: &ArrayShape, sort: &Sort) -> Rule<ArrayShape> {
+    check_axes(&[sort.axis], x.rank())?;
+    require!(x.dtype.class() != Class::Complex, "is not defined for {}", x.dtype);
+    require!(sort.keep <= x.dims[sort.axis], "cannot keep {} elements", sort.keep);
+    let mut result = ArrayShape::new(if sort.positions { DType::S64 } else { x.dtype }, &x.dims);
+    result.dims[sort.axis] = sort.keep;
+    Ok(result)
+}
+
 pub fn dot(x: &ArrayShape, y: &ArrayShape, axes: &DotAxes) -> Rule<ArrayShape> {
     require!(x.dtype == y.dtype, "expected operands of one type");
     require!(x.dtype != DType::Pred, "is not defined for pred");
@@ -69,10 +78,10 @@ pub fn dot(x: &ArrayShape, y: &ArrayShape, axes: &DotAxes) -> Rule<ArrayShape> {
     Ok(ArrayShape { dtype: x.dtype, dims })
 }
 
-fn sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
+pub fn sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
     axes.iter().map(|&axis| x.dims[axis]).collect()
 }
 
-fn other_sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
+pub fn other_sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
     sizes(x, &other_axes(x.rank(), axes))
 }

@@ -3,7 +3,7 @@
 use super::Canonicalizer;
 use crate::rewrite::{Rewrite, inverse};
 use rexla_hlo::{
-    ArgReduce, BinaryOp, DotAxes, GatherAxes, Id, Op, Result, ScatterAxes, other_axes,
+    ArgReduce, BinaryOp, DotAxes, GatherAxes, Id, Op, Result, ScatterAxes, Sort, other_axes,
 };
 use rexla_tensor::{ArrayShape, DType, Dims};
 use smallvec::smallvec;
@@ -39,6 +39,13 @@ impl Canonicalizer {
                     self.0.add(Op::Scan { combiner, axis: result.rank() - 1 }, &[rows])?;
                 self.transpose(scanned, inverse(&order))
             }
+            Op::Sort(sort) => {
+                let (rows, order) = self.move_last(operands[0], sort.axis)?;
+                let sorted =
+                    self.0.add(Op::Sort(Sort { axis: result.rank() - 1, ..sort }), &[rows])?;
+                self.transpose(sorted, inverse(&order))
+            }
+            Op::Convolution(spec) => self.convolution(operands[0], operands[1], &spec, result),
             Op::Gather(axes) => self.gather(operands[0], operands[1], *axes, result),
             Op::Scatter { axes, combiner } => self.scatter(operands, *axes, combiner),
             _ => self.0.add(op, operands),

@@ -25,7 +25,7 @@ impl Canonicalizer {
                 self.emit(op.clone(), &rest).map(Some)
             }
             Op::Pad(_) => self.stretch(operands[1], &result.dims).map(Some),
-            Op::Dot(_) => self.splat(result, Scalar::Int(0)).map(Some),
+            Op::Dot(_) | Op::Convolution(_) => self.splat(result, Scalar::Int(0)).map(Some),
             Op::Reduce { combiner, .. } => {
                 self.splat(result, combiner.identity(result.dtype).expect("a combiner")).map(Some)
             }

@@ -2,14 +2,16 @@
 //!
 //! - nothing computes on an empty array, or in a type that is not native;
 //! - an iota is a vector, a dot is `[batch.., m, k] × [batch.., k, n]`, a reduction covers one
-//!   run of neighbouring axes, and searches and scans follow the last axis;
+//!   run of neighbouring axes, and searches, scans and sorts follow the last axis;
 //! - gathers and scatters take indices as `[count, length]` and windows as `[count, sizes..]`;
-//! - there are no calls or fusions.
+//! - there are no convolutions, folds, calls or fusions.
 //!
 //! The reshapes and transposes that this adds are mostly absorbed by fusion.
 
 mod axes;
+mod convolution;
 mod empty;
+mod fold;
 mod types;
 
 use crate::rewrite::Rewrite;
@@ -39,7 +41,10 @@ impl Rewrite for Canonicalizer {
     }
 
     fn emit(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
-        if matches!(op, Op::Constant(_) | Op::Tuple | Op::GetTupleElement(_)) {
+        if matches!(
+            op,
+            Op::Constant(_) | Op::Tuple | Op::GetTupleElement(_) | Op::Factor(_) | Op::HostCall(_)
+        ) {
             return self.0.add(op, operands);
         }
         let shape = self.0.infer(&op, operands, &[])?;
@@ -56,6 +61,7 @@ impl Rewrite for Canonicalizer {
     fn emit_control(&mut self, op: Op, operands: &[Id], regions: &[Region]) -> Result<Id> {
         match op {
             Op::Call | Op::Fusion(_) => self.replay(&regions[0], Some(operands)),
+            Op::Fold(axes) => self.fold(operands[0], operands[1], &axes, &regions[0]),
             _ => self.keep_control(op, operands, regions),
         }
     }

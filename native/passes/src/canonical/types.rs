@@ -24,6 +24,8 @@ impl Canonicalizer {
                 | Op::ArgReduce(_)
                 | Op::Scan { .. }
                 | Op::Dot(_)
+                | Op::Convolution(_)
+                | Op::Sort(_)
                 | Op::Scatter { combiner: Some(_), .. }
         );
         match *op {

@@ -37,8 +37,9 @@ pub struct Grouping<'a> {
     uses: Vec<Option<Uses>>,
     /// Values that something needs as a dense buffer.
     needed_whole: Vec<bool>,
-    /// Reshapes that strides cannot express, which start from a dense buffer.
-    restarts: Vec<bool>,
+    /// Reshapes that strides cannot express. A reader that goes through the elements in order
+    /// can ignore one; any other needs it copied.
+    unstrided: Vec<bool>,
     rows_summarised: Vec<Option<usize>>,
 }
 
@@ -51,7 +52,7 @@ impl<'a> Grouping<'a> {
             group_of: vec![None; count],
             uses: vec![None; count],
             needed_whole: vec![false; count],
-            restarts: restarts(graph),
+            unstrided: unstrided(graph),
             rows_summarised: rows::rows_summarised(graph),
         };
         grouping.use_whole(graph.root(), Id(u32::MAX));
@@ -85,8 +86,8 @@ impl<'a> Grouping<'a> {
         self.needed_whole[id.index()]
     }
 
-    pub fn restarts(&self, view: Id) -> bool {
-        self.restarts[view.index()]
+    pub fn is_unstrided(&self, id: Id) -> bool {
+        self.unstrided[id.index()]
     }
 
     fn record(&mut self, id: Id, new: Uses) {
@@ -112,15 +113,22 @@ impl<'a> Grouping<'a> {
     fn place_view(&mut self, id: Id) {
         let (instruction, source) = (&self.graph[id], self.graph[id].operands[0]);
         let is_reshape = matches!(instruction.op, Op::Reshape(_));
-        if self.restarts(id) || is_reshape && self.is_needed_whole(id) {
+        if self.is_needed_whole(id) && is_reshape && !self.is_unstrided(id) {
             self.use_whole(source, id);
         } else if self.is_needed_whole(id) {
             self.start_group(id, Fusion::Loop { elements: instruction.array().count() });
-            self.record(source, Uses { first: id, by_tile: false, later: false });
+            self.use_by_strides(source, Uses { first: id, by_tile: false, later: false });
         }
-        if let Some(uses) = self.uses[id.index()].filter(|_| !self.restarts(id)) {
+        if let Some(uses) = self.uses[id.index()] {
             let by_tile = uses.by_tile && (is_reshape || self.take_spread(id, uses.first));
-            self.record(source, Uses { by_tile, ..uses });
+            self.use_by_strides(source, Uses { by_tile, ..uses });
+        }
+    }
+
+    fn use_by_strides(&mut self, id: Id, uses: Uses) {
+        match self.is_unstrided(id) {
+            true => self.use_whole(id, uses.first),
+            false => self.record(id, uses),
         }
     }
 
@@ -147,8 +155,12 @@ impl<'a> Grouping<'a> {
         self.group_of[id.index()] = Some(at);
 
         let by_tile = !matches!(instruction.op, Op::Dot(_));
-        for &operand in &instruction.operands {
-            self.record(operand, Uses { first: at, by_tile, later: false });
+        let uses = Uses { first: at, by_tile, later: false };
+        for (position, &operand) in instruction.operands.iter().enumerate() {
+            match needs_strides(&instruction.op, position) {
+                true => self.use_by_strides(operand, uses),
+                false => self.record(operand, uses),
+            }
         }
     }
 
@@ -200,6 +212,11 @@ impl Group {
     }
 }
 
+/// Whether an op needs that operand's strides, and not just its elements in order.
+pub fn needs_strides(op: &Op, position: usize) -> bool {
+    op.is_view() || matches!(op, Op::Dot(_)) && position == 1
+}
+
 fn is_fusible(op: &Op) -> bool {
     op.is_elementwise()
         || matches!(
@@ -218,15 +235,15 @@ fn fusion_of(graph: &Computation, id: Id) -> Fusion {
     }
 }
 
-fn restarts(graph: &Computation) -> Vec<bool> {
+fn unstrided(graph: &Computation) -> Vec<bool> {
     let mut layouts: Vec<Option<Layout>> = vec![None; graph.instructions().len()];
-    let mut restarts = vec![false; layouts.len()];
+    let mut unstrided = vec![false; layouts.len()];
     for (id, view) in graph.instructions().filter(|(_, instruction)| instruction.op.is_view()) {
         let source = view.operands[0];
         let dense = || Layout::dense(&graph[source].array().dims);
         let layout = layouts[source.index()].clone().unwrap_or_else(dense);
         layouts[id.index()] = view.op.view_layout(&layout, view.array());
-        restarts[id.index()] = layouts[id.index()].is_none();
+        unstrided[id.index()] = layouts[id.index()].is_none();
     }
-    restarts
+    unstrided
 }

@@ -1,7 +1,7 @@
 //! Turns each group into a fusion instruction with a computation of its own.
 
-use super::group::{Group, Grouping};
-use rexla_hlo::{Builder, Computation, Id, Op, Operands, Result};
+use super::group::{Group, Grouping, needs_strides};
+use rexla_hlo::{Builder, Computation, Id, Instruction, Op, Operands, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -57,11 +57,7 @@ impl<'a> Body<'a> {
     fn outline(mut self, group: &Group) -> Result<(Computation, Operands, Operands)> {
         for &member in group.members.iter().rev() {
             let instruction = &self.graph[member];
-            let import = match instruction.op {
-                Op::Dot(_) => Self::import_buffer,
-                _ => Self::import,
-            };
-            let operands = instruction.operands.iter().map(|&operand| import(&mut self, operand));
+            let operands = (0..instruction.operands.len()).map(|at| self.import(instruction, at));
             let operands = operands.collect::<Result<Operands>>()?;
             self.copy(member, &operands)?;
         }
@@ -75,16 +71,24 @@ impl<'a> Body<'a> {
         Ok((self.inner.build(root)?, operands, results))
     }
 
-    /// Makes a value available inside, copying in the views that lead to it.
-    fn import(&mut self, mut id: Id) -> Result<Id> {
-        let mut views = Operands::new();
+    /// Makes an operand available inside, copying in the views that lead to it.
+    fn import(&mut self, user: &Instruction, position: usize) -> Result<Id> {
+        let (mut id, mut views) = (user.operands[position], Operands::new());
+        let is_dot = matches!(user.op, Op::Dot(_));
         let mut value = loop {
             let instruction = &self.graph[id];
-            if views.last().is_some_and(|&view| self.grouping.restarts(view)) {
+            let source = instruction.operands.first().map(|&source| &self.graph[source]);
+            if self.grouping.is_unstrided(id)
+                && (!views.is_empty() || needs_strides(&user.op, position))
+            {
                 break self.parameter(id)?;
+            } else if is_dot && instruction.op.is_view() && source.is_some_and(is_scalar_constant) {
+                // A product needs memory behind even a repeated constant.
+                let constant = self.parameter(instruction.operands[0])?;
+                break self.inner.add(instruction.op.clone(), &[constant])?;
             } else if let Some(&copy) = self.copies.get(&id) {
                 break copy;
-            } else if instruction.literal().is_some_and(|literal| literal.shape().rank() == 0) {
+            } else if is_scalar_constant(instruction) {
                 break self.copy(id, &[])?;
             } else if !instruction.op.is_view() {
                 break self.parameter(id)?;
@@ -96,19 +100,6 @@ impl<'a> Body<'a> {
             value = self.copy(view, &[value])?;
         }
         Ok(value)
-    }
-
-    /// As `import`, for a reader that needs memory behind even a repeated constant.
-    fn import_buffer(&mut self, id: Id) -> Result<Id> {
-        match self.graph[id].operands.first() {
-            Some(&source)
-                if self.graph[id].op.is_view() && self.graph[source].literal().is_some() =>
-            {
-                let constant = self.parameter(source)?;
-                self.inner.add(self.graph[id].op.clone(), &[constant])
-            }
-            _ => self.import(id),
-        }
     }
 
     fn copy(&mut self, id: Id, operands: &[Id]) -> Result<Id> {
@@ -128,4 +119,8 @@ impl<'a> Body<'a> {
         self.parameters.push((id, parameter));
         Ok(parameter)
     }
+}
+
+fn is_scalar_constant(instruction: &Instruction) -> bool {
+    instruction.literal().is_some_and(|literal| literal.shape().rank() == 0)
 }

@@ -56,8 +56,9 @@ impl<'a> Translation<'a> {
             Op::Reduce { .. } if is_column => Meaning::Outside,
             _ if op.is_view() => match self.meanings[operands[0].index()] {
                 Meaning::View(input, ref layout) => {
-                    let layout = op.view_layout(layout, instruction.array());
-                    Meaning::View(input, layout.expect("only views that strides express are fused"))
+                    // Whatever reads a reshape that has no strides needs only the order.
+                    let viewed = op.view_layout(layout, instruction.array());
+                    Meaning::View(input, viewed.unwrap_or_else(|| layout.clone()))
                 }
                 Meaning::Tiles(rows) if self.count(operands[0]) != instruction.array().count() => {
                     Meaning::Tiles(self.program.spread(rows))

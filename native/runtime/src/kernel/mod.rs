@@ -6,8 +6,9 @@ mod movement;
 use movement::Movement;
 use rexla_hlo::{Computation, Instruction, Op};
 use rexla_kernels::parallel::Work;
+use rexla_kernels::sort::RowSort;
 use rexla_kernels::tile::{ColumnReduction, Program};
-use rexla_linalg::Product;
+use rexla_linalg::{Factor, Fourier, Product, TriangularSolve};
 use rexla_tensor::OutOfMemory;
 
 #[derive(Debug)]
@@ -21,11 +22,25 @@ pub enum Kernel {
         operands: [usize; 2],
     },
     Movement(Box<Movement>),
+    Sort(RowSort),
+    Fourier(Fourier),
+    Factor(Factor),
+    TriangularSolve(TriangularSolve),
 }
 
 impl Kernel {
     pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
+        let operand = |position: usize| graph[instruction.operands[position]].array();
         match instruction.op {
+            Op::Sort(sort) => Kernel::Sort(RowSort::new(sort, operand(0))),
+            Op::Fft { inverse } => {
+                let length = operand(0).dims[operand(0).rank() - 1];
+                Kernel::Fourier(Fourier::new(operand(0).count() / length, length, inverse))
+            }
+            Op::Factor(kind) => Kernel::Factor(Factor::new(kind, operand(0))),
+            Op::TriangularSolve { lower, unit_diagonal } => {
+                Kernel::TriangularSolve(TriangularSolve::new(lower, unit_diagonal, operand(1)))
+            }
             Op::Fusion(fusion) => fusion::kernel(fusion, &instruction.regions[0]),
             _ => Kernel::Movement(Box::new(Movement::new(graph, instruction))),
         }
@@ -42,6 +57,10 @@ impl Kernel {
             Kernel::Columns(reduction) => reduction.work(),
             Kernel::Product { product, .. } => product.work(),
             Kernel::Movement(movement) => movement.work,
+            Kernel::Sort(sort) => sort.work(),
+            Kernel::Fourier(fourier) => fourier.work(),
+            Kernel::Factor(factor) => factor.work(),
+            Kernel::TriangularSolve(solve) => solve.work(),
         }
     }
 
@@ -54,6 +73,13 @@ impl Kernel {
             }
             Kernel::Product { product, operands } => {
                 product.run(operands.map(|index| inputs[index]), inputs, outputs)
+            }
+            Kernel::Sort(sort) => sort.run(inputs[0], outputs[0]),
+            Kernel::Fourier(fourier) => fourier.run(inputs[0], outputs[0]),
+            Kernel::Factor(factor) => factor.run(inputs[0], outputs),
+            Kernel::TriangularSolve(solve) => {
+                solve.run(inputs[0], inputs[1], outputs[0]);
+                Ok(())
             }
             Kernel::Movement(movement) => {
                 movement.run(inputs, outputs[0]);

@@ -3,6 +3,7 @@
 //! Every array has a slot; tuples and reshapes are only names for slots. A step lists the slots
 //! whose values die with it, which is how buffers come to be reused and updated in place.
 
+mod order;
 mod planner;
 
 use crate::kernel::Kernel;
@@ -21,7 +22,7 @@ pub struct Plan {
     pub slots: usize,
     pub steps: Vec<Step>,
     pub results: Vec<(Slot, ArrayShape)>,
-    /// Nothing if there is a loop.
+    /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
 }
 
@@ -50,6 +51,12 @@ pub enum Action {
     Compute(Kernel),
     /// Hands each value read to the slot written at the same position, all at once.
     Transfer,
+    /// Pauses, to give the caller the values read and take from it those to write.
+    HostCall {
+        id: usize,
+        sent: Vec<ArrayShape>,
+        returned: Vec<ArrayShape>,
+    },
     Jump(usize),
     /// Jumps to the target that a scalar numbers, or to the last if it numbers none.
     Branch {

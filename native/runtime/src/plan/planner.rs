@@ -4,9 +4,9 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Plan, Slot, Slots, Step, Written};
+use super::{Action, Plan, Slot, Slots, Step, Written, order};
 use crate::kernel::Kernel;
-use rexla_hlo::{Computation, Id, Instruction, Op};
+use rexla_hlo::{Computation, HostCall, Id, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{DType, Shape};
 
@@ -51,16 +51,24 @@ struct Planner {
     plan: Plan,
     /// For each slot, the latest step so far that reads it, or else the first that could.
     last_use: Vec<usize>,
+    /// How many loops are around the region being planned.
+    loops: usize,
 }
 
 impl Planner {
     /// Adds a computation's steps, lists the slots that they write in `owned`, and gives the
     /// slots of its result.
     fn region(&mut self, graph: &Computation, arguments: &[Slots], owned: &mut Vec<Slot>) -> Slots {
-        let mut slots: Vec<Slots> = Vec::with_capacity(graph.instructions().len());
+        // Elsewhere a copy happens once, and is not worth the longer lives that reordering gives.
+        let order = match self.loops {
+            0 => graph.instructions().map(|(id, _)| id).collect(),
+            _ => order::updates_last(graph),
+        };
+        let mut slots = vec![Slots::new(); order.len()];
         // For each tuple, where the slots of its elements start.
         let mut element_starts: Vec<Vec<usize>> = vec![Vec::new(); graph.instructions().len()];
-        for (_, instruction) in graph.instructions() {
+        for id in order {
+            let instruction = &graph[id];
             let of = |id: &Id| &slots[id.index()];
             let operands = || instruction.operands.iter().flat_map(of).copied().collect::<Slots>();
             let result = match &instruction.op {
@@ -79,6 +87,15 @@ impl Planner {
                     }
                     Slots::from_slice(&of(&tuple)[starts[*index]..starts[index + 1]])
                 }
+                Op::HostCall(call) => {
+                    let mut results = operands();
+                    let returned =
+                        self.host_call(graph, instruction, call, &results[call.passed..]);
+                    owned.extend(&returned);
+                    results.truncate(call.passed);
+                    results.extend(returned);
+                    results
+                }
                 op => {
                     let written = match op {
                         Op::While => self.while_loop(instruction, &operands()),
@@ -89,7 +106,7 @@ impl Planner {
                     written
                 }
             };
-            slots.push(result);
+            slots[id.index()] = result;
         }
         slots.swap_remove(graph.root().index())
     }
@@ -112,8 +129,26 @@ impl Planner {
         results
     }
 
+    fn host_call(
+        &mut self,
+        graph: &Computation,
+        instruction: &Instruction,
+        call: &HostCall,
+        reads: &[Slot],
+    ) -> Slots {
+        let Some(id) = call.id else { return Slots::new() };
+        self.plan.work = None;
+        let sent = instruction.operands[call.passed..].iter().map(|&id| graph[id].array().clone());
+        let action = Action::HostCall { id, sent: sent.collect(), returned: call.returned.clone() };
+        let returned = self.new_slots(call.returned.len());
+        self.push(action, reads, &returned);
+        self.mark_use(&returned);
+        returned
+    }
+
     fn while_loop(&mut self, instruction: &Instruction, initial: &[Slot]) -> Slots {
         self.plan.work = None;
+        self.loops += 1;
         let state = self.slots_for(&instruction.shape);
         let arguments = std::slice::from_ref(&state);
         let top = self.push(Action::Transfer, initial, &state) + 1;
@@ -133,6 +168,7 @@ impl Planner {
         self.release(owned.into_iter().chain(changed));
         self.push(Action::Jump(top), &[], &[]);
 
+        self.loops -= 1;
         let exit = self.mark_use(&state);
         self.plan.steps[test].action =
             Action::Branch { dtype: DType::Pred, targets: vec![exit, test + 1] };

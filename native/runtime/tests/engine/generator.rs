@@ -6,8 +6,8 @@
 use crate::harness::Case;
 use fastrand::Rng;
 use rexla_hlo::{
-    ArgReduce, BinaryOp, Builder, DotAxes, GatherAxes, Id, Op, Padding, Region, ScatterAxes,
-    UnaryOp, other_axes,
+    ArgReduce, BinaryOp, Builder, Convolution, DotAxes, GatherAxes, Id, Op, Padding, Region,
+    ScatterAxes, Sort, UnaryOp, Window, other_axes,
 };
 use rexla_tensor::{ArrayShape, Class, DType, Dims, Literal, Scalar, Shape};
 use std::sync::Arc;
@@ -66,7 +66,7 @@ impl Generator {
 
     fn step(&mut self, x: Id) -> Option<Id> {
         let shape = self.shape(x);
-        match self.rng.usize(..30) {
+        match self.rng.usize(..35) {
             0..=8 => self.elementwise(x, &shape),
             9..=14 => self.view(x, &shape),
             15..=17 => self.reduce(x, &shape, false),
@@ -74,6 +74,10 @@ impl Generator {
             20..=22 => self.dot(x, &shape),
             23..=25 => self.place(x, &shape),
             26..=27 => self.index(x, &shape),
+            28..=29 => self.convolve(x, &shape),
+            30 => self.slide(x, &shape),
+            31 => self.sort(x, &shape),
+            32 => self.fold(x, &shape),
             _ => (self.depth < 2).then(|| self.control(x)),
         }
     }
@@ -213,12 +217,7 @@ impl Generator {
             }
             2 => {
                 let value = self.like(&ArrayShape::new(shape.dtype, &[]));
-                let mut edge = || self.rng.isize(-2..3);
-                let padding = shape
-                    .dims
-                    .iter()
-                    .map(|_| Padding::from((edge(), edge(), edge().max(0) as usize)));
-                let padding = padding.collect();
+                let padding = self.padding(shape.rank());
                 self.try_add(Op::Pad(padding), &[x, value])
             }
             _ => {
@@ -266,6 +265,75 @@ impl Generator {
         let ((op, x), updates) = (self.combiner(x)?, self.make_small(updates));
         let combiner = self.rng.bool().then_some(op);
         self.try_add(Op::Scatter { axes, combiner }, &[x, indices, updates])
+    }
+
+    fn convolve(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
+        let spatial = shape.rank().checked_sub(2)?;
+        let [input_order, kernel_order, output_order] =
+            [(); 3].map(|()| self.permutation(shape.rank()));
+        let [batch, features] = [0, 1].map(|role| shape.dims[input_order[role]]);
+        let (feature_groups, batch_groups) = match self.rng.usize(..4) {
+            0 => (self.factors(features)[0], 1),
+            1 => (1, self.factors(batch)[0]),
+            _ => (1, 1),
+        };
+        let mut dims = shape.dims.clone();
+        dims[kernel_order[0]] = feature_groups * batch_groups * self.one_of(&[1, 2, 3]);
+        dims[kernel_order[1]] = features.checked_div(feature_groups)?;
+        kernel_order[2..].iter().for_each(|&axis| dims[axis] = self.rng.usize(1..=3));
+        let spec = Convolution {
+            padding: self.padding(spatial),
+            strides: self.steps(spatial),
+            kernel_dilations: self.steps(spatial),
+            input_order,
+            kernel_order,
+            output_order,
+            feature_groups,
+            batch_groups,
+        };
+        let kernel = self.fresh(&ArrayShape { dtype: shape.dtype, dims });
+        let operands = [self.make_small(x), self.make_small(kernel)];
+        self.try_add(Op::Convolution(Box::new(spec)), &operands)
+    }
+
+    fn slide(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
+        let [sizes, strides, dilations] = [(); 3].map(|()| self.steps(shape.rank()));
+        let windows =
+            self.try_add(Op::Windows(Box::new(Window { sizes, strides, dilations })), &[x])?;
+        let (combiner, windows) = self.combiner(windows)?;
+        self.try_add(Op::Reduce { combiner, axes: (0..shape.rank()).collect() }, &[windows])
+    }
+
+    fn sort(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
+        let axis = self.rng.choice(0..shape.rank())?;
+        let (keep, descending, positions) =
+            (self.window(shape)[axis], self.rng.bool(), self.rng.bool());
+        self.try_add(Op::Sort(Sort { axis, descending, keep, positions }), &[x])
+    }
+
+    /// A step that depends on the order of the elements, and is sometimes not elementwise.
+    fn fold(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
+        let (mut step, scalar) = (Builder::new("step"), ArrayShape::new(shape.dtype, &[]));
+        let [total, element] =
+            [0, 1].map(|index| step.parameter(index, scalar.clone().into()).unwrap());
+        let mut root = step.add(Op::Binary(BinaryOp::Subtract), &[element, total]).ok()?;
+        if self.rng.bool() {
+            root = step
+                .add(Op::Tuple, &[root])
+                .and_then(|t| step.add(Op::GetTupleElement(0), &[t]))
+                .unwrap();
+        }
+        let (initial, axes) = (self.like(&scalar), self.axes(shape.rank()));
+        self.case.builder.reduce(&[x, initial], &Arc::new(step.build(root).unwrap()), axes).ok()
+    }
+
+    fn padding(&mut self, rank: usize) -> Vec<Padding> {
+        let mut edge = || self.rng.isize(-2..3);
+        (0..rank).map(|_| Padding::from((edge(), edge(), edge().max(0) as usize))).collect()
+    }
+
+    fn steps(&mut self, rank: usize) -> Dims {
+        (0..rank).map(|_| self.one_of(&[1, 1, 2, 3])).collect()
     }
 
     fn control(&mut self, x: Id) -> Id {

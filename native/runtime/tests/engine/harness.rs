@@ -38,7 +38,10 @@ impl Case {
 
     pub fn check_with(self, results: &[Id], context: &str, agree: impl Fn(Scalar, Scalar) -> bool) {
         let (graph, arguments) = self.finish(results);
-        let executable = Arc::new(Executable::compile(&graph).unwrap());
+        // What runs has been stored and read again, which tests that too.
+        let stored = Executable::compile(&graph).unwrap().computation().to_bytes();
+        let executable =
+            Arc::new(Executable::from_optimized(Computation::from_bytes(&stored).unwrap()));
         let (got, _) = run(&executable, &arguments);
         let values: Vec<_> = arguments.iter().map(Into::into).collect();
         let expected = rexla_reference::evaluate(&graph, &values);
@@ -74,6 +77,7 @@ pub fn run(executable: &Arc<Executable>, arguments: &[Literal]) -> (Vec<Literal>
         let packed: Vec<&[u8]> = packed.iter().map(|buffer| &**buffer).collect();
         let outputs = match run.resume(&packed, Some(Duration::ZERO)).unwrap() {
             Progress::Finished(outputs) => outputs,
+            Progress::Calling { .. } => unreachable!("these graphs make no host calls"),
             Progress::Suspended(rest) => {
                 (run, pauses) = (rest, pauses + 1);
                 continue;

@@ -112,3 +112,32 @@ fn inexact_sums_have_the_same_bits_on_any_number_of_threads() {
     assert_eq!(one, two);
     assert_eq!(one, eight);
 }
+
+#[test]
+fn a_long_row_is_sorted_in_pieces() {
+    parallel::set_threads(3).unwrap();
+    for (dtype, keep) in
+        [(DType::F32, 50_001), (DType::S64, 50_001), (DType::U8, 3), (DType::F64, 20_000)]
+    {
+        let mut case = Case::new();
+        let x = integers(&mut case, dtype, &[50_001]);
+        let sort = rexla_hlo::Sort { axis: 0, descending: keep % 2 == 0, keep, positions: true };
+        let positions = case.add(Op::Sort(sort), &[x]);
+        case.check(&[positions], &format!("{dtype}"));
+    }
+}
+
+#[test]
+fn a_left_operand_without_strides_is_gathered() {
+    for (dims, columns) in [([30, 9, 7, 160], 70), ([2, 3, 40, 50], 1), ([2, 3, 5, 9], 40)] {
+        for dtype in [DType::F32, DType::S32] {
+            let mut case = Case::new();
+            let lhs = integers(&mut case, dtype, &[dims[0], dims[2], dims[1], dims[3]]);
+            let rhs = integers(&mut case, dtype, &[dims[2], dims[3], columns]);
+            let (lhs_contracting, rhs_contracting) = ([1, 3][..].into(), [0, 1][..].into());
+            let axes = DotAxes { lhs_contracting, rhs_contracting, ..DotAxes::default() };
+            let product = case.add(Op::Dot(Box::new(axes)), &[lhs, rhs]);
+            case.check(&[product], &format!("{dtype} {dims:?}"));
+        }
+    }
+}

@@ -54,7 +54,7 @@ fn random_graphs_reach_every_kind_of_kernel() {
     }
     let wanted = "loop dot, loop iota, loop tuple, loop transpose, row reduce, row dot, row scan, \
                   row argmax, row broadcast, row tuple, column reduce, column tuple, concatenate, pad, \
-                  dynamic_slice, dynamic_update_slice, gather, scatter, while, conditional";
+                  dynamic_slice, dynamic_update_slice, gather, scatter, sort, argsort, column windows, loop windows, while, conditional";
     let missing: Vec<_> = wanted.split(", ").filter(|kind| !found.contains(*kind)).collect();
     assert_eq!(missing, [""; 0]);
 }

@@ -1,0 +1,55 @@
+defmodule Rexla.DiskCache do
+  @moduledoc false
+  # Keeps one optimised graph in a file:
+  #
+  #     "REXLA" <> <<version::16>> <> key <> checksum <> graph
+  #
+  # The key is the MD5 of the engine and of the graph as written, and the checksum that of the
+  # rest. A file that differs in any of these is compiled anew and replaced.
+
+  require Logger
+
+  alias Rexla.{Computation, Native}
+
+  @header <<"REXLA", 1::16>>
+
+  @spec compile(Computation.t(), Path.t()) :: reference
+  def compile(%Computation{ref: computation}, path) do
+    key = :erlang.md5([engine_digest(), Native.to_bytes(computation)])
+
+    with {:ok, <<@header, ^key::binary-size(16), checksum::binary-size(16), graph::binary>>} <-
+           File.read(path),
+         ^checksum <- :erlang.md5(graph) do
+      Native.load_optimized(graph)
+    else
+      _missing_stale_or_damaged -> computation |> Native.compile() |> tap(&store(&1, key, path))
+    end
+  end
+
+  defp store(executable, key, path) do
+    graph = executable |> Native.optimized() |> elem(0) |> Native.to_bytes()
+    temporary = "#{path}.#{System.pid()}.#{System.unique_integer([:positive])}"
+
+    with :ok <- File.mkdir_p(Path.dirname(path)),
+         :ok <- File.write(temporary, [@header, key, :erlang.md5(graph), graph]),
+         :ok <- File.rename(temporary, path) do
+      :ok
+    else
+      {:error, reason} ->
+        File.rm(temporary)
+
+        Logger.warning(
+          "Rexla could not write its cache to #{path}: #{:file.format_error(reason)}"
+        )
+    end
+  end
+
+  # Only the build that optimised a graph is sure to know its forms.
+  defp engine_digest do
+    with nil <- :persistent_term.get(__MODULE__, nil) do
+      folder = :code.priv_dir(:rexla)
+      libraries = for name <- Enum.sort(File.ls!(folder)), do: File.read!(Path.join(folder, name))
+      tap(:erlang.md5(libraries), &:persistent_term.put(__MODULE__, &1))
+    end
+  end
+end

@@ -1,0 +1,133 @@
+defmodule Rexla.Lowering.LinAlg do
+  @moduledoc false
+  # Factorisations, solves and Fourier transforms, all computed in double precision.
+
+  @behaviour Rexla.Lowering
+
+  import Rexla.Lowering.Operand
+
+  alias Nx.Block.LinAlg.{Cholesky, Determinant, Eigh, LU, QR, Solve, SVD}
+  alias Rexla.{Backend, Builder, Instruction, Op, Shape}
+
+  @impl true
+  @spec operations() :: [atom]
+  def operations,
+    do: [:fft, :ifft, :triangular_solve, Cholesky, Determinant, Eigh, LU, QR, Solve, SVD]
+
+  @impl true
+  @spec lower(Builder.t(), atom, Backend.tensor() | tuple, list) :: Op.t() | [Op.t()]
+  def lower(builder, name, outs, args) when is_tuple(outs) do
+    Enum.zip_with(wide(builder, name, elem(outs, 0), args), Tuple.to_list(outs), &narrow/2)
+  end
+
+  def lower(builder, name, out, args), do: builder |> wide(name, out, args) |> narrow(out)
+
+  defp narrow(op, out), do: op |> Op.convert_element_type(out.type) |> Op.reshape(out.shape)
+
+  defp wide(builder, name, _out, [x, options]) when name in [:fft, :ifft] do
+    {axis, last} = {options[:axis], Nx.rank(x) - 1}
+    padding = List.duplicate({0, 0, 0}, last) ++ [{0, options[:length] - elem(x.shape, axis), 0}]
+
+    rows =
+      x
+      |> cast({:c, 128})
+      |> swap_axes(axis, last)
+      |> Op.pad(Op.constant_r0(builder, 0, {:c, 128}), padding)
+
+    Instruction.fields(:fft, inverse: name == :ifft)
+    |> Instruction.add([rows])
+    |> swap_axes(axis, last)
+  end
+
+  # A solve from the right is the transpose of one from the left.
+  defp wide(_builder, :triangular_solve, out, [a, b, options]) do
+    transposed? = !options[:left_side] != (options[:transform_a] == :transpose)
+    sides_transposed? = !options[:left_side] and Nx.rank(b) == Nx.rank(a)
+    matrix = double(a, out)
+
+    matrix
+    |> then(&if(options[:transform_a] == :conjugate, do: Op.conjugate(&1), else: &1))
+    |> transpose_if(transposed?)
+    |> substitute(transpose_if(columns(b, a, out), sides_transposed?),
+      lower: !!options[:lower] != transposed?
+    )
+    |> transpose_if(sides_transposed?)
+  end
+
+  defp wide(builder, Solve, out, [_block, a, b]) do
+    [packed, sources, _sign] = factor(:lu, double(a, out))
+
+    forward =
+      substitute(packed, take_rows(builder, columns(b, a, out), sources), unit_diagonal: true)
+
+    substitute(packed, forward, lower: false)
+  end
+
+  defp wide(builder, Determinant, out, [_block, a]) do
+    [packed, _sources, sign] = factor(:lu, double(a, out))
+    {row, column} = positions(builder, a)
+    diagonal = Op.select(Op.equal(row, column), packed, like(builder, 1, packed))
+
+    Instruction.fields(:reduce, combiner: :multiply, axes: Enum.take(axes(a.shape), -2))
+    |> Instruction.add([diagonal])
+    |> Op.multiply(sign)
+  end
+
+  defp wide(builder, LU, _out, [_block, a]) do
+    [packed, sources, _sign] = factor(:lu, double(a, a))
+    {row, column} = positions(builder, a)
+    identity = Op.convert_element_type(Op.equal(row, column), Op.get_shape(packed).dtype)
+
+    [
+      Op.equal(row, sources, List.to_tuple(List.delete_at(axes(a.shape), -2))),
+      Op.select(Op.greater(row, column), packed, identity),
+      Op.select(Op.greater(row, column), like(builder, 0, packed), packed)
+    ]
+  end
+
+  defp wide(_builder, Cholesky, out, [_block, a]), do: hd(factor(:cholesky, double(a, out)))
+  defp wide(_builder, Eigh, _out, [_block, a]), do: factor(:eigh, double(a, a))
+
+  defp wide(_builder, QR, _out, [%QR{mode: mode}, a]),
+    do: factor(Instruction.fields(:qr, complete: mode == :complete), double(a, a))
+
+  defp wide(_builder, SVD, _out, [%SVD{full_matrices?: full?}, a]),
+    do: factor(Instruction.fields(:svd, full: !!full?), double(a, a))
+
+  defp factor(kind, matrices), do: {:factor, kind} |> Instruction.add([matrices]) |> elements()
+
+  defp substitute(matrices, sides, fields) do
+    fields = Keyword.merge([lower: true, unit_diagonal: false], fields)
+    Instruction.add(Instruction.fields(:triangular_solve, fields), [matrices, sides])
+  end
+
+  defp double(x, %{type: type}),
+    do: cast(x, if(Nx.Type.complex?(type), do: {:c, 128}, else: {:f, 64}))
+
+  # Right-hand sides as matrices: a vector is one column.
+  defp columns(b, a, out) do
+    dims = if Nx.rank(b) < Nx.rank(a), do: Tuple.insert_at(b.shape, Nx.rank(b), 1), else: b.shape
+    Op.reshape(double(b, out), dims)
+  end
+
+  defp positions(builder, a) do
+    along = &Op.iota(builder, Shape.make_shape({:s, 64}, a.shape), Nx.rank(a) - &1)
+    {along.(2), along.(1)}
+  end
+
+  defp like(builder, value, op), do: Op.constant_r0(builder, value, Op.get_shape(op).dtype)
+
+  defp transpose_if(op, false), do: op
+  defp transpose_if(op, true), do: swap_axes(op, -2, -1)
+
+  defp swap_axes(op, first, second) do
+    order = axes(Op.get_shape(op).dims)
+
+    swapped =
+      order
+      |> List.replace_at(first, Enum.at(order, second))
+      |> List.replace_at(second, Enum.at(order, first))
+
+    Op.transpose(op, List.to_tuple(swapped))
+  end
+end

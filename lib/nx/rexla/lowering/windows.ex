@@ -1,0 +1,105 @@
+defmodule Rexla.Lowering.Windows do
+  @moduledoc false
+  # Operations that slide a window. All but convolution reduce a view of the windows.
+
+  @behaviour Rexla.Lowering
+
+  import Rexla.Lowering.Operand
+
+  alias Rexla.{Backend, Builder, Instruction, Op, Shape}
+
+  @combiners [window_sum: :add, window_product: :multiply, window_max: :max, window_min: :min]
+  @scatters [window_scatter_max: :max, window_scatter_min: :min]
+  @operations [:conv, :window_reduce | Keyword.keys(@combiners ++ @scatters)]
+
+  @impl true
+  @spec operations() :: [atom]
+  def operations, do: @operations
+
+  @impl true
+  @spec lower(Builder.t(), atom, Backend.tensor(), list) :: Op.t()
+  def lower(_builder, :conv, %{type: type}, [x, kernel, options]) do
+    dilate = fn {low, high}, dilation -> {low, high, dilation - 1} end
+
+    convolution =
+      Instruction.fields(:convolution,
+        input_order: options[:input_permutation],
+        kernel_order: options[:kernel_permutation],
+        output_order: options[:output_permutation],
+        padding: Enum.zip_with(options[:padding], options[:input_dilation], dilate),
+        strides: options[:strides],
+        kernel_dilations: options[:kernel_dilation],
+        feature_groups: options[:feature_group_size],
+        batch_groups: options[:batch_group_size]
+      )
+
+    Instruction.add({:convolution, convolution}, [cast(x, type), cast(kernel, type)])
+  end
+
+  def lower(_builder, :window_reduce, %{type: type}, [x, initial, window, options, step]) do
+    initial = cast(initial, type)
+
+    x
+    |> cast(type)
+    |> windows(initial, window, options)
+    |> Op.reduce(initial, step, List.to_tuple(axes(window)))
+  end
+
+  # Each window sends its value to the last of its extreme elements. Padding is never chosen.
+  def lower(builder, name, %{type: type} = out, [x, source, initial, window, options]) do
+    combiner = Keyword.fetch!(@scatters, name)
+    {size, count} = {Nx.size(x), Nx.size(source)}
+    index_type = if size < 2 ** 31, do: {:s, 32}, else: {:s, 64}
+    nowhere = Op.constant_r0(builder, -1, index_type)
+
+    values = windows(x.data, identity(builder, combiner, x.type), window, options)
+    places = List.to_tuple(Enum.map(axes(window), &(&1 + tuple_size(window))))
+    is_extreme = Op.equal(values, reduce(values, combiner, window), places)
+
+    chosen =
+      builder
+      |> Op.iota(Shape.make_shape(index_type, {size}), 0)
+      |> Op.reshape(x.shape)
+      |> windows(nowhere, window, options)
+      |> then(&Op.select(Op.bitwise_or(is_extreme, Op.not_equal(values, values)), &1, nowhere))
+      |> reduce(:max, window)
+
+    initial
+    |> fit(type, {size})
+    |> scatter(Op.reshape(chosen, {count, 1}), Op.reshape(cast(source, type), {count}), [0], :add)
+    |> Op.reshape(out.shape)
+  end
+
+  def lower(builder, name, %{type: type}, [x, window, options]) do
+    combiner = Keyword.fetch!(@combiners, name)
+
+    x
+    |> cast(type)
+    |> windows(identity(builder, combiner, type), window, options)
+    |> reduce(combiner, window)
+  end
+
+  defp windows(op, padding_value, window, options) do
+    sliding =
+      Instruction.fields(:window,
+        sizes: Tuple.to_list(window),
+        strides: options[:strides],
+        dilations: options[:window_dilations] || List.duplicate(1, tuple_size(window))
+      )
+
+    padding = for {low, high} <- options[:padding], do: {low, high, 0}
+    Instruction.add({:windows, sliding}, [Op.pad(op, padding_value, padding)])
+  end
+
+  defp reduce(windows, combiner, window),
+    do:
+      Instruction.add(Instruction.fields(:reduce, combiner: combiner, axes: axes(window)), [
+        windows
+      ])
+
+  # An infinity saturates to an integer type's extreme.
+  defp identity(builder, combiner, type) do
+    value = Keyword.fetch!([add: 0, multiply: 1, max: :neg_infinity, min: :infinity], combiner)
+    builder |> Op.constant_r0(value, {:f, 32}) |> Op.convert_element_type(type)
+  end
+end

@@ -1,0 +1,155 @@
+//! The attributes of the ops that have many.
+
+use rexla_tensor::{ArrayShape, DType, Dims};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "(isize, isize, usize)")]
+pub struct Padding {
+    pub low: isize,
+    pub high: isize,
+    pub interior: usize,
+}
+
+impl From<(isize, isize, usize)> for Padding {
+    fn from((low, high, interior): (isize, isize, usize)) -> Self {
+        Self { low, high, interior }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "gather_axes")]
+pub struct GatherAxes {
+    pub index_vector_dim: usize,
+    pub slice_sizes: Dims,
+    pub offset_dims: Dims,
+    pub collapsed_slice_dims: Dims,
+    pub start_index_map: Dims,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "scatter_axes")]
+pub struct ScatterAxes {
+    pub index_vector_dim: usize,
+    pub update_window_dims: Dims,
+    pub inserted_window_dims: Dims,
+    pub scatter_dims_to_operand_dims: Dims,
+}
+
+/// The result's axes are the batch axes, then the free ones of the left and of the right.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "dot_axes")]
+pub struct DotAxes {
+    pub lhs_contracting: Dims,
+    pub lhs_batch: Dims,
+    pub rhs_contracting: Dims,
+    pub rhs_batch: Dims,
+}
+
+/// The position of the greatest or least element along an axis. A NaN beats every number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "arg_reduce")]
+pub struct ArgReduce {
+    pub greatest: bool,
+    pub last_tie_wins: bool,
+    pub axis: usize,
+    pub index_type: DType,
+}
+
+/// How a fusion walks its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Fusion {
+    /// In any order.
+    Loop { elements: usize },
+    /// By whole rows. Each value holds either all the elements or one for each row.
+    Row { elements: usize, row: usize },
+    /// Accumulating into the one reduction inside, which nothing inside reads.
+    Column { elements: usize },
+}
+
+impl Fusion {
+    pub fn name(self) -> &'static str {
+        match self {
+            Fusion::Loop { .. } => "loop",
+            Fusion::Row { .. } => "row",
+            Fusion::Column { .. } => "column",
+        }
+    }
+
+    pub fn elements(self) -> usize {
+        match self {
+            Fusion::Loop { elements }
+            | Fusion::Row { elements, .. }
+            | Fusion::Column { elements } => elements,
+        }
+    }
+}
+
+/// A window that slides over an array. Each list has an entry for each axis that it slides on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "window")]
+pub struct Window {
+    pub sizes: Dims,
+    pub strides: Dims,
+    pub dilations: Dims,
+}
+
+/// Each order lists an array's axes: the two that are not spatial, then the spatial ones.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "convolution")]
+pub struct Convolution {
+    /// The batch, then the features.
+    pub input_order: Dims,
+    /// The output features, then the input features.
+    pub kernel_order: Dims,
+    /// The batch, then the features.
+    pub output_order: Dims,
+    /// Of the input's spatial axes. Interior padding dilates it.
+    pub padding: Vec<Padding>,
+    pub strides: Dims,
+    pub kernel_dilations: Dims,
+    pub feature_groups: usize,
+    pub batch_groups: usize,
+}
+
+/// A stable sort in which NaN is the greatest value and the two zeros are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "sort")]
+pub struct Sort {
+    pub axis: usize,
+    pub descending: bool,
+    /// How many elements are kept, from the first.
+    pub keep: usize,
+    /// Whether to give each element's former position, as s64, in place of its value.
+    pub positions: bool,
+}
+
+/// Of a batch of f64 or c128 matrices. The result is a tuple. A matrix that has no such factors,
+/// or is not finite, gives NaNs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Factorization {
+    /// The lower factor, from the lower triangle.
+    Cholesky,
+    /// Both factors in one matrix, the s64 source of each row, and the permutation's sign.
+    Lu,
+    /// Q and R, with the signs that Nx's own reflections give.
+    Qr { complete: bool },
+    /// From the lower triangle: the real eigenvalues by falling magnitude, and their vectors.
+    Eigh,
+    /// U, the singular values in falling order, and the adjoint of V.
+    Svd { full: bool },
+}
+
+/// A pause in which the caller runs a function of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "host_call")]
+pub struct HostCall {
+    /// Without a function there is no pause, and the results merely wait for all the operands.
+    pub id: Option<usize>,
+    /// So many leading operands are not sent, but become the leading results. Whatever uses
+    /// them thereby waits for the call, and keeps it alive.
+    pub passed: usize,
+    /// What the function gives, which makes the other results.
+    pub returned: Vec<ArrayShape>,
+}

@@ -1,0 +1,48 @@
+//! Rules of the ops that libraries compute, in double precision.
+
+use super::{Rule, require};
+use crate::Factorization;
+use rexla_tensor::{ArrayShape, DType};
+
+pub fn fft(x: &ArrayShape) -> Rule<ArrayShape> {
+    require!(x.dtype == DType::C128 && x.rank() > 0, "expected rows of c128");
+    Ok(x.clone())
+}
+
+/// The batch sizes, the rows and the columns.
+fn matrices(x: &ArrayShape) -> Rule<(&[usize], usize, usize)> {
+    match (x.dtype, &*x.dims) {
+        (DType::F64 | DType::C128, [batch @ .., m, n]) if x.count() > 0 => Ok((batch, *m, *n)),
+        _ => Err("expected matrices of f64 or c128 that are not empty".into()),
+    }
+}
+
+pub fn factor(x: &ArrayShape, kind: Factorization) -> Rule<Vec<ArrayShape>> {
+    let (batch, m, n) = matrices(x)?;
+    let each = |dtype, dims: &[usize]| ArrayShape::new(dtype, &[batch, dims].concat());
+    let (dtype, real, k) = (x.dtype, x.dtype.real(), m.min(n));
+    Ok(match kind {
+        Factorization::Qr { complete } => {
+            let k = if complete { m } else { k };
+            vec![each(dtype, &[m, k]), each(dtype, &[k, n])]
+        }
+        Factorization::Svd { full } => {
+            let (left, right) = if full { (m, n) } else { (k, k) };
+            vec![each(dtype, &[m, left]), each(real, &[k]), each(dtype, &[right, n])]
+        }
+        _ if m != n => return Err("expected square matrices".into()),
+        Factorization::Cholesky => vec![x.clone()],
+        Factorization::Lu => vec![x.clone(), each(DType::S64, &[n]), each(dtype, &[])],
+        Factorization::Eigh => vec![each(real, &[n]), x.clone()],
+    })
+}
+
+pub fn triangular_solve(a: &ArrayShape, b: &ArrayShape) -> Rule<ArrayShape> {
+    let ((batch, m, n), (b_batch, rows, _)) = (matrices(a)?, matrices(b)?);
+    require!(a.dtype == b.dtype, "expected operands of one type");
+    require!(
+        m == n && (batch, m) == (b_batch, rows),
+        "expected square matrices with the rows of b"
+    );
+    Ok(b.clone())
+}

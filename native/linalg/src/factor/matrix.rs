@@ -1,0 +1,135 @@
+//! Factors one matrix with faer, and brings the result into Nx's orders and signs.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use faer::traits::ComplexField;
+use faer::{Mat, MatRef, Side};
+use num_complex::ComplexFloat;
+use rexla_hlo::Factorization;
+use rexla_kernels::number::Number;
+
+pub trait Element:
+    Number + ComplexField<Real = f64> + ComplexFloat<Real = f64> + From<f64>
+{
+}
+impl<T: Number + ComplexField<Real = f64> + ComplexFloat<Real = f64> + From<f64>> Element for T {}
+
+type Results<'a, 'b> = &'a mut [&'b mut [u8]];
+
+pub fn factor<T: Element>(
+    kind: Factorization,
+    input: &[u8],
+    [rows, columns]: [usize; 2],
+    results: Results,
+) {
+    let a = MatRef::<T>::from_row_major_slice(cast_slice(input), rows, columns);
+    let written = match kind {
+        Factorization::Lu => lu(a, results),
+        // Iterations need not end on such input.
+        _ if !a.is_all_finite() => None,
+        Factorization::Cholesky => a.llt(Side::Lower).ok().map(|llt| store(llt.L(), results[0])),
+        Factorization::Qr { complete } => qr(a, complete, results),
+        Factorization::Eigh => eigh(a, results),
+        Factorization::Svd { full } => svd(a, full, results),
+    };
+    if written.is_none() {
+        results.iter_mut().for_each(|result| cast_slice_mut(result).fill(f64::NAN));
+    }
+}
+
+fn store<T: Element>(matrix: MatRef<T>, out: &mut [u8]) {
+    faer::MatMut::from_row_major_slice_mut(
+        cast_slice_mut::<_, T>(out),
+        matrix.nrows(),
+        matrix.ncols(),
+    )
+    .copy_from(matrix);
+}
+
+fn lu<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {
+    let (n, lu) = (a.nrows(), a.partial_piv_lu());
+    let mut packed = Mat::from_fn(n, n, |i, j| if i > j { lu.L()[(i, j)] } else { lu.U()[(i, j)] });
+    let mut sources = lu.P().arrays().0.to_vec();
+    if !packed.is_all_finite() {
+        (packed, sources) = eliminate(a);
+    }
+    store(packed.as_ref(), results[0]);
+    cast_slice_mut(results[1]).iter_mut().zip(&sources).for_each(|(out, &row)| *out = row as i64);
+
+    let mut sign = 1.0;
+    for row in 0..n {
+        while sources[row] != row {
+            let other = sources[row];
+            sources.swap(row, other);
+            sign = -sign;
+        }
+    }
+    cast_slice_mut::<_, T>(results[2])[0] = sign.into();
+    Some(())
+}
+
+/// Plain elimination that steps over a zero pivot, by which faer would divide.
+fn eliminate<T: Element>(a: MatRef<T>) -> (Mat<T>, Vec<usize>) {
+    let (n, mut packed) = (a.nrows(), a.cloned());
+    let mut sources: Vec<usize> = (0..n).collect();
+    for k in 0..n {
+        let size = |&row: &usize| ComplexFloat::abs(packed[(row, k)]);
+        let best = (k..n).rev().max_by(|i, j| size(i).total_cmp(&size(j))).unwrap_or(k);
+        faer::perm::swap_rows_idx(packed.as_mut(), k, best);
+        sources.swap(k, best);
+        let pivot = packed[(k, k)];
+        for i in (k + 1..n).filter(|_| !pivot.is_zero()) {
+            packed[(i, k)] = packed[(i, k)] / pivot;
+        }
+        for (j, i) in (k + 1..n).flat_map(|j| (k + 1..n).map(move |i| (j, i))) {
+            packed[(i, j)] = packed[(i, j)] - packed[(i, k)] * packed[(k, j)];
+        }
+    }
+    (packed, sources)
+}
+
+fn qr<T: Element>(a: MatRef<T>, complete: bool, results: Results) -> Option<()> {
+    let (qr, (m, n)) = (a.qr(), a.shape());
+    let mut q = if complete { qr.compute_Q() } else { qr.compute_thin_Q() };
+    let mut r =
+        Mat::from_fn(q.ncols(), n, |i, j| if i <= j { qr.thin_R()[(i, j)] } else { T::zero() });
+
+    // Nx's real reflections leave a positive diagonal. A last row has no reflection of its own,
+    // and takes the sign that keeps the determinant.
+    let taus = qr.Q_coeff();
+    let mut is_odd = false;
+    for k in (0..m.min(n)).filter(|_| T::IS_REAL) {
+        let is_reflected = taus[(k % taus.nrows(), k)].is_finite();
+        if if k + 1 == m { is_odd } else { is_reflected && r[(k, k)].re() < 0.0 } {
+            is_odd = !is_odd;
+            let negate = |x: &mut T| *x = T::zero() - *x;
+            q.col_mut(k).iter_mut().for_each(negate);
+            r.row_mut(k).iter_mut().for_each(negate);
+        }
+    }
+    store(q.as_ref(), results[0]);
+    store(r.as_ref(), results[1]);
+    Some(())
+}
+
+fn eigh<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {
+    let (n, eigen) = (a.nrows(), a.self_adjoint_eigen(Side::Lower).ok()?);
+    let value = |index: usize| eigen.S()[index].re();
+    let mut order: Vec<usize> = (0..n).rev().collect();
+    order.sort_by(|&i, &j| value(j).abs().total_cmp(&value(i).abs()));
+    cast_slice_mut(results[0]).iter_mut().zip(&order).for_each(|(out, &index)| *out = value(index));
+    store(Mat::from_fn(n, n, |i, j| eigen.U()[(i, order[j])]).as_ref(), results[1]);
+    Some(())
+}
+
+fn svd<T: Element>(a: MatRef<T>, full: bool, results: Results) -> Option<()> {
+    let svd = if full { a.svd() } else { a.thin_svd() }.ok()?;
+    store(svd.U(), results[0]);
+    let values = svd.S().column_vector().iter();
+    cast_slice_mut(results[1]).iter_mut().zip(values).for_each(|(out, value)| *out = value.re());
+    let v = svd.V();
+    store(
+        Mat::from_fn(v.ncols(), v.nrows(), |i, j| ComplexFloat::conj(v[(j, i)])).as_ref(),
+        results[2],
+    );
+    Some(())
+}

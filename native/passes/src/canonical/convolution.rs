@@ -1,0 +1,102 @@
+//! A convolution is a product whose left operand is a view of windows. Fusion keeps it a view,
+//! so the product gathers each patch as it needs it.
+
+use super::Canonicalizer;
+use crate::rewrite::{Rewrite, inverse};
+use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, Result, Window};
+use rexla_tensor::{ArrayShape, Dims, Scalar};
+use smallvec::smallvec;
+
+impl Canonicalizer {
+    pub(super) fn convolution(
+        &mut self,
+        x: Id,
+        kernel: Id,
+        spec: &Convolution,
+        result: &ArrayShape,
+    ) -> Result<Id> {
+        let (spatial, groups) = (result.rank() - 2, spec.feature_groups * spec.batch_groups);
+        let kernel = self.grouped_kernel(kernel, spec, groups)?;
+        let sizes = self.array(kernel).dims;
+        let patches = self.patches(x, spec, &sizes[..spatial], groups)?;
+
+        // Patches are `[taps.., features, batch, places.., groups]`, and the kernel is
+        // `[taps.., features, groups, outputs]`. The sums are `[batch, places.., groups, outputs]`.
+        let summed: Dims = (0..=spatial).collect();
+        let group_axis = 2 * spatial + 2;
+        let sums = if groups > 1 && sizes[spatial].min(sizes[spatial + 2]) == 1 {
+            // Matrices this thin leave vectors empty, whereas the groups can fill them.
+            let mut dims = self.array(patches).dims;
+            dims.push(sizes[spatial + 2]);
+            let places = [
+                (0..=group_axis).collect(),
+                summed.iter().copied().chain([group_axis, group_axis + 1]).collect(),
+            ];
+            let mut factors = [patches, kernel];
+            for (factor, axes) in factors.iter_mut().zip(places) {
+                *factor = self.emit(Op::Broadcast { dims: dims.clone(), axes }, &[*factor])?;
+            }
+            let terms = self.emit(Op::Binary(BinaryOp::Multiply), &factors)?;
+            self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: summed }, &[terms])?
+        } else {
+            let axes = DotAxes {
+                lhs_contracting: summed.clone(),
+                lhs_batch: smallvec![group_axis],
+                rhs_contracting: summed,
+                rhs_batch: smallvec![spatial + 1],
+            };
+            let by_group = self.emit(Op::Dot(Box::new(axes)), &[patches, kernel])?;
+            self.transpose(by_group, (1..=spatial + 1).chain([0, spatial + 2]))?
+        };
+
+        let order = features_last(&spec.output_order);
+        let image =
+            self.reshape(sums, &order.iter().map(|&axis| result.dims[axis]).collect::<Dims>())?;
+        self.transpose(image, inverse(&order))
+    }
+
+    fn grouped_kernel(&mut self, kernel: Id, spec: &Convolution, groups: usize) -> Result<Id> {
+        let order = &spec.kernel_order;
+        let kernel =
+            self.transpose(kernel, order[2..].iter().copied().chain([order[1], order[0]]))?;
+        self.split_axis(kernel, order.len() - 1, groups)
+    }
+
+    fn patches(&mut self, x: Id, spec: &Convolution, taps: &[usize], groups: usize) -> Result<Id> {
+        let spatial = taps.len();
+        let whole = |middle: &[usize]| [&[1], middle, &[1]].concat().into();
+        let unpadded = Padding::from((0, 0, 0));
+        let zero = self.0.scalar(self.array(x).dtype, Scalar::Int(0))?;
+
+        let image = self.transpose(x, features_last(&spec.input_order))?;
+        let padding = [&[unpadded], &*spec.padding, &[unpadded]].concat();
+        let padded = self.emit(Op::Pad(padding), &[image, zero])?;
+        let (sizes, strides, dilations) =
+            (whole(taps), whole(&spec.strides), whole(&spec.kernel_dilations));
+        let windows =
+            self.emit(Op::Windows(Box::new(Window { sizes, strides, dilations })), &[padded])?;
+        let dims = [taps, &self.array(windows).dims[spatial + 2..]].concat();
+        let windows = self.reshape(windows, &dims)?;
+
+        // That is `[taps.., batch, places.., features]`, and the groups are part of one of the two.
+        let (batch, features) = (spatial, 2 * spatial + 1);
+        let split = if spec.batch_groups > 1 { batch } else { features };
+        let grouped = self.split_axis(windows, split, groups)?;
+        let order = (0..spatial)
+            .chain([features + 1])
+            .chain((batch..=features).filter(|&axis| axis != split));
+        self.transpose(grouped, order.chain([split]))
+    }
+
+    /// Splits an axis into `groups` and what is in each.
+    fn split_axis(&mut self, x: Id, axis: usize, groups: usize) -> Result<Id> {
+        let mut dims = self.array(x).dims;
+        dims[axis] /= groups;
+        dims.insert(axis, groups);
+        self.reshape(x, &dims)
+    }
+}
+
+fn features_last(order: &[usize]) -> Dims {
+    [&order[..1], &order[2..], &order[1..2]].concat().into()
+}

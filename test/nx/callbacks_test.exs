@@ -1,0 +1,131 @@
+defmodule Rexla.CallbacksTest do
+  use ExUnit.Case, async: true
+
+  import ExUnit.CaptureIO
+  import Nx.Defn
+
+  # Nx's main branch calls a hook an `io_call`.
+  @hook if function_exported?(Code.ensure_loaded!(Nx), :io_call, 2),
+          do: {Nx, :io_call},
+          else: {Nx.Defn.Kernel, :hook}
+
+  deftransformp(tap_named(data, name), do: apply(elem(@hook, 0), elem(@hook, 1), [data, name]))
+
+  defp reporting(name) do
+    test = self()
+
+    %{
+      name => fn data ->
+        send(test, Enum.map(Nx.Defn.Composite.flatten_list([data]), &Nx.to_flat_list/1))
+      end
+    }
+  end
+
+  defp messages, do: elem(Process.info(self(), :messages), 1)
+
+  defn fill(buffer) do
+    {buffer, _} =
+      while {buffer, k = 0}, k < 3 do
+        {buffer, k} = tap_named({buffer, k}, :step)
+        {Nx.put_slice(buffer, [k], Nx.reshape(k + 1, {1})), k + 1}
+      end
+
+    buffer
+  end
+
+  test "a hook in a loop sees each state, which later updates leave alone" do
+    test = self()
+    hooks = %{step: &send(test, &1)}
+    result = Rexla.jit_apply(&fill/1, [Nx.broadcast(0, {100})], hooks: hooks)
+    assert Nx.to_list(result[0..3]) == [1, 2, 3, 0]
+
+    assert for({buffer, k} <- messages(), do: {Nx.to_list(buffer[0..2]), Nx.to_number(k)}) ==
+             [{[0, 0, 0], 0}, {[1, 0, 0], 1}, {[1, 2, 0], 2}]
+  end
+
+  test "hooks are given anew on each call, and cost nothing when not given" do
+    fun = &Nx.negate(tap_named(&1, :value))
+
+    assert Nx.to_number(
+             Rexla.jit_apply(fun, [1], hooks: %{value: fn _ -> send(self(), :first) end})
+           ) == -1
+
+    Rexla.jit_apply(fun, [2], hooks: reporting(:value))
+    Rexla.jit_apply(fun, [3])
+    assert messages() == [:first, [[2]]]
+    refute Rexla.Graph.to_dot(fun, [1]) =~ "host_call"
+  end
+
+  defn only_if(flag, x) do
+    _unused = tap_named(x * 10, :value)
+    if flag, do: tap_named(x + 1, :value), else: x
+  end
+
+  test "a hook fires only where its result is used" do
+    for flag <- [0, 1], do: Rexla.jit_apply(&only_if/2, [flag, 5], hooks: reporting(:value))
+    assert messages() == [[[6]]]
+  end
+
+  if function_exported?(Code.ensure_loaded!(Nx.Defn.Kernel), :create_token, 0) do
+    # Tokens are deprecated, but Bumblebee uses them.
+    deftransformp after_reporting(result, data) do
+      kernel = &apply(Nx.Defn.Kernel, &1, &2)
+      {token, _data} = kernel.(:hook_token, [kernel.(:create_token, []), data, :count])
+      kernel.(:attach_token, [token, result])
+    end
+
+    defn count_on_the_side(x) do
+      count = while(k = 0, k < 2, do: after_reporting(k + 1, k))
+      after_reporting(x, count * 100)
+    end
+
+    test "a token keeps alive a loop whose result is not returned" do
+      assert Nx.to_number(Rexla.jit_apply(&count_on_the_side/1, [7], hooks: reporting(:count))) ==
+               7
+
+      assert messages() == [[[0]], [[1]], [[200]]]
+      refute Rexla.Graph.to_dot(&count_on_the_side/1, [7]) =~ "while"
+    end
+  end
+
+  defn noisy(x) do
+    print_value(x + 1, label: "sum") * 2
+  end
+
+  test "print_value prints" do
+    assert capture_io(fn -> assert Nx.to_number(Rexla.jit_apply(&noisy/1, [4])) == 10 end) =~
+             ~r/sum.*5/s
+  end
+
+  def collatz({n, steps}, options) do
+    value = Nx.to_number(n)
+
+    {Nx.tensor(if(rem(value, 2) == 0, do: div(value, 2), else: options[:factor] * value + 1)),
+     Nx.add(steps, 1)}
+  end
+
+  defn steps_to_one(n) do
+    {_, steps} =
+      while({n, steps = 0}, n != 1,
+        do: Nx.runtime_call({n, steps}, {n, steps}, [factor: 3], &collatz/2)
+      )
+
+    steps
+  end
+
+  test "a runtime call in a loop returns values, and may itself use Rexla" do
+    assert Nx.to_number(Rexla.jit_apply(&steps_to_one/1, [27])) == 111
+  end
+
+  test "a runtime call must keep to its template" do
+    assert_raise RuntimeError, ~r/match the given output template/, fn ->
+      Rexla.jit_apply(&Nx.runtime_call(&1, &1, fn _x, _options -> Nx.iota({2}) end), [1])
+    end
+  end
+
+  test "an exception in a hook reaches the caller, and the next call works" do
+    run = &Rexla.jit_apply(fn x -> fill(x) end, [Nx.iota({3})], hooks: %{step: &1})
+    assert_raise KeyError, fn -> run.(&Map.fetch!(Map.new(), &1)) end
+    assert Nx.to_list(run.(& &1)) == [1, 2, 3]
+  end
+end

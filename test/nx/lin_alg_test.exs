@@ -1,0 +1,153 @@
+defmodule Rexla.LinAlgTest do
+  use ExUnit.Case, async: true
+
+  import Nx.Defn
+  import Rexla.Test.Tensors
+
+  alias Nx.LinAlg
+
+  setup do
+    Nx.default_backend(Rexla.Backend)
+    Nx.Defn.default_options(compiler: Rexla)
+    :ok
+  end
+
+  defp matrices(shape, :c64),
+    do: Nx.complex(matrices(shape, :f32), Nx.reverse(matrices(shape, :f32)))
+
+  defp matrices(shape, type), do: Nx.backend_copy(random(shape, type), Rexla.Backend)
+
+  # Both ways of running, on sizes on either side of the library's blocks.
+  defp each_case(shapes, types \\ [:f32, :f64, :c64], fun) do
+    for shape <- shapes,
+        type <- types,
+        run <- [&apply/2, &Rexla.jit_apply/2],
+        do: fun.(matrices(shape, type), run)
+  end
+
+  @square [{1, 1}, {2, 3, 4, 4}, {150, 150}]
+  @any @square ++ [{2, 7, 3}, {2, 3, 7}]
+
+  test "Cholesky and eigh of Hermitian matrices" do
+    each_case(@square, fn x, run ->
+      positive = Nx.add(product(x, LinAlg.adjoint(x)), Nx.eye(Nx.shape(x)))
+      lower = run.(&LinAlg.cholesky/1, [positive])
+      assert_near(lower, Nx.tril(lower))
+      assert_near(product(lower, LinAlg.adjoint(lower)), positive)
+
+      indefinite = Nx.add(x, LinAlg.adjoint(x))
+      assert_factors(indefinite, run.(&LinAlg.eigh/1, [indefinite]))
+    end)
+  end
+
+  test "QR and SVD, reduced and complete" do
+    for complete? <- [false, true] do
+      each_case(@any, fn x, run ->
+        {q, r} = run.(&LinAlg.qr(&1, mode: if(complete?, do: :complete, else: :reduced)), [x])
+        assert_near(product(q, r), x)
+        assert_near(r, Nx.triu(r))
+        assert_orthonormal(q)
+      end)
+
+      each_case(
+        @any,
+        [:f32, :f64],
+        &assert_factors(&1, &2.(fn x -> LinAlg.svd(x, full_matrices?: complete?) end, [&1]))
+      )
+    end
+  end
+
+  test "LU, solve and determinant" do
+    each_case(@square, fn x, run ->
+      {p, l, u} = run.(&LinAlg.lu/1, [x])
+      assert_near(p |> product(l) |> product(u), x)
+      assert_near(Nx.add(Nx.triu(l), Nx.tril(u, k: -1)), Nx.eye(Nx.shape(x)))
+
+      regular = Nx.add(x, Nx.multiply(Nx.reverse(Nx.eye(Nx.shape(x)), axes: [-1]), 30))
+      assert_near(product(regular, run.(&LinAlg.solve/2, [regular, x])), x)
+    end)
+
+    assert_agrees(&LinAlg.determinant/1, [random({3, 5, 5})])
+  end
+
+  test "QR and LU have Nx's signs and pivots" do
+    for shape <- [{4, 4}, {5, 5}, {6, 3}, {2, 4, 4}],
+        do: assert_agrees(&LinAlg.qr/1, [random(shape)], 1.0e-4)
+
+    assert_agrees(&LinAlg.qr/1, [Nx.backend_copy(Nx.f32([[-2, 1], [0, -3]]))])
+    assert_agrees(&LinAlg.lu/1, [random({5, 5})], 1.0e-4)
+  end
+
+  test "singular matrices have factors too" do
+    for x <- [
+          Nx.broadcast(0.0, {4, 4}),
+          Nx.broadcast(2.0, {4, 4}),
+          Nx.multiply(matrices({4, 4}, :f32), Nx.f32([1, 0, 1, 1]))
+        ] do
+      {p, l, u} = LinAlg.lu(x)
+      assert_near(p |> product(l) |> product(u), x)
+      {q, r} = LinAlg.qr(x)
+      assert_near(product(q, r), x)
+      assert_orthonormal(q)
+      assert_factors(x, LinAlg.svd(x))
+      assert Nx.to_number(LinAlg.determinant(x)) == 0
+    end
+  end
+
+  test "input that is not finite, or has no factors, gives NaN" do
+    for bad <- [:nan, :infinity], size <- [3, 150], name <- [:cholesky, :qr, :eigh, :svd, :lu] do
+      x = Nx.put_slice(Nx.eye(size, type: :f32), [1, 0], Nx.f32([[bad, bad]]))
+      results = Nx.Defn.Composite.flatten_list([apply(LinAlg, name, [x])])
+      assert Enum.any?(results, &(:nan in Nx.to_flat_list(&1))), "#{name} of #{bad}"
+    end
+
+    assert Nx.to_flat_list(LinAlg.cholesky(Nx.f32([[-1]]))) == [:nan]
+  end
+
+  test "triangular solves from either side, of matrices and of vectors" do
+    for lower <- [true, false],
+        left <- [true, false],
+        transform <- [:none, :transpose, :conjugate],
+        dims <- [{2, 3, 3}, {2, 3}] do
+      a = Nx.add(matrices({2, 3, 3}, :c64), Nx.multiply(Nx.eye(3), 3))
+      a = Nx.backend_copy(if(lower, do: Nx.tril(a), else: Nx.triu(a)))
+      options = [lower: lower, left_side: left, transform_a: transform]
+      assert_agrees(&LinAlg.triangular_solve(&1, &2, options), [a, random(dims)])
+    end
+  end
+
+  test "a singular triangular solve raises eagerly, and is not finite when compiled" do
+    args = [Nx.f32([[1, 0], [1, 0]]), Nx.f32([1, 2])]
+    assert_raise ArgumentError, ~r/singular/, fn -> apply(LinAlg, :triangular_solve, args) end
+    assert [1.0, last] = Nx.to_flat_list(Rexla.jit_apply(&LinAlg.triangular_solve/2, args))
+    assert last in [:nan, :infinity]
+  end
+
+  defn weighted_reconstruction(x, weights) do
+    {u, s, vt} = LinAlg.svd(x, full_matrices?: false)
+    {q, r} = LinAlg.qr(x)
+    Nx.sum((Nx.dot(u * s, vt) + Nx.dot(q, r)) * weights)
+  end
+
+  test "a gradient through singular vectors and QR sees consistent signs" do
+    {x, weights} = {random({3, 3}, :f64), Nx.iota({3, 3}, type: :f64)}
+
+    gradient =
+      Rexla.jit_apply(fn x, weights -> grad(x, &weighted_reconstruction(&1, weights)) end, [
+        x,
+        weights
+      ])
+
+    assert_close(gradient, Nx.multiply(weights, 2), 1.0e-3)
+  end
+
+  test "transforms of any length, along any axis" do
+    for length <- [2, 7, 16, 30, 101],
+        name <- [:fft, :ifft],
+        do: assert_agrees(&apply(Nx, name, [&1, [length: length, axis: 1]]), [random({2, 20, 3})])
+
+    assert_agrees(&{Nx.fft2(&1), Nx.irfft(Nx.rfft(&1))}, [random({3, 6}, :f64)], 1.0e-9)
+    long = matrices({3, 10_007}, :c64)
+    assert_near(Nx.ifft(Nx.fft(long)), long)
+  end
+end

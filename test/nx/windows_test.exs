@@ -1,0 +1,105 @@
+defmodule Rexla.WindowsTest do
+  use ExUnit.Case, async: true
+
+  import Nx.Defn
+  import Rexla.Test.Tensors
+
+  @channels_last [
+    input_permutation: [0, 3, 1, 2],
+    kernel_permutation: [3, 2, 0, 1],
+    output_permutation: [0, 3, 1, 2]
+  ]
+
+  test "convolutions and both their gradients" do
+    for {input, kernel, options} <- [
+          {{2, 3, 9}, {4, 3, 2}, [kernel_dilation: [3], padding: [{2, -1}]]},
+          {{2, 5, 6, 3}, {3, 3, 3, 2}, [padding: :same, strides: 2] ++ @channels_last},
+          {{1, 5, 5, 4}, {3, 3, 1, 8}, [feature_group_size: 4] ++ @channels_last},
+          {{1, 4, 4, 4}, {6, 2, 2, 2}, [feature_group_size: 2, input_dilation: [2, 1]]},
+          {{4, 2, 5}, {4, 2, 3}, [batch_group_size: 2]},
+          {{1, 2, 3, 4, 3}, {2, 2, 2, 2, 2}, []}
+        ] do
+      convolve = fn {x, kernel} -> Nx.conv(x, kernel, options) end
+
+      assert_agrees(
+        &{convolve.(&1), grad(&1, fn pair -> Nx.sum(Nx.sin(convolve.(pair))) end)},
+        [{random(input), random(kernel)}],
+        1.0e-4
+      )
+    end
+  end
+
+  test "windows with strides, dilations and padding" do
+    for name <- [:window_sum, :window_product, :window_max, :window_min],
+        options <- [
+          [],
+          [strides: [2, 3], padding: :same],
+          [window_dilations: [2, 1], padding: [{1, 0}, {0, 2}]]
+        ],
+        x <- [random({5, 7}), Nx.iota({5, 7}, type: :s8)] do
+      assert_agrees(&apply(Nx, name, [&1, {2, 3}, options]), [x])
+    end
+  end
+
+  test "a window scatter picks the last of equal extremes, and adds to the initial value" do
+    x = Nx.tensor([[1, 5, 5, 0], [5, 0, 0, 5], [0, 2, 5, 5]])
+
+    for name <- [:window_scatter_max, :window_scatter_min],
+        do:
+          assert_agrees(&apply(Nx, name, [&1, &2, 100, {2, 2}, [strides: [1, 2]]]), [
+            x,
+            Nx.f32([[1, 2], [4, 8]])
+          ])
+  end
+
+  test "a pool's gradient goes to its input and never to its padding" do
+    for run <- [&eagerly/2, &Rexla.jit_apply/2],
+        {pool, sign} <- [window_max: -1, window_min: 1] do
+      gradient = fn x ->
+        grad(x, &Nx.sum(apply(Nx, pool, [&1, {3}, [strides: [2], padding: :same]])))
+      end
+
+      assert Nx.to_flat_list(run.(gradient, [Nx.multiply(Nx.f32([1, 4, 7, 2, 3]), sign)])) == [
+               1.0,
+               0.0,
+               0.0,
+               2.0,
+               0.0
+             ]
+    end
+  end
+
+  defn halve_or_add(element, total) do
+    if element > 0, do: total / 2, else: total + element
+  end
+
+  test "any function reduces, in order" do
+    for fun <- [&Nx.subtract(&1, Nx.multiply(&2, 0.5)), &Nx.max/2] do
+      for options <- [[], [axes: [0]], [axes: [2, 1], keep_axes: true]],
+          do: assert_agrees(&Nx.reduce(&1, 1, options, fun), [random({3, 4, 5})])
+
+      assert_agrees(&Nx.window_reduce(&1, 0.25, {2, 2}, [padding: :same], fun), [random({3, 4})])
+    end
+  end
+
+  test "a reducer may branch, compiled or called on the backend" do
+    x = random({6, 2})
+    reduce = &Nx.reduce(&1, 1, [axes: [0]], fn a, b -> halve_or_add(a, b) end)
+    assert_close(Rexla.jit_apply(reduce, [x]), reduce.(x))
+    assert_close(reduce.(Nx.backend_copy(x, Rexla.Backend)), reduce.(x))
+    assert_raise ArgumentError, ~r/Use compiler: Rexla/, fn -> eagerly(reduce, [x]) end
+  end
+
+  test "sorts are stable in both directions, with NaN greatest and zeros equal" do
+    x = Nx.f32([0.0, :nan, -0.0, :neg_infinity, 2, :nan, 0.0])
+
+    for run <- [&eagerly/2, &Rexla.jit_apply/2], type <- [:f16, :f32, :f64] do
+      order =
+        &Nx.to_flat_list(run.(fn x -> Nx.argsort(Nx.as_type(x, type), direction: &1) end, [x]))
+
+      assert {order.(:asc), order.(:desc)} == {[3, 0, 2, 6, 4, 1, 5], [1, 5, 4, 0, 2, 6, 3]}
+    end
+
+    assert_agrees(&{Nx.sort(&1, axis: 1), Nx.top_k(&1, k: 3)}, [random({2, 5, 40})])
+  end
+end

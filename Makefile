@@ -25,7 +25,7 @@ format:
 
 # `make bench ONLY=softmax` runs the workloads whose names contain that text.
 bench:
-	@$(ELIXIR) scripts/with-python scripts/run-with-mini-lm bench/run.exs $(ONLY)
+	@$(ELIXIR) scripts/with-python scripts/run-with-models bench/run.exs $(ONLY)
 
 embeddings:
-	@$(ELIXIR) scripts/with-python scripts/run-with-mini-lm examples/embeddings.exs --check
+	@$(ELIXIR) scripts/with-python scripts/run-with-models examples/embeddings.exs --check

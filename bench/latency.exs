@@ -3,6 +3,8 @@ defmodule Bench.Latency do
 
   import Bench.Timing
 
+  @compile {:no_warn_undefined, [Axon, Bumblebee]}
+
   def eager_add do
     [ours, theirs] =
       batches(
@@ -20,7 +22,8 @@ defmodule Bench.Latency do
 
   def mini_lm do
     if Code.ensure_loaded?(Bumblebee) do
-      %{model: model, params: params} = Examples.MiniLM.load_model()
+      repository = Examples.Models.repository("sentence-transformers/all-MiniLM-L6-v2")
+      {:ok, %{model: model, params: params}} = Bumblebee.load_model(repository)
       {_init, predict} = Axon.build(model)
 
       Enum.each(

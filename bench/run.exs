@@ -1,6 +1,6 @@
 # Prints the tables of docs/performance.md. Run it with `make bench`, on an idle machine.
 
-Code.require_file("../examples/support/mini_lm.exs", __DIR__)
+Code.require_file("../examples/support/models.exs", __DIR__)
 
 for file <- ~w(timing xla workloads kernels latency),
     do: Code.require_file("#{file}.exs", __DIR__)

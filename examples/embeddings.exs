@@ -4,10 +4,7 @@
 #
 # `make embeddings` adds --check, which compares the result with ONNX Runtime's.
 
-Code.require_file("support/mini_lm.exs", __DIR__)
-
-Nx.global_default_backend(Rexla.Backend)
-Nx.Defn.global_default_options(compiler: Rexla)
+Code.require_file("support/models.exs", __DIR__)
 
 {options, given} = OptionParser.parse!(System.argv(), strict: [check: :boolean])
 
@@ -21,8 +18,12 @@ sentences =
     ]
   end
 
+repository = Examples.Models.repository("sentence-transformers/all-MiniLM-L6-v2")
+{:ok, model} = Bumblebee.load_model(repository)
+{:ok, tokenizer} = Bumblebee.load_tokenizer(repository)
+
 serving =
-  Bumblebee.Text.text_embedding(Examples.MiniLM.load_model(), Examples.MiniLM.load_tokenizer(),
+  Bumblebee.Text.text_embedding(model, tokenizer,
     output_attribute: :hidden_state,
     output_pool: :mean_pooling,
     embedding_processor: :l2_norm,
@@ -38,8 +39,7 @@ for {similarity, sentence} <- Enum.zip(Nx.to_list(Nx.dot(embeddings, embeddings[
 end
 
 if options[:check] do
-  {json, 0} = System.cmd("python", [Path.join(__DIR__, "support/onnx_embeddings.py") | sentences])
-  expected = Nx.tensor(:json.decode(json))
+  expected = Nx.tensor(Examples.Models.python("onnx_embeddings.py", sentences))
 
   difference =
     embeddings |> Nx.subtract(expected) |> Nx.abs() |> Nx.reduce_max() |> Nx.to_number()

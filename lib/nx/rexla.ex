@@ -28,15 +28,8 @@ defmodule Rexla do
 
   ## Configuration
 
-  Under `config :rexla`:
-
-    * `:threads` - how many threads share one kernel. It is read at start, and defaults to the
-      number of cores.
-    * `:cache_size` - how many compiled functions are kept, and how many eager ops. The default
-      is 2048.
-    * `:add_backend_on_inspect` - whether an inspected tensor names its backend. The default is
-      `true`.
-
+  `config :rexla` takes `:threads`, `:cache_size` and `:add_backend_on_inspect`, which
+  `docs/from-exla.md` describes.
   """
 
   @behaviour Nx.Defn.Compiler

@@ -11,9 +11,9 @@ defmodule Rexla.EveryTypeTest do
 
   @unary ~w(exp expm1 log log1p sigmoid sqrt rsqrt cbrt sin cos tan asin acos atan sinh cosh tanh asinh
             acosh atanh negate abs real imag conjugate phase is_nan is_infinity logical_not)a
-  @binary ~w(add subtract multiply divide pow equal not_equal logical_and logical_or logical_xor)a
+  @binary ~w(add subtract multiply divide pow atan2 equal not_equal logical_and logical_or logical_xor)a
   @real_unary ~w(erf erfc erf_inv sign floor ceil round)a
-  @real_binary ~w(remainder atan2 max min greater less greater_equal less_equal)a
+  @real_binary ~w(remainder max min greater less greater_equal less_equal)a
   @integer_unary ~w(bitwise_not count_leading_zeros population_count)a
   @integer_binary ~w(quotient bitwise_and bitwise_or bitwise_xor left_shift right_shift)a
 

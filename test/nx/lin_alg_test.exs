@@ -94,6 +94,15 @@ defmodule Rexla.LinAlgTest do
     end
   end
 
+  test "a singular covariance has a Cholesky factor, and a rounded singular matrix a pinv" do
+    assert Nx.to_list(LinAlg.cholesky(Nx.f32([[25, 25], [25, 25]]))) == [[5, 0], [5, 0]]
+    assert :nan in Nx.to_flat_list(LinAlg.cholesky(Nx.f32([[0, 1], [1, 0]])))
+
+    x = product(matrices({4, 2}, :f32), matrices({2, 3}, :f32))
+    assert x |> LinAlg.svd() |> elem(1) |> Nx.to_list() |> List.last() == 0
+    assert_near(x |> product(LinAlg.pinv(x)) |> product(x), x)
+  end
+
   test "input that is not finite, or has no factors, gives NaN" do
     for bad <- [:nan, :infinity], size <- [3, 150], name <- [:cholesky, :qr, :eigh, :svd, :lu] do
       x = Nx.put_slice(Nx.eye(size, type: :f32), [1, 0], Nx.f32([[bad, bad]]))

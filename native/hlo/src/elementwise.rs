@@ -101,7 +101,7 @@ op_table!(BinaryOp {
     Divide               "divide"                 NUMBER  -> same;
     Remainder            "remainder"              REAL    -> same;
     Power                "power"                  NUMBER  -> same;
-    Atan2                "atan2"                  FLOAT   -> same;
+    Atan2                "atan2"                  INEXACT -> same;
     Max                  "max"                    ORDERED -> same;
     Min                  "min"                    ORDERED -> same;
     And                  "bitwise_and"            BITS    -> same;

@@ -203,6 +203,7 @@ fn binary_complex(op: BinaryOp, a: Complex64, b: Complex64) -> Complex64 {
         BinaryOp::Multiply => a * b,
         BinaryOp::Divide => a / b,
         BinaryOp::Power => a.powc(b),
+        BinaryOp::Atan2 => -Complex64::I * ((b + Complex64::I * a) / (a * a + b * b).sqrt()).ln(),
         _ => unreachable!("{op:?} of complex numbers"),
     }
 }

@@ -178,7 +178,11 @@ defmodule Rexla.Defn.Expression do
   end
 
   defp call_hook({_passed, scope} = acc, hook, hooked),
-    do: if(Callbacks.handled?(scope.callbacks, hook), do: call(acc, hook, hooked), else: acc)
+    do:
+      if(Callbacks.handled?(scope.callbacks, hook),
+        do: call(acc, hook, Nx.devectorize(hooked)),
+        else: acc
+      )
 
   defp call({passed, scope}, call, input) do
     {sent, scope} = lower_all(input, scope)

@@ -91,8 +91,18 @@ defmodule Rexla.Lowering.LinAlg do
   defp wide(_builder, QR, _out, [%QR{mode: mode}, a]),
     do: factor(Instruction.fields(:qr, complete: mode == :complete), double(a, a))
 
-  defp wide(_builder, SVD, _out, [%SVD{full_matrices?: full?}, a]),
-    do: factor(Instruction.fields(:svd, full: !!full?), double(a, a))
+  defp wide(builder, SVD, out, [%SVD{full_matrices?: full?}, a]) do
+    [u, values, vt] = factor(Instruction.fields(:svd, full: !!full?), double(a, a))
+    [u, if(out.type == {:f, 64}, do: values, else: without_noise(builder, values)), vt]
+  end
+
+  # Rounding a singular matrix to f32 leaves it values this small, which `pinv` would invert.
+  defp without_noise(builder, values) do
+    {batch, last} = Enum.split(axes(Op.get_shape(values).dims), -1)
+    largest = Instruction.add(Instruction.fields(:reduce, combiner: :max, axes: last), [values])
+    noise = Op.multiply(largest, like(builder, 2 ** -22, values))
+    Op.select(Op.less(values, noise, List.to_tuple(batch)), like(builder, 0, values), values)
+  end
 
   defp factor(kind, matrices), do: {:factor, kind} |> Instruction.add([matrices]) |> elements()
 

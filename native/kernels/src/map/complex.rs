@@ -33,8 +33,8 @@ pub fn unary_kernel<T: Real>(op: UnaryOp) -> Option<Kernel> {
         UnaryOp::Log => wide!(|z| z.ln()),
         UnaryOp::Log1p => wide!(|z| log1p(z)),
         UnaryOp::Sigmoid => wide!(|z| (1.0 + tanh(z / 2.0)) / 2.0),
-        UnaryOp::Sqrt => wide!(|z| z.sqrt()),
-        UnaryOp::Rsqrt => wide!(|z| z.sqrt().finv()),
+        UnaryOp::Sqrt => wide!(|z| sqrt(z)),
+        UnaryOp::Rsqrt => wide!(|z| divide(Complex64::ONE, sqrt(z))),
         UnaryOp::Cbrt => wide!(|z| z.cbrt()),
         UnaryOp::Sin => wide!(|z| z.sin()),
         UnaryOp::Cos => wide!(|z| z.cos()),
@@ -68,6 +68,9 @@ pub fn binary_kernel<T: Real>(op: BinaryOp) -> Option<Kernel> {
             binary!(scalar |a: Complex<T>, b| narrow::<T>(divide(widen(a), widen(b))))
         }
         BinaryOp::Power => binary!(scalar |a: Complex<T>, b| narrow::<T>(widen(a).powc(widen(b)))),
+        BinaryOp::Atan2 => {
+            binary!(scalar |a: Complex<T>, b| narrow::<T>(atan2(widen(a), widen(b))))
+        }
         BinaryOp::Equal => binary!(|a: Complex<T>, b| u8::from(a == b)),
         BinaryOp::NotEqual => binary!(|a: Complex<T>, b| u8::from(a != b)),
         _ => return None,
@@ -90,6 +93,19 @@ fn divide(a: Complex64, b: Complex64) -> Complex64 {
 /// num-complex divides two infinities once `cosh` overflows, long after tanh has reached ±1.
 fn tanh(z: Complex64) -> Complex64 {
     Complex64::new(z.re.clamp(-300.0, 300.0), z.im).tanh()
+}
+
+/// num-complex goes through polar form, which multiplies an infinite radius by zero.
+fn sqrt(z: Complex64) -> Complex64 {
+    let on_axis = z.re.is_infinite() && z.im.is_finite();
+    Complex64::new(z.re, if on_axis { 0f64.copysign(z.im) } else { z.im }).sqrt()
+}
+
+fn atan2(y: Complex64, x: Complex64) -> Complex64 {
+    if y.im == 0.0 && x.im == 0.0 {
+        return y.re.atan2(x.re).into();
+    }
+    divide(x + Complex64::I * y, sqrt(x * x + y * y)).ln() * -Complex64::I
 }
 
 fn expm1(z: Complex64) -> Complex64 {

@@ -26,7 +26,7 @@ pub fn factor<T: Element>(
         Factorization::Lu => lu(a, results),
         // Iterations need not end on such input.
         _ if !a.is_all_finite() => None,
-        Factorization::Cholesky => a.llt(Side::Lower).ok().map(|llt| store(llt.L(), results[0])),
+        Factorization::Cholesky => cholesky(a, results),
         Factorization::Qr { complete } => qr(a, complete, results),
         Factorization::Eigh => eigh(a, results),
         Factorization::Svd { full } => svd(a, full, results),
@@ -43,6 +43,30 @@ fn store<T: Element>(matrix: MatRef<T>, out: &mut [u8]) {
         matrix.ncols(),
     )
     .copy_from(matrix);
+}
+
+fn cholesky<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {
+    match a.llt(Side::Lower) {
+        Ok(llt) => store(llt.L(), results[0]),
+        Err(_) => store(semidefinite(a)?.as_ref(), results[0]),
+    }
+    Some(())
+}
+
+/// Plain elimination that leaves a column of zeros where faer gives up. Covariance matrices are
+/// often singular, and Nx factors them.
+fn semidefinite<T: Element>(a: MatRef<T>) -> Option<Mat<T>> {
+    let (n, noise) = (a.nrows(), 1e-12 * a.norm_max());
+    let mut lower = Mat::<T>::zeros(n, n);
+    for j in 0..n {
+        let known = |i, k| lower[(i, k)] * ComplexFloat::conj(lower[(j, k)]);
+        let rest: Vec<T> = (j..n).map(|i| (0..j).fold(a[(i, j)], |x, k| x - known(i, k))).collect();
+        if rest.iter().any(|&x| ComplexFloat::abs(x) > noise) {
+            let pivot = Some(rest[0].re()).filter(|&pivot| pivot > 0.0)?.sqrt();
+            (j..n).zip(rest).for_each(|(i, x)| lower[(i, j)] = x / <T as From<f64>>::from(pivot));
+        }
+    }
+    Some(lower)
 }
 
 fn lu<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {

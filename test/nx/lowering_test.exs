@@ -33,6 +33,17 @@ defmodule Rexla.LoweringTest do
     end
   end
 
+  test "u64 compares exactly with signed integers" do
+    for name <- ~w(equal not_equal greater less greater_equal less_equal)a do
+      both_ways = &{apply(Nx, name, [&1, &2]), apply(Nx, name, [&2, &1])}
+
+      assert_agrees(both_ways, [
+        Nx.u64([[0], [5], [2 ** 63], [2 ** 64 - 1]]),
+        Nx.s64([-(2 ** 63), -1, 5])
+      ])
+    end
+  end
+
   test "reductions, searches and scans" do
     for name <- ~w(sum product reduce_max reduce_min all any)a,
         options <- [[], [axes: [0]], [axes: [1], keep_axes: true]],

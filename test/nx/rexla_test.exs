@@ -38,9 +38,8 @@ defmodule RexlaTest do
     assert Nx.to_list(Rexla.jit_apply(&Nx.add(&1, Nx.backend_copy(Nx.negate(captured))), [10])) ==
              [9, 8]
 
-    assert_raise Nx.Defn.IncompatibleBackendsError, fn ->
-      Rexla.jit_apply(&Nx.add(&1, captured), [10])
-    end
+    assert Exception.message(catch_error(Rexla.jit_apply(&Nx.add(&1, captured), [10]))) =~
+             "incompatible tensor implementations"
   end
 
   test "a serving runs a partition for each device" do

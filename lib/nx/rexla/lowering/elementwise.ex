@@ -20,6 +20,12 @@ defmodule Rexla.Lowering.Elementwise do
   @binary ~w(add subtract multiply divide remainder atan2 max min bitwise_and bitwise_or
              bitwise_xor left_shift pow quotient right_shift)a
   @comparisons [:equal, :not_equal, :greater, :less, :greater_equal, :less_equal]
+  @mirrored [
+    greater: :less,
+    less: :greater,
+    greater_equal: :less_equal,
+    less_equal: :greater_equal
+  ]
   @logical [logical_and: :bitwise_and, logical_or: :bitwise_or, logical_xor: :bitwise_xor]
   @connectives Keyword.keys(@logical)
 
@@ -54,11 +60,8 @@ defmodule Rexla.Lowering.Elementwise do
   def lower(_builder, name, out, [x, y]) when name in @binary,
     do: binary(binary_name(name, out.type), x, y, out.type, out.shape)
 
-  def lower(_builder, name, out, [x, y]) when name in @comparisons,
-    do:
-      name
-      |> binary(x, y, Nx.Type.merge(x.type, y.type), out.shape)
-      |> Op.convert_element_type(out.type)
+  def lower(builder, name, out, [x, y]) when name in @comparisons,
+    do: builder |> compare(name, x, y, out.shape) |> Op.convert_element_type(out.type)
 
   def lower(_builder, name, out, [x, y]) when name in @connectives,
     do: @logical[name] |> binary(x, y, @pred, out.shape) |> Op.convert_element_type(out.type)
@@ -71,6 +74,19 @@ defmodule Rexla.Lowering.Elementwise do
 
   def lower(_builder, :clip, %{type: type}, [x, least, greatest]),
     do: Op.clamp(cast(x, type), cast(least, type), cast(greatest, type))
+
+  # No type holds both u64 and a signed one, so the upper half of u64 is settled apart.
+  defp compare(builder, name, %{type: {:u, 64}} = x, %{type: {:s, _bits}} = y, dims) do
+    beyond = Op.greater_equal(fit(x, {:u, 64}, dims), Op.constant_r0(builder, 2 ** 63, {:u, 64}))
+    holds = if name in [:greater, :greater_equal, :not_equal], do: 1, else: 0
+    Op.select(beyond, Op.constant_r0(builder, holds, @pred), binary(name, x, y, {:s, 64}, dims))
+  end
+
+  defp compare(builder, name, %{type: {:s, _bits}} = x, %{type: {:u, 64}} = y, dims),
+    do: compare(builder, Keyword.get(@mirrored, name, name), y, x, dims)
+
+  defp compare(_builder, name, x, y, dims),
+    do: binary(name, x, y, Nx.Type.merge(x.type, y.type), dims)
 
   defp unary(name, op), do: Instruction.add({:unary, name}, [op])
 

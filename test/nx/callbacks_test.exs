@@ -66,6 +66,18 @@ defmodule Rexla.CallbacksTest do
     assert messages() == [[[6]]]
   end
 
+  defn shared_by_two_conds(flag, x) do
+    shared = tap_named(x + 1, :value)
+    if(flag, do: shared, else: x) + if(flag > 0, do: shared * 2, else: -x)
+  end
+
+  test "a hook that two conds use fires once" do
+    assert Nx.to_number(Rexla.jit_apply(&shared_by_two_conds/2, [1, 5], hooks: reporting(:value))) ==
+             18
+
+    assert messages() == [[[6]]]
+  end
+
   if function_exported?(Code.ensure_loaded!(Nx.Defn.Kernel), :create_token, 0) do
     # Tokens are deprecated, but Bumblebee uses them.
     deftransformp after_reporting(result, data) do

@@ -74,6 +74,17 @@ defmodule RexlaTest do
     ])
   end
 
+  test "an eager block's body may read and capture tensors" do
+    x = Nx.tensor([2, 3], backend: Rexla.Backend)
+
+    result =
+      Nx.block(%Doubled{}, [x], x, fn _block, y ->
+        y |> Nx.multiply(Nx.to_number(y[0])) |> Nx.add(x)
+      end)
+
+    assert result == Nx.tensor([6, 9], backend: Rexla.Backend)
+  end
+
   test "a GPU client is refused" do
     assert_raise ArgumentError, ~r/Rexla runs on the CPU/, fn ->
       Rexla.jit_apply(&Nx.abs/1, [1], client: :cuda)
@@ -102,6 +113,31 @@ defmodule RexlaTest do
 
     test "each branch of nested conds sees the values around it" do
       for x <- [6, 3, 1, 5], do: assert_agrees(&classify/2, [Nx.tensor(x), Nx.tensor([4, 0])])
+    end
+
+    deftransformp(scaled(x),
+      do:
+        Nx.block(%Doubled{}, [x, [by: 3]], x, fn _, x, options -> Nx.multiply(x, options[:by]) end)
+    )
+
+    defn scaled_around_a_branch(flag, x) do
+      scaled(x) + if(flag, do: scaled(-x * 2), else: x)
+    end
+
+    test "a block with options may stand beside a cond, or inside it" do
+      results =
+        for flag <- [0, 1],
+            do: Nx.to_number(Rexla.jit_apply(&scaled_around_a_branch/2, [flag, 5]))
+
+      assert results == [20, -15]
+    end
+
+    defn doubling_gradient(x) do
+      grad(x, fn x -> Nx.sum(elem(while({x, k = 0}, k < 3, do: {x * 2, k + 1}), 0)) end)
+    end
+
+    test "a gradient goes through a loop over f64" do
+      assert Nx.to_list(Rexla.jit_apply(&doubling_gradient/1, [Nx.f64([1, 2])])) == [8.0, 8.0]
     end
 
     defn spin_if(flag, x) do

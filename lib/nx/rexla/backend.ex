@@ -188,7 +188,15 @@ defmodule Rexla.Backend do
 
     if Lowering.native_block?(block, tensors),
       do: Eager.run(name, out, [block | tensors]),
-      else: compiled(tensors, &apply(default, [block | &1] ++ options))
+      else: default_body(tensors, &apply(default, [block | &1] ++ options))
+  end
+
+  # A body that reads or captures tensors cannot be traced, but runs op by op. Any other mistake
+  # in it is raised again that way.
+  defp default_body(tensors, body) do
+    compiled(tensors, body)
+  rescue
+    _untraceable -> Nx.with_default_backend(__MODULE__, fn -> body.(tensors) end)
   end
 
   @impl true

@@ -119,6 +119,8 @@ defmodule Rexla.Defn.Expression do
 
     {builder, parameters} = region(scope, "body", state)
     {next, scope} = lower_closed(scope, builder, body, parameters)
+    # The loops that Nx builds for gradients can give a wider type than they take.
+    next = Enum.zip_with(next, parameters, &Op.convert_element_type(&1, Op.get_shape(&2).dtype))
     body = Builder.build(Op.tuple(builder, next))
 
     as({elements(Op.while(condition, body, state)), scope}, node)

@@ -9,7 +9,7 @@ defmodule Rexla.Defn.Scope do
   alias Rexla.Defn.Callbacks
 
   @enforce_keys [:builder, :roots, :outputs, :callbacks]
-  defstruct @enforce_keys ++ [:parameters, :own_ids, lowered: %{}, used_arguments: %{}]
+  defstruct @enforce_keys ++ [:parameters, :owners, lowered: %{}, used_arguments: %{}]
 
   @typedoc "A tuple node lowers to a list."
   @type lowered :: Op.t() | [Op.t()]
@@ -24,7 +24,7 @@ defmodule Rexla.Defn.Scope do
           outputs: term,
           callbacks: Callbacks.t(),
           parameters: tuple | nil,
-          own_ids: map | nil,
+          owners: %{term => :scope | reference} | nil,
           lowered: %{term => lowered},
           used_arguments: %{non_neg_integer => {non_neg_integer, Op.t()}}
         }
@@ -44,7 +44,10 @@ defmodule Rexla.Defn.Scope do
   """
   @spec captures(t, term) :: {[Backend.tensor()], t}
   def captures(%__MODULE__{} = scope, branch) do
-    scope = %{scope | own_ids: scope.own_ids || Tree.scope_ids(scope.roots)}
+    scope = %{
+      scope
+      | owners: scope.owners || Composite.reduce(scope.roots, %{}, &claim(&1, &2, :scope))
+    }
 
     captures =
       find(branch, fn %Tensor{data: %Expr{id: id, op: op}} ->
@@ -52,7 +55,7 @@ defmodule Rexla.Defn.Scope do
           op == :constant ->
             :skip
 
-          op == :parameter or is_map_key(scope.own_ids, id) or is_map_key(scope.lowered, id) ->
+          op == :parameter or scope.owners[id] == :scope or is_map_key(scope.lowered, id) ->
             :take
 
           true ->
@@ -62,6 +65,31 @@ defmodule Rexla.Defn.Scope do
 
     {captures, scope}
   end
+
+  # A node belongs to the one cond whose branches alone use it, and otherwise to the scope.
+  # `Nx.Defn.Tree.scope_ids/1` says the same, but crashes on arguments that are not tensors.
+  defp claim(%Tensor{data: %Expr{id: id}} = node, owners, claimant) do
+    case owners do
+      %{^id => owner} when owner in [:scope, claimant] -> owners
+      %{^id => _another_cond} -> claim_arguments(node, Map.put(owners, id, :scope), :scope)
+      %{} -> claim_arguments(node, Map.put(owners, id, claimant), claimant)
+    end
+  end
+
+  defp claim(_number_or_options, owners, _claimant), do: owners
+
+  defp claim_arguments(
+         %Tensor{data: %Expr{op: :cond, id: id, args: [[{pred, _} | _], _]}} = node,
+         owners,
+         :scope
+       ),
+       do: reduce_arguments(node, :scope, claim(pred, owners, :scope), &claim(&1, &2, id))
+
+  defp claim_arguments(node, owners, owner),
+    do: reduce_arguments(node, :scope, owners, &claim(&1, &2, owner))
+
+  defp reduce_arguments(node, depth, acc, fun),
+    do: node |> Tree.apply_args(depth, acc, &{&1, fun.(&1, &2)}) |> elem(1)
 
   @doc """
   Whether the function also holds a block's default body in the open, which is how Nx
@@ -90,8 +118,7 @@ defmodule Rexla.Defn.Scope do
        when not is_map_key(seen, id) do
     seen = Map.put(seen, id, true)
 
-    onward =
-      &elem(Tree.apply_args(node, &1, &2, fn arg, acc -> {arg, visit(arg, acc, choose)} end), 1)
+    onward = &reduce_arguments(node, &1, &2, fn arg, acc -> visit(arg, acc, choose) end)
 
     case choose.(node) do
       :skip -> {found, seen}

@@ -102,7 +102,7 @@ fn eliminate<T: Element>(a: MatRef<T>) -> (Mat<T>, Vec<usize>) {
         sources.swap(k, best);
         let pivot = packed[(k, k)];
         for i in (k + 1..n).filter(|_| !pivot.is_zero()) {
-            packed[(i, k)] = packed[(i, k)] / pivot;
+            packed[(i, k)] /= pivot;
         }
         for (j, i) in (k + 1..n).flat_map(|j| (k + 1..n).map(move |i| (j, i))) {
             packed[(i, j)] = packed[(i, j)] - packed[(i, k)] * packed[(k, j)];

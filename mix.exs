@@ -18,8 +18,9 @@ defmodule Rexla.MixProject do
       nx_source: nx,
       deps: if(nx == :hex, do: [{:nx, ">= 0.12.1 and < 0.14.0"}], else: []),
       build_path: "_build/nx_#{nx}",
-      # Mix leaves Erlang's own folder out when it consolidates, which would hide Nx's protocols.
-      consolidate_protocols: not (nx == :installed and installed_in?(:code.lib_dir(), :nx)),
+      # Mix leaves Erlang's own folder out when it consolidates, which would hide implementations.
+      consolidate_protocols:
+        not Enum.any?(installed_applications(nx), &installed_in?(:code.lib_dir(), &1)),
       compilers: [:rexla_nif | Mix.compilers()],
       elixirc_paths: Enum.map(parts, &"lib/#{&1}"),
       test_paths: Enum.map(parts, &"test/#{&1}")

@@ -21,4 +21,6 @@ if File.exists?(path) do
       end
     end
   end
+else
+  IO.puts("#{path} is not there, so its cases did not run.")
 end

@@ -68,9 +68,7 @@ defmodule Rexla.Lowering.LinAlg do
     {row, column} = positions(builder, a)
     diagonal = Op.select(Op.equal(row, column), packed, like(builder, 1, packed))
 
-    Instruction.fields(:reduce, combiner: :multiply, axes: Enum.take(axes(a.shape), -2))
-    |> Instruction.add([diagonal])
-    |> Op.multiply(sign)
+    diagonal |> reduce(:multiply, Enum.take(axes(a.shape), -2)) |> Op.multiply(sign)
   end
 
   defp wide(builder, LU, _out, [_block, a]) do
@@ -99,8 +97,7 @@ defmodule Rexla.Lowering.LinAlg do
   # Rounding a singular matrix to f32 leaves it values this small, which `pinv` would invert.
   defp without_noise(builder, values) do
     {batch, last} = Enum.split(axes(Op.get_shape(values).dims), -1)
-    largest = Instruction.add(Instruction.fields(:reduce, combiner: :max, axes: last), [values])
-    noise = Op.multiply(largest, like(builder, 2 ** -22, values))
+    noise = Op.multiply(reduce(values, :max, last), like(builder, 2 ** -22, values))
     Op.select(Op.less(values, noise, List.to_tuple(batch)), like(builder, 0, values), values)
   end
 

@@ -34,6 +34,10 @@ defmodule Rexla.Lowering.Operand do
     for index <- 0..(count - 1)//1, do: Op.get_tuple_element(tuple, index)
   end
 
+  @spec reduce(Op.t(), atom, Op.axes()) :: Op.t()
+  def reduce(op, combiner, axes),
+    do: Instruction.add(Instruction.fields(:reduce, combiner: combiner, axes: axes), [op])
+
   @doc "From each matrix of a batch, the rows at that matrix's s64 `positions`."
   @spec take_rows(Builder.t(), Op.t(), Op.t()) :: Op.t()
   def take_rows(builder, matrices, positions) do

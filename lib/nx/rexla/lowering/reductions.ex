@@ -58,8 +58,9 @@ defmodule Rexla.Lowering.Reductions do
   def lower(_builder, name, out, [x, options]) do
     type = if name in [:all, :any], do: {:pred, 8}, else: out.type
 
-    Instruction.fields(:reduce, combiner: @combiners[name], axes: options[:axes] || axes(x.shape))
-    |> Instruction.add([cast(x, type)])
+    x
+    |> cast(type)
+    |> reduce(@combiners[name], options[:axes] || axes(x.shape))
     |> Op.convert_element_type(out.type)
     |> Op.reshape(out.shape)
   end

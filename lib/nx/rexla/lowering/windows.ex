@@ -54,7 +54,7 @@ defmodule Rexla.Lowering.Windows do
 
     values = windows(x.data, identity(builder, combiner, x.type), window, options)
     places = List.to_tuple(Enum.map(axes(window), &(&1 + tuple_size(window))))
-    is_extreme = Op.equal(values, reduce(values, combiner, window), places)
+    is_extreme = Op.equal(values, reduce(values, combiner, axes(window)), places)
 
     chosen =
       builder
@@ -62,7 +62,7 @@ defmodule Rexla.Lowering.Windows do
       |> Op.reshape(x.shape)
       |> windows(nowhere, window, options)
       |> then(&Op.select(Op.bitwise_or(is_extreme, Op.not_equal(values, values)), &1, nowhere))
-      |> reduce(:max, window)
+      |> reduce(:max, axes(window))
 
     initial
     |> fit(type, {size})
@@ -76,7 +76,7 @@ defmodule Rexla.Lowering.Windows do
     x
     |> cast(type)
     |> windows(identity(builder, combiner, type), window, options)
-    |> reduce(combiner, window)
+    |> reduce(combiner, axes(window))
   end
 
   defp windows(op, padding_value, window, options) do
@@ -90,12 +90,6 @@ defmodule Rexla.Lowering.Windows do
     padding = for {low, high} <- options[:padding], do: {low, high, 0}
     Instruction.add({:windows, sliding}, [Op.pad(op, padding_value, padding)])
   end
-
-  defp reduce(windows, combiner, window),
-    do:
-      Instruction.add(Instruction.fields(:reduce, combiner: combiner, axes: axes(window)), [
-        windows
-      ])
 
   # An infinity saturates to an integer type's extreme.
   defp identity(builder, combiner, type) do

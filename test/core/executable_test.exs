@@ -36,6 +36,53 @@ defmodule Rexla.ExecutableTest do
              [buffer({[4, 8], {2}}).data, buffer({[10, 0], {2}}).data]
   end
 
+  test "a replica's failure is raised in the caller" do
+    replicas = [[buffer({[1, 2], {2}})], [BinaryBuffer.from_binary(<<1>>, shape({2}))]]
+
+    assert_raise RuntimeError, ~r/got 1 bytes/, fn ->
+      Executable.run(doubler(num_replicas: 2), replicas)
+    end
+  end
+
+  describe "dumps" do
+    test "load again, with their replicas" do
+      loaded =
+        [shape({}), shape({})]
+        |> compile(counter(), num_replicas: 3)
+        |> Executable.dump()
+        |> Executable.load()
+
+      results =
+        Executable.run(loaded, for(limit <- 3..5, do: [buffer({[0], {}}), buffer({[limit], {}})]))
+
+      assert for([result] <- results, do: values(result)) == [[3], [4], [5]]
+    end
+
+    test "of version 1 still open" do
+      loaded = Executable.load(Client.fetch!(:host), File.read!("test/support/executable_v1.bin"))
+
+      results =
+        Executable.run(loaded, [[buffer({[1, 2, 3, 4], {4}})], [buffer({[0, -1, -1, 9], {4}})]])
+
+      assert for([result] <- results, do: values(result)) == [[-2, 0, 1, 6], [-2, 0, 0, 1]]
+    end
+
+    test "that are damaged or newer say so" do
+      <<"REXLA executable", 1::16, rest::binary>> = dump = Executable.dump(doubler())
+
+      for size <- 18..(byte_size(dump) - 1) do
+        <<head::binary-size(^size), byte, tail::binary>> = dump
+
+        for damaged <- [head, <<head::binary, byte + 1, tail::binary>>],
+            do: assert_raise(ArgumentError, ~r/damaged/, fn -> Executable.load(damaged) end)
+      end
+
+      assert_raise ArgumentError, ~r/version 2, and this Rexla reads 1/, fn ->
+        Executable.load(<<"REXLA executable", 2::16, rest::binary>>)
+      end
+    end
+  end
+
   test "an argument that is not aligned is read all the same" do
     <<_, data::binary>> = <<0>> <> buffer({Enum.to_list(1..100), {100}}).data
     negate = compile([shape({100})], fn _, [x] -> Op.negate(x) end)

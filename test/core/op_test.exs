@@ -10,10 +10,8 @@ defmodule Rexla.OpTest do
   @matrix {[1, 2, 3, 4, 5, 6], {2, 3}}
 
   defp on_matrix(fun), do: evaluate([@matrix], fn builder, [x] -> fun.(builder, x) end)
-  defp int(builder, value), do: Op.constant_r0(builder, value, {:s, 32})
 
-  defp scalar_function(fun),
-    do: computation([shape({}), shape({})], fn _, [a, b] -> fun.(a, b) end)
+  defp scalar_function(fun), do: function([s: 32, s: 32], fun)
 
   test "binary ops on integers" do
     for {op, expected} <- [
@@ -83,6 +81,75 @@ defmodule Rexla.OpTest do
     assert evaluate([{[1.0], {}}], fn _, [x] -> Op.bitcast_convert_type(x, {:u, 64}) end) == [
              0x3FF * 2 ** 52
            ]
+  end
+
+  test "bits are read at other widths" do
+    assert evaluate_all([{[0x0201, 0x0403], {2}, {:u, 16}}], fn _, [x] ->
+             [Op.bitcast_convert_type(x, {:u, 8}), Op.bitcast_convert_type(x, {:s, 32})]
+           end) == [[1, 2, 3, 4], [0x04030201]]
+  end
+
+  test "tests for values that are not finite" do
+    test = fn name, {_values, dims, type} = array ->
+      evaluate([array], fn b, [x] -> apply(Op, name, [x, type, dims, [0], %{builder: b}]) end)
+    end
+
+    floats = {[1.0, :nan, :neg_infinity], {3}, {:f, 16}}
+    assert {test.(:is_nan, floats), test.(:is_infinity, floats)} == {[0, 1, 0], [0, 0, 1]}
+    assert test.(:is_nan, {[%{re: 1, im: :nan}, %{re: 1, im: 1}], {2}, {:c, 64}}) == [1, 0]
+    assert test.(:is_infinity, {[1, 2], {2}, {:s, 32}}) == [0, 0]
+
+    assert evaluate([floats], fn b, [x] ->
+             Op.is_non_finite(&Op.equal(&1, &1), x, {:f, 16}, {3}, [0], %{builder: b})
+           end) == [1, 0, 1]
+  end
+
+  test "a convolution takes its kernel's input features first" do
+    image = {[1, 2, 3, 4], {1, 1, 4}}
+    kernel = {[1, 1, 1, -1], {1, 2, 2}}
+    orders = {{0, 1, 2}, {0, 1, 2}, {0, 2, 1}}
+
+    convolve = fn stride, padding, dilation, kernel_dilation ->
+      evaluate([image, kernel], fn _, [x, k] ->
+        Op.conv_general_dilated(
+          x,
+          k,
+          [stride],
+          [padding],
+          [dilation],
+          [kernel_dilation],
+          orders,
+          1,
+          1,
+          :default
+        )
+      end)
+    end
+
+    assert convolve.(2, {1, 1}, 1, 1) == [1, -1, 5, -1, 4, 4]
+    assert convolve.(1, {0, 0}, 1, 3) == [5, -3]
+    assert convolve.(3, {0, 0}, 2, 1) == [1, 1, 3, -3]
+  end
+
+  test "ops, shapes and computations inspect as HLO" do
+    builder = Builder.new("shown")
+    x = Op.parameter(builder, 0, shape({2, 3}, {:f, 32}), "x")
+    assert inspect(Op.exp(x)) == "#Rexla.Op<f32[2,3] exp>"
+    computation = Builder.build(Op.tanh(x))
+
+    assert inspect(computation) == """
+           #Rexla.Computation<
+             ENTRY shown {
+               parameter.0 = f32[2,3] parameter(0), at="x"
+               ROOT tanh.1 = f32[2,3] tanh(parameter.0)
+             }
+           >\
+           """
+
+    assert inspect(computation, limit: 1) =~ "... 3 more lines"
+
+    assert inspect(Op.bitwise_not(x)) ==
+             "#Rexla.Op<error: bitwise_not(f32[2,3]): is not defined for f32>"
   end
 
   test "scalars, axes of size 1 and broadcast dimensions stretch" do
@@ -224,7 +291,7 @@ defmodule Rexla.OpTest do
     test "name the first op at fault, its operands and what it expected" do
       for {fun, message} <- [
             {fn b, x -> x |> Op.add(Op.constant_r0(b, 1, {:f, 32})) |> Op.exp() end,
-             "add(s32[2,3], f32[2,3]): expected operands of one type"},
+             "add(s32[2,3], f32[]): expected operands of one type"},
             {fn _, x -> Op.add(x, Op.transpose(x, {1, 0})) end,
              "add(s32[2,3], s32[3,2]): expected sizes that agree on axis 0"},
             {fn _, x -> Op.dot(x, x, :default) end,
@@ -265,17 +332,42 @@ defmodule Rexla.OpTest do
       end
     end
 
-    test "an update that scatter does not support is named" do
-      subtract = scalar_function(&Op.subtract/2)
+    test "speak of the function that was called, whatever it is made of" do
+      add = scalar_function(&Op.add/2)
 
-      assert error_of(fn _, x -> Op.scatter(x, x, x, subtract, 1, [], [0], [0]) end) =~
-               ~s("test" is not supported yet)
+      for {fun, message} <- [
+            {fn _, x -> Op.reduce(x, x, add, {0}) end,
+             "reduce(s32[2,3], s32[2,3]): expected an initial scalar of each array's type"},
+            {&Op.reduce(&2, int(&1, 0), function([f: 32], fn x -> x end), {0}),
+             ~s{reduce(s32[2,3], s32[]): expected "test" to take (s32[], s32[]), but it takes (f32[])}},
+            {fn _, x -> Op.sort(x, add, 0) end,
+             ~s{sort(s32[2,3]): expected "test" to give pred[], but it gives s32[]}},
+            {&Op.window_reduce(&2, int(&1, 0), add, {2, 0}, [1, 1], [1, 1], [{0, 0}, {0, 0}]),
+             "window_reduce(s32[2,3], s32[]): expected a positive size, stride and dilation for each of 2 axes"},
+            {fn _, x -> Op.map(x, add, [1]) end,
+             "map(s32[2,3]): expected all 2 axes in order, got [1]"},
+            {fn _, x -> Op.cholesky(x) end,
+             "cholesky(s32[2,3]): expected float or complex matrices"},
+            {fn _, x -> x |> Op.convert_element_type({:f, 32}) |> Op.eigh(1) |> elem(0) end,
+             "eigh(f32[2,3]): expected square matrices"},
+            {fn _, x -> x |> Op.convert_element_type({:c, 64}) |> Op.fft(4) end,
+             "fft(c64[2,3]): expected last sizes of [4]"},
+            {fn b, _ -> Op.rng_uniform(int(b, 0), int(b, 1), shape({2}, {:f, 32})) end,
+             "rng_uniform(s32[], s32[]): expected scalars of type f32"},
+            {fn _, x -> Op.infeed(x, shape({})) end, "infeed(s32[2,3]): expected a token"}
+          ] do
+        assert error_of(fun) == message
+      end
     end
 
     test "arguments of the wrong form raise at once" do
       builder = Builder.new("forms")
       x = int(builder, 1)
-      assert_raise ArgumentError, ~r/invalid op/, fn -> Op.reshape(x, {-1}) end
+
+      assert_raise ArgumentError, ~r/^reshape\(s32\[\]\): expected .* not negative/, fn ->
+        Op.reshape(x, {-1})
+      end
+
       assert_raise ArgumentError, ~r/precision/, fn -> Op.dot(x, x, :fast) end
       assert_raise ArgumentError, ~r/from 1.5/, fn -> int(builder, 1.5) end
 

@@ -4,11 +4,39 @@ defmodule Rexla.Test.Graphs do
   alias Rexla.{BinaryBuffer, Builder, Client, Computation, DeviceBuffer, Executable, Op, Shape}
 
   @doc "The flat values of the op that `fun` makes from the builder and the parameters."
-  def evaluate(arrays, fun) do
+  def evaluate(arrays, fun), do: hd(evaluate_all(arrays, &[fun.(&1, &2)]))
+
+  @doc "The same for a list of ops."
+  def evaluate_all(arrays, fun) do
     buffers = Enum.map(arrays, &buffer/1)
-    [[result]] = Executable.run(compile(Enum.map(buffers, & &1.shape), fun), [buffers])
-    values(DeviceBuffer.read(result), result.shape.dtype)
+    shapes = Enum.map(buffers, & &1.shape)
+    computation = computation(shapes, &Op.tuple(&1, fun.(&1, &2)))
+
+    [results] =
+      computation
+      |> Computation.compile(Client.fetch!(:host), shapes)
+      |> Executable.run([buffers])
+
+    Enum.map(results, &values/1)
   end
+
+  @doc "A computation of scalars of the given types. `fun` takes them as separate arguments."
+  def function(types, fun) do
+    computation(Enum.map(types, &shape({}, &1)), fn builder, parameters ->
+      with ops when is_list(ops) <- apply(fun, parameters), do: Op.tuple(builder, ops)
+    end)
+  end
+
+  def int(builder, value), do: Op.constant_r0(builder, value, {:s, 32})
+
+  def elements(tuple),
+    do:
+      for(
+        index <- 1..elem(Op.get_shape(tuple).dims, 0),
+        do: Op.get_tuple_element(tuple, index - 1)
+      )
+
+  def values(%DeviceBuffer{} = buffer), do: values(DeviceBuffer.read(buffer), buffer.shape.dtype)
 
   def compile(shapes, fun, options \\ []) do
     shapes
@@ -34,6 +62,7 @@ defmodule Rexla.Test.Graphs do
         shape(dims, type)
       )
 
+  defp values(data, {:c, bits}), do: values(data, {:f, div(bits, 2)})
   defp values(data, {:f, bits}), do: for(<<x::float-size(^bits)-native <- data>>, do: x)
   defp values(data, {:s, bits}), do: for(<<x::signed-size(^bits)-native <- data>>, do: x)
   defp values(data, {_unsigned, bits}), do: for(<<x::size(^bits)-native <- data>>, do: x)

@@ -12,6 +12,9 @@ defmodule Rexla.Application do
       other -> raise ArgumentError, "expected :threads to be 1 to 4096, got: #{inspect(other)}"
     end
 
-    Supervisor.start_link([Rexla.Cache], strategy: :one_for_one, name: Rexla.Supervisor)
+    Supervisor.start_link([Rexla.Cache, Rexla.Feeds],
+      strategy: :one_for_one,
+      name: Rexla.Supervisor
+    )
   end
 end

@@ -1,6 +1,7 @@
 defmodule Rexla.Computation do
   @moduledoc """
-  A finished graph, from `Rexla.Builder.build/1`. `to_string/1` lists its instructions.
+  A finished graph, from `Rexla.Builder.build/1`. `to_string/1` and `inspect/1` list its
+  instructions.
   """
 
   alias Rexla.{Client, Executable, Native, Shape}
@@ -31,6 +32,7 @@ defmodule Rexla.Computation do
     %Executable{
       client: client,
       ref: Native.compile(computation.ref),
+      source: computation.ref,
       output_shape: computation.output_shape,
       parameter_shapes: argument_shapes,
       num_replicas: replicas,
@@ -73,5 +75,18 @@ defmodule Rexla.Computation do
   defimpl String.Chars do
     @spec to_string(Rexla.Computation.t()) :: String.t()
     def to_string(computation), do: Native.to_text(computation.ref)
+  end
+
+  defimpl Inspect do
+    import Inspect.Algebra
+
+    @spec inspect(Rexla.Computation.t(), Inspect.Opts.t()) :: Inspect.Algebra.t()
+    def inspect(computation, %{limit: limit}) do
+      lines = computation |> to_string() |> String.trim_trailing() |> String.split("\n")
+      {shown, hidden} = if limit == :infinity, do: {lines, []}, else: Enum.split(lines, limit)
+      lines = if hidden == [], do: shown, else: shown ++ ["... #{length(hidden)} more lines"]
+      text = Enum.reduce(lines, "#Rexla.Computation<", &line(&2, &1))
+      line(nest(text, 2), ">")
+    end
   end
 end

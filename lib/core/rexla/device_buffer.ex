@@ -3,7 +3,7 @@ defmodule Rexla.DeviceBuffer do
   A result of `Rexla.Executable.run/3`, which can be an argument too.
 
   Its data is an ordinary binary, so placing and reading copy nothing, and the garbage collector
-  frees it. `deallocate/1` only marks it as no longer usable.
+  frees it. `deallocate/1` makes it unusable, but the memory stays for as long as the struct does.
 
       iex> shape = Rexla.Shape.make_shape({:u, 8}, {3})
       iex> buffer = Rexla.DeviceBuffer.place_on_device(<<1, 2, 3>>, shape, Rexla.Client.fetch!(:host), 0)
@@ -14,52 +14,54 @@ defmodule Rexla.DeviceBuffer do
 
   """
 
-  alias Rexla.{Client, Shape}
+  alias Rexla.{Client, Native, Shape}
 
+  # The reference shares the data, which is here too so that the collector sees its size.
   @enforce_keys [:ref, :client_name, :device_id, :shape, :data]
   @derive {Inspect, except: [:data]}
   defstruct @enforce_keys
 
   @type t :: %__MODULE__{
-          ref: :atomics.atomics_ref(),
+          ref: reference,
           client_name: atom,
           device_id: non_neg_integer,
           shape: Shape.t(),
           data: binary
         }
 
-  @freed 1
-
   @doc "A buffer that holds `data`."
   @spec place_on_device(bitstring, Shape.t(), Client.t(), non_neg_integer) :: t
-  def place_on_device(data, %Shape{} = shape, %Client{} = client, device_id)
-      when is_bitstring(data) do
-    if byte_size(data) != Shape.byte_size(shape) do
-      raise ArgumentError,
-            "expected #{Shape.byte_size(shape)} bytes for #{shape}, got #{byte_size(data)}"
-    end
+  def place_on_device(data, shape, client, device_id) when is_bitstring(data),
+    do: data |> Rexla.Type.pad() |> Native.buffer_new() |> from_ref(client, device_id, shape)
+
+  @doc "The buffer behind a reference, such as `Rexla.Client.copy_buffer_to_device/3` gives."
+  @spec from_ref(reference, Client.t(), non_neg_integer, Shape.t()) :: t
+  def from_ref(ref, %Client{} = client, device_id, %Shape{} = shape) when is_reference(ref) do
+    data = data!(ref)
+    Shape.check_size!(shape, data)
+    device_id = Client.device_id!(client, device_id)
 
     %__MODULE__{
-      ref: :atomics.new(1, []),
+      ref: ref,
       client_name: client.name,
-      device_id: Client.device_id!(client, device_id),
+      device_id: device_id,
       shape: shape,
-      data: Rexla.Type.pad(data)
+      data: data
     }
   end
 
   @doc "The first `bytes` of the data, or all of it if that is negative or too many."
   @spec read(t, integer) :: binary
-  def read(%__MODULE__{ref: ref, data: data}, bytes \\ -1) when is_integer(bytes) do
-    cond do
-      :atomics.get(ref, 1) == @freed -> raise "read called on deleted or donated buffer"
-      bytes in 0..byte_size(data) -> binary_part(data, 0, bytes)
-      true -> data
-    end
+  def read(%__MODULE__{ref: ref}, bytes \\ -1) when is_integer(bytes) do
+    data = data!(ref)
+    if bytes in 0..byte_size(data), do: binary_part(data, 0, bytes), else: data
   end
 
   @doc "Marks the buffer as freed, for every process that has it."
   @spec deallocate(t) :: :ok | :already_deallocated
   def deallocate(%__MODULE__{ref: ref}),
-    do: if(:atomics.exchange(ref, 1, @freed) == @freed, do: :already_deallocated, else: :ok)
+    do: if(Native.buffer_free(ref), do: :ok, else: :already_deallocated)
+
+  defp data!(ref),
+    do: Native.buffer_data(ref) || raise("read called on deleted or donated buffer")
 end

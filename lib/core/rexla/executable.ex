@@ -4,15 +4,17 @@ defmodule Rexla.Executable do
   one at the same time.
   """
 
-  alias Rexla.{BinaryBuffer, Client, Computation, DeviceBuffer, Native, Shape}
+  alias Rexla.{BinaryBuffer, Client, Computation, DeviceBuffer, Feeds, Native, Shape}
 
-  @enforce_keys [:client, :ref, :output_shape, :parameter_shapes] ++
+  @enforce_keys [:client, :ref, :source, :output_shape, :parameter_shapes] ++
                   [:num_replicas, :num_partitions, :device_id]
+  @derive {Inspect, only: [:parameter_shapes, :output_shape, :num_replicas, :device_id]}
   defstruct @enforce_keys
 
   @type t :: %__MODULE__{
           client: Client.t(),
           ref: reference,
+          source: reference,
           output_shape: Shape.t(),
           parameter_shapes: [Shape.t()],
           num_replicas: pos_integer,
@@ -20,8 +22,13 @@ defmodule Rexla.Executable do
           device_id: integer
         }
 
+  @magic "REXLA executable"
+  @version 1
+
   @doc """
   Runs on one list of buffers for each replica, and gives one list of results for each.
+
+  Replicas run at the same time, on devices 0, 1 and so on, and share them if there are too few.
 
       iex> alias Rexla.{BinaryBuffer, Builder, Client, Computation, DeviceBuffer, Op, Shape}
       iex> shape = Shape.make_shape({:u, 8}, {3})
@@ -36,22 +43,66 @@ defmodule Rexla.Executable do
   """
   @spec run(t, [[BinaryBuffer.t() | DeviceBuffer.t()]], keyword) :: [[DeviceBuffer.t()]]
   def run(%__MODULE__{} = executable, replicas, _options \\ []) when is_list(replicas) do
-    %{client: client, output_shape: %Shape{dtype: {:tuple, shapes}}} = executable
-
     if length(replicas) != executable.num_replicas do
       raise "expected #{executable.num_replicas} lists of arguments, one for each replica, " <>
               "got #{length(replicas)}"
     end
 
-    for buffers <- replicas do
-      results = execute(executable.ref, arguments!(buffers, executable.parameter_shapes))
-
-      Enum.zip_with(
-        results,
-        shapes,
-        &DeviceBuffer.place_on_device(&1, &2, client, max(executable.device_id, 0))
-      )
+    case Enum.map(replicas, &arguments!(&1, executable.parameter_shapes)) do
+      [arguments] -> [run_on(executable, executable.device_id, arguments)]
+      several -> run_together(executable, several)
     end
+  end
+
+  defp run_on(%{output_shape: %Shape{dtype: {:tuple, shapes}}} = executable, device_id, arguments) do
+    results = execute(executable.ref, arguments, &serve(device_id, &1, &2))
+
+    {results, []} =
+      Enum.map_reduce(shapes, results, fn
+        %Shape{dtype: :token}, results -> {<<>>, results}
+        _array, [data | results] -> {data, results}
+      end)
+
+    Enum.zip_with(
+      results,
+      shapes,
+      &DeviceBuffer.place_on_device(&1, &2, executable.client, device_id)
+    )
+  end
+
+  # The first replica to fail stops the others, and raises in the caller.
+  defp run_together(executable, replicas) do
+    run = fn {arguments, number} ->
+      try do
+        {number, run_on(executable, rem(number, executable.client.device_count), arguments)}
+      rescue
+        error -> {:error, error, __STACKTRACE__}
+      end
+    end
+
+    replicas
+    |> Enum.with_index()
+    |> Task.async_stream(run,
+      max_concurrency: length(replicas),
+      ordered: false,
+      timeout: :infinity
+    )
+    |> Enum.map(fn
+      {:ok, {:error, error, stacktrace}} -> reraise error, stacktrace
+      {:ok, numbered} -> numbered
+    end)
+    |> List.keysort(0)
+    |> Enum.map(&elem(&1, 1))
+  end
+
+  defp serve(device_id, {:infeed, shapes}, []),
+    do: Enum.map(shapes, &Feeds.take({:infeed, device_id}, Shape.get_shape_info(&1)))
+
+  defp serve(device_id, {:outfeed, shapes}, sent) do
+    for {data, shape} <- Enum.zip(sent, shapes),
+        do: Feeds.offer({:outfeed, device_id}, data, Shape.get_shape_info(shape))
+
+    []
   end
 
   defp arguments!(buffers, expected) when is_list(buffers) do
@@ -62,11 +113,54 @@ defmodule Rexla.Executable do
               "got #{Shape.make_tuple_shape(shapes)}"
     end
 
-    Enum.map(buffers, fn
-      %BinaryBuffer{data: data} -> Rexla.Type.pad(data)
-      %DeviceBuffer{} = buffer -> DeviceBuffer.read(buffer)
+    Enum.flat_map(buffers, fn
+      %{shape: %Shape{dtype: :token}} -> []
+      %BinaryBuffer{data: data} -> [Rexla.Type.pad(data)]
+      %DeviceBuffer{} = buffer -> [DeviceBuffer.read(buffer)]
     end)
   end
+
+  @doc """
+  The executable as a binary, which `load/2` reads on any machine and in any later release.
+  """
+  @spec dump(t) :: binary
+  def dump(%__MODULE__{num_replicas: replicas, device_id: device_id, source: source}) do
+    body = [<<replicas::32, device_id::signed-32>>, Native.to_bytes(source)]
+    IO.iodata_to_binary([@magic, <<@version::16>>, :erlang.md5(body), body])
+  end
+
+  @doc """
+  The executable of a `dump/1`. It is compiled again, for this machine.
+
+      iex> Rexla.Executable.load("something else")
+      ** (ArgumentError) expected a binary from Rexla.Executable.dump/1
+
+  """
+  @spec load(Client.t(), binary) :: t
+  def load(%Client{} = client \\ Client.fetch!(:host), dump) when is_binary(dump) do
+    {replicas, device_id, graph} = open!(dump)
+    computation = graph |> Native.from_bytes() |> Computation.from_native()
+    # The machine that wrote it may have had more devices.
+    options = [num_replicas: replicas, device_id: Integer.mod(device_id, client.device_count)]
+    Computation.compile(computation, client, computation.parameter_shapes, options)
+  end
+
+  defp open!(<<@magic, @version::16, rest::binary>>) do
+    with <<checksum::binary-size(16), body::binary>> <- rest,
+         <<replicas::32, device_id::signed-32, graph::binary>> <- body,
+         ^checksum <- :erlang.md5(body) do
+      {replicas, device_id, graph}
+    else
+      _ -> raise ArgumentError, "the dumped executable is damaged or cut short"
+    end
+  end
+
+  defp open!(<<@magic, version::16, _rest::binary>>) do
+    raise ArgumentError,
+          "the dumped executable has format version #{version}, and this Rexla reads #{@version}"
+  end
+
+  defp open!(_other), do: raise(ArgumentError, "expected a binary from Rexla.Executable.dump/1")
 
   @doc "The optimised graph that the executable runs, with its fusions."
   @spec computation(t) :: Computation.t()
@@ -74,7 +168,7 @@ defmodule Rexla.Executable do
     do: ref |> Native.optimized() |> Computation.from_native()
 
   @doc false
-  @spec execute(reference, [binary], (non_neg_integer, [binary] -> [binary]) | nil) :: [binary]
+  @spec execute(reference, [binary], (Native.service(), [binary] -> [binary]) | nil) :: [binary]
   def execute(ref, arguments, answer \\ nil),
     do: ref |> Native.start(arguments) |> finish(arguments, answer)
 

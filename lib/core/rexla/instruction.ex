@@ -6,27 +6,45 @@ defmodule Rexla.Instruction do
   alias Rexla.{Builder, Computation, Native, Op}
 
   @doc "Adds an op to the builder of its operands."
-  @spec add(term, [Op.t(), ...], [Computation.t()]) :: Op.t()
-  def add(op, operands, regions \\ []), do: request({:op, op}, operands, regions)
+  @spec add(term, [Op.t(), ...]) :: Op.t()
+  def add(op, operands), do: request(nil, nil, {:op, op}, operands, [])
 
   @doc "Adds an op that may have no operands."
-  @spec add_to(Builder.t(), term, [Op.t()], [Computation.t()]) :: Op.t()
-  def add_to(%Builder{ref: builder}, op, operands \\ [], regions \\ []),
-    do: send_request(builder, {:op, op}, operands, regions)
+  @spec add_to(Builder.t(), term, [Op.t()]) :: Op.t()
+  def add_to(builder, op, operands), do: request(builder, nil, {:op, op}, operands, [])
 
-  @spec request(term, [Op.t(), ...], [Computation.t()]) :: Op.t()
-  def request(request, [%Op{builder: builder} | _] = operands, regions \\ []),
-    do: send_request(builder, request, operands, regions)
+  @doc "Errors speak of `name`, or without one of the op. Without a builder, the operands' is used."
+  @spec request(Builder.t() | nil, String.t() | nil, term, [Op.t()], [Computation.t()]) :: Op.t()
+  def request(builder, name, request, operands, regions) do
+    builder = builder_ref(builder, operands)
+    ids = Enum.map(operands, &id_in(builder, &1))
+    regions = Enum.map(regions, fn %{__struct__: Computation, ref: ref} -> ref end)
+    id = Native.builder_add(builder, name, request, ids, regions)
+    # `Op` imports the macro below, so its struct is not there to expand yet.
+    %{__struct__: Op, builder: builder, ref: id}
+  end
+
+  @doc "`request/5`, in the name of the calling function. Takes a `:builder` and `:regions`."
+  defmacro emit(request, operands, options \\ []) do
+    {name, _arity} = __CALLER__.function
+
+    quote do
+      Rexla.Instruction.request(
+        unquote(options[:builder]),
+        unquote(Atom.to_string(name)),
+        unquote(request),
+        unquote(operands),
+        unquote(options[:regions] || [])
+      )
+    end
+  end
 
   @spec fields(atom, keyword) :: map
   def fields(tag, fields), do: Map.new([{:__struct__, tag} | fields])
 
-  defp send_request(builder, request, operands, regions) do
-    ids = Enum.map(operands, &id_in(builder, &1))
-    regions = Enum.map(regions, fn %Computation{ref: ref} -> ref end)
-    %Op{builder: builder, ref: Native.builder_add(builder, request, ids, regions)}
-  end
+  defp builder_ref(%{ref: builder}, _operands), do: builder
+  defp builder_ref(nil, [%{builder: builder} | _rest]), do: builder
 
   # As in EXLA, an op from another builder matches no clause.
-  defp id_in(builder, %Op{builder: builder, ref: id}), do: id
+  defp id_in(builder, %{builder: builder, ref: id}), do: id
 end

@@ -4,11 +4,12 @@ defmodule Rexla.Native do
 
   @on_load :load
 
-  @type shape :: {:array, {atom, [non_neg_integer]}} | {:tuple, [shape]}
+  @type shape :: {:array, {atom, [non_neg_integer]}} | {:tuple, [shape]} | :token
   @type id :: non_neg_integer
   @type place :: {String.t() | nil, String.t() | nil, non_neg_integer | nil}
   @type described :: {reference, result :: shape, parameters :: [shape]}
-  @type progress :: [binary] | reference | {reference, call :: non_neg_integer, sent :: [binary]}
+  @type service :: non_neg_integer | {:infeed | :outfeed, [shape]}
+  @type progress :: [binary] | reference | {reference, service, sent :: [binary]}
 
   defp load do
     :rexla |> :code.priv_dir() |> :filename.join(~c"rexla_nif") |> :erlang.load_nif(0)
@@ -26,11 +27,21 @@ defmodule Rexla.Native do
   @spec is_aligned(binary, pos_integer) :: boolean
   def is_aligned(_data, _bits), do: :erlang.nif_error(:not_loaded)
 
+  @spec buffer_new(binary) :: reference
+  def buffer_new(_data), do: :erlang.nif_error(:not_loaded)
+
+  @spec buffer_data(reference) :: binary | nil
+  def buffer_data(_buffer), do: :erlang.nif_error(:not_loaded)
+
+  @spec buffer_free(reference) :: boolean
+  def buffer_free(_buffer), do: :erlang.nif_error(:not_loaded)
+
   @spec builder_new(String.t()) :: reference
   def builder_new(_name), do: :erlang.nif_error(:not_loaded)
 
-  @spec builder_add(reference, term, [id], [reference]) :: id
-  def builder_add(_builder, _request, _operands, _regions), do: :erlang.nif_error(:not_loaded)
+  @spec builder_add(reference, String.t() | nil, term, [id], [reference]) :: id
+  def builder_add(_builder, _name, _request, _operands, _regions),
+    do: :erlang.nif_error(:not_loaded)
 
   @spec builder_constant(reference, {atom, [non_neg_integer]}, binary) :: id
   def builder_constant(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
@@ -44,6 +55,9 @@ defmodule Rexla.Native do
   @spec builder_shape(reference, id) :: shape
   def builder_shape(_builder, _id), do: :erlang.nif_error(:not_loaded)
 
+  @spec builder_op_name(reference, id) :: String.t()
+  def builder_op_name(_builder, _id), do: :erlang.nif_error(:not_loaded)
+
   @spec builder_build(reference, id) :: described
   def builder_build(_builder, _root), do: :erlang.nif_error(:not_loaded)
 
@@ -55,6 +69,9 @@ defmodule Rexla.Native do
 
   @spec to_bytes(reference) :: binary
   def to_bytes(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec from_bytes(binary) :: described
+  def from_bytes(_bytes), do: :erlang.nif_error(:not_loaded)
 
   @spec load_optimized(binary) :: reference
   def load_optimized(_bytes), do: :erlang.nif_error(:not_loaded)

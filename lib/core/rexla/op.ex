@@ -3,7 +3,7 @@ defmodule Rexla.Op do
   Builds a computation op by op, with the functions and arguments of `EXLA.Op` 0.4.
 
   Nothing promotes types: the operands of an op must already agree. Shape errors are raised
-  later, by `get_shape/1` or `Rexla.Builder.build/1`.
+  later, by `get_shape/1` or `Rexla.Builder.build/1`. `docs/building-graphs.md` is the guide.
 
       iex> builder = Rexla.Builder.new("layer")
       iex> x = Rexla.Op.parameter(builder, 0, Rexla.Shape.make_shape({:f, 32}, {8, 3}), "x")
@@ -14,14 +14,17 @@ defmodule Rexla.Op do
   """
 
   import Kernel, except: [abs: 1, ceil: 1, floor: 1, round: 1, max: 2, min: 2]
+  import Rexla.Instruction, only: [emit: 2, emit: 3, fields: 2]
 
-  alias Rexla.{Builder, Computation, Instruction, Native, Shape, Type}
+  alias Rexla.{Builder, Computation, Native, Shape, Type}
 
   @enforce_keys [:builder, :ref]
   defstruct [:builder, :ref]
 
   @type t :: %__MODULE__{builder: reference, ref: non_neg_integer}
   @type axes :: [non_neg_integer]
+  @type padding :: [{low :: integer, high :: integer}]
+  @type state :: %{:builder => Builder.t(), optional(atom) => term}
   @typedoc "Accepted for EXLA's sake. Products always use the full precision of their type."
   @type precision :: :default | :high | :highest
 
@@ -35,7 +38,7 @@ defmodule Rexla.Op do
   def parameter(%Builder{} = builder, index, %Shape{ref: shape}, name)
       when is_integer(index) and index >= 0 and is_binary(name) do
     Builder.with_location(builder, [name: name], fn ->
-      Instruction.add_to(builder, Instruction.fields(:parameter, index: index, shape: shape))
+      emit({:op, fields(:parameter, index: index, shape: shape)}, [], builder: builder)
     end)
   end
 
@@ -62,17 +65,31 @@ defmodule Rexla.Op do
   @doc "An array in which each element is its own index along `axis`."
   @spec iota(Builder.t(), Shape.t(), non_neg_integer) :: t
   def iota(%Builder{} = builder, %Shape{ref: {:array, shape}}, axis),
-    do: Instruction.add_to(builder, Instruction.fields(:iota, shape: shape, axis: axis))
+    do: emit({:op, fields(:iota, shape: shape, axis: axis)}, [], builder: builder)
+
+  @doc """
+  Random numbers from the scalar `low` up to, but not including, `high`.
+
+  There is no seed: each run, and each turn of a loop, draws new ones.
+  """
+  @spec rng_uniform(t, t, Shape.t()) :: t
+  def rng_uniform(low, high, %Shape{ref: {:array, shape}}),
+    do: emit({:rng, :uniform, shape}, [low, high])
+
+  @doc "Normally distributed floats, drawn as in `rng_uniform/3`."
+  @spec rng_normal(t, t, Shape.t()) :: t
+  def rng_normal(mean, deviation, %Shape{ref: {:array, shape}}),
+    do: emit({:rng, :normal, shape}, [mean, deviation])
 
   ## Tuples and shapes
 
   @doc "A tuple of ops."
   @spec tuple(Builder.t(), [t]) :: t
-  def tuple(%Builder{} = builder, elements), do: Instruction.add_to(builder, :tuple, elements)
+  def tuple(%Builder{} = builder, elements), do: emit({:op, :tuple}, elements, builder: builder)
 
   @doc "Element `index` of a tuple."
   @spec get_tuple_element(t, non_neg_integer) :: t
-  def get_tuple_element(tuple, index), do: Instruction.add({:get_tuple_element, index}, [tuple])
+  def get_tuple_element(tuple, index), do: emit({:op, {:get_tuple_element, index}}, [tuple])
 
   @doc "The shape of an op. Raises the first shape error of its builder, if there is one."
   @spec get_shape(t) :: Shape.t()
@@ -112,11 +129,7 @@ defmodule Rexla.Op do
     """
     @spec unquote(name)(t, t, tuple) :: t
     def unquote(name)(x, y, broadcast_dims \\ {}) when is_tuple(broadcast_dims),
-      do:
-        Instruction.request(
-          {:broadcasting, {:binary, unquote(name)}, Tuple.to_list(broadcast_dims)},
-          [x, y]
-        )
+      do: emit({:binary, unquote(name), Tuple.to_list(broadcast_dims)}, [x, y])
   end
 
   for {name, meaning} <- [
@@ -157,83 +170,100 @@ defmodule Rexla.Op do
       ] do
     @doc "#{meaning} of each element."
     @spec unquote(name)(t) :: t
-    def unquote(name)(x), do: Instruction.add({:unary, unquote(name)}, [x])
+    def unquote(name)(x), do: emit({:op, {:unary, unquote(name)}}, [x])
+  end
+
+  for {name, meaning} <- [is_nan: "NaN", is_infinity: "infinite"] do
+    @doc """
+    Whether each element, or either part of a complex one, is #{meaning}.
+
+    `dtype`, `dims` and `axes` are those of `x`. Integers give `{:u, 8}` zeros, not predicates.
+    """
+    @spec unquote(name)(t, Shape.dtype(), tuple, axes, state) :: t
+    def unquote(name)(x, dtype, dims, axes, state),
+      do: is_non_finite(&emit({:op, {:unary, unquote(name)}}, [&1]), x, dtype, dims, axes, state)
+  end
+
+  @doc "As `is_nan/5`, with a `test` from an op of floats to an op of predicates."
+  @spec is_non_finite((t -> t), t, Shape.dtype(), tuple, axes, state) :: t
+  def is_non_finite(test, x, {kind, _bits}, dims, _axes, %{builder: builder}) do
+    cond do
+      kind == :c -> bitwise_or(test.(real(x)), test.(imag(x)))
+      kind in [:pred, :s, :u] -> builder |> constant_r0(0, {:u, 8}) |> broadcast_in_dim(dims, {})
+      true -> test.(x)
+    end
   end
 
   @doc "Converts each element. Integers wrap, and floats saturate when they become integers."
   @spec convert_element_type(t, Shape.dtype()) :: t
-  def convert_element_type(x, dtype), do: Instruction.add({:convert, Type.to_name(dtype)}, [x])
+  def convert_element_type(x, dtype), do: emit({:op, {:convert, Type.to_name(dtype)}}, [x])
 
-  @doc "Reads the bits of each element as another type of the same width."
+  @doc """
+  Reads the bits of each element as another type.
+
+  A narrower type adds a last axis, lowest bits first, and a wider one takes such an axis away.
+  """
   @spec bitcast_convert_type(t, Shape.dtype()) :: t
-  def bitcast_convert_type(x, dtype), do: Instruction.add({:bitcast, Type.to_name(dtype)}, [x])
+  def bitcast_convert_type(x, dtype), do: emit({:bitcast, Type.to_name(dtype)}, [x])
 
   @doc "`on_true` where `pred` holds, and `on_false` elsewhere. Scalars stretch to fit."
   @spec select(t, t, t) :: t
   def select(pred, on_true, on_false),
-    do: Instruction.request({:broadcasting, :select, []}, [pred, on_true, on_false])
+    do: emit(:select, [pred, on_true, on_false])
 
   @doc "Limits each element to the range from `least` to `greatest`."
   @spec clamp(t, t, t) :: t
-  def clamp(x, least, greatest), do: x |> max(least) |> min(greatest)
+  def clamp(x, least, greatest), do: emit(:clamp, [x, least, greatest])
 
   ## Movement
 
   @doc "The same elements in the same order, under other dimensions."
   @spec reshape(t, tuple) :: t
   def reshape(x, dims) when is_tuple(dims),
-    do: Instruction.add({:reshape, Tuple.to_list(dims)}, [x])
+    do: emit({:op, {:reshape, Tuple.to_list(dims)}}, [x])
 
   @doc "Reorders the axes: axis `i` of the result is axis `elem(order, i)` of `x`."
   @spec transpose(t, tuple) :: t
   def transpose(x, order) when is_tuple(order),
-    do: Instruction.add({:transpose, Tuple.to_list(order)}, [x])
+    do: emit({:op, {:transpose, Tuple.to_list(order)}}, [x])
 
   @doc "Repeats `x` to fill `dims`. Its axis `i` lands on axis `elem(axes, i)`."
   @spec broadcast_in_dim(t, tuple, tuple) :: t
   def broadcast_in_dim(x, dims, axes) when is_tuple(dims) and is_tuple(axes),
-    do:
-      Instruction.add(
-        Instruction.fields(:broadcast, dims: Tuple.to_list(dims), axes: Tuple.to_list(axes)),
-        [x]
-      )
+    do: emit({:op, fields(:broadcast, dims: Tuple.to_list(dims), axes: Tuple.to_list(axes))}, [x])
 
   @doc "Reverses the order of the elements along `axes`."
   @spec reverse(t, axes) :: t
-  def reverse(x, axes) when is_list(axes), do: Instruction.add({:reverse, axes}, [x])
+  def reverse(x, axes) when is_list(axes), do: emit({:op, {:reverse, axes}}, [x])
 
   @doc "Joins arrays along `axis`."
   @spec concatenate([t, ...], non_neg_integer) :: t
-  def concatenate(parts, axis), do: Instruction.add({:concatenate, axis}, parts)
+  def concatenate(parts, axis), do: emit({:op, {:concatenate, axis}}, parts)
 
   @doc "Pads each axis with `value` by `{low, high, interior}`. Negative edges crop."
   @spec pad(t, t, [{integer, integer, non_neg_integer}]) :: t
   def pad(x, value, padding) when is_list(padding),
-    do: Instruction.add({:pad, padding}, [x, value])
+    do: emit({:op, {:pad, padding}}, [x, value])
 
   @doc "Every `strides`-th element from `starts` up to, but not including, `limits`."
   @spec slice(t, [non_neg_integer], [non_neg_integer], [pos_integer]) :: t
   def slice(x, starts, limits, strides),
-    do:
-      Instruction.add(
-        Instruction.fields(:slice, starts: starts, limits: limits, strides: strides),
-        [x]
-      )
+    do: emit({:op, fields(:slice, starts: starts, limits: limits, strides: strides)}, [x])
 
   @doc "The block of `sizes` at `starts`, which are scalars and are clamped so that it fits."
   @spec dynamic_slice(t, [t], [non_neg_integer]) :: t
-  def dynamic_slice(x, starts, sizes), do: Instruction.add({:dynamic_slice, sizes}, [x | starts])
+  def dynamic_slice(x, starts, sizes), do: emit({:op, {:dynamic_slice, sizes}}, [x | starts])
 
   @doc "`x` with `update` at `starts`, which are scalars and are clamped so that it fits."
   @spec dynamic_update_slice(t, t, [t]) :: t
   def dynamic_update_slice(x, update, starts),
-    do: Instruction.add(:dynamic_update_slice, [x, update | starts])
+    do: emit({:op, :dynamic_update_slice}, [x, update | starts])
 
   @doc "Slices of `x` at `indices`, which are clamped. The other arguments are StableHLO's."
   @spec gather(t, t, non_neg_integer, [non_neg_integer], axes, axes, axes) :: t
   def gather(x, indices, index_vector_dim, slice_sizes, offset_dims, collapsed_dims, index_map) do
     axes =
-      Instruction.fields(:gather_axes,
+      fields(:gather_axes,
         index_vector_dim: index_vector_dim,
         slice_sizes: slice_sizes,
         offset_dims: offset_dims,
@@ -241,14 +271,13 @@ defmodule Rexla.Op do
         start_index_map: index_map
       )
 
-    Instruction.add({:gather, axes}, [x, indices])
+    emit({:op, {:gather, axes}}, [x, indices])
   end
 
   @doc """
   `x` with `updates` applied at `indices`. Those out of range are dropped.
 
-  `update` takes the old value and the new one. It gives the new one, or applies one of the
-  ops that `reduce/4` names to the two. The other arguments are StableHLO's.
+  `update` takes the old value and the new one, in the order of the indices. The other arguments are StableHLO's.
   """
   @spec scatter(t, t, t, Computation.t(), non_neg_integer, axes, axes, axes) :: t
   def scatter(
@@ -262,23 +291,23 @@ defmodule Rexla.Op do
         index_map
       ) do
     axes =
-      Instruction.fields(:scatter_axes,
+      fields(:scatter_axes,
         index_vector_dim: index_vector_dim,
         update_window_dims: window_dims,
         inserted_window_dims: inserted_dims,
         scatter_dims_to_operand_dims: index_map
       )
 
-    Instruction.request({:scatter, axes}, [x, indices, updates], [update])
+    emit({:scatter, axes}, [x, indices, updates], regions: [update])
   end
 
-  ## Products and reductions
+  ## Products
 
   @doc "The product of vectors or matrices."
   @spec dot(t, t, precision) :: t
   def dot(x, y, precision) do
     check_precision!(precision)
-    Instruction.request(:dot, [x, y])
+    emit(:dot, [x, y])
   end
 
   @doc "A batched contraction. The result's axes are the batch, the rest of `x`, the rest of `y`."
@@ -287,43 +316,219 @@ defmodule Rexla.Op do
     check_precision!(precision)
 
     axes =
-      Instruction.fields(:dot_axes,
+      fields(:dot_axes,
         lhs_contracting: x_contracting,
         lhs_batch: x_batch,
         rhs_contracting: y_contracting,
         rhs_batch: y_batch
       )
 
-    Instruction.add({:dot, axes}, [x, y])
-  end
-
-  defp check_precision!(precision) when precision in [:default, :high, :highest], do: :ok
-
-  defp check_precision!(other) do
-    raise ArgumentError,
-          "expected precision to be :default, :high or :highest, got: #{inspect(other)}"
+    emit({:op, {:dot, axes}}, [x, y])
   end
 
   @doc """
-  Combines the elements along `axes`, and `initial`, in any order.
+  A convolution, with an entry in each list for each spatial axis.
 
-  `reducer` takes two scalars: the total so far and an element. It is fastest when it only applies
-  `add/3`, `multiply/3`, `max/3`, `min/3` or a bitwise op to the two.
+  `orders` gives the axes of the input as `{batch, feature, spatial...}`, of the kernel as
+  `{input_feature, output_feature, spatial...}`, and of the result like those of the input.
+  """
+  @spec conv_general_dilated(
+          t,
+          t,
+          [pos_integer],
+          padding,
+          [pos_integer],
+          [pos_integer],
+          {tuple, tuple, tuple},
+          pos_integer,
+          pos_integer,
+          precision
+        ) :: t
+  def conv_general_dilated(
+        x,
+        kernel,
+        strides,
+        padding,
+        dilations,
+        kernel_dilations,
+        orders,
+        feature_groups,
+        batch_groups,
+        precision
+      ) do
+    check_precision!(precision)
+
+    [input_order, kernel_order, output_order] =
+      orders |> Tuple.to_list() |> Enum.map(&Tuple.to_list/1)
+
+    {kernel_features, kernel_spatial} = Enum.split(kernel_order, 2)
+
+    if length(padding) != length(dilations) do
+      raise ArgumentError,
+            "expected padding and an input dilation for each spatial axis, " <>
+              "got: #{inspect(padding)} and #{inspect(dilations, charlists: :as_lists)}"
+    end
+
+    convolution =
+      fields(:convolution,
+        input_order: input_order,
+        kernel_order: Enum.reverse(kernel_features, kernel_spatial),
+        output_order: output_order,
+        padding: Enum.zip_with(padding, dilations, fn {low, high}, by -> {low, high, by - 1} end),
+        strides: strides,
+        kernel_dilations: kernel_dilations,
+        feature_groups: feature_groups,
+        batch_groups: batch_groups
+      )
+
+    emit({:op, {:convolution, convolution}}, [x, kernel])
+  end
+
+  ## Ops that apply a computation to elements
+
+  @doc "Applies `function` to each element. `axes` lists all those of `x`, in order."
+  @spec map(t, Computation.t(), axes) :: t
+  def map(x, function, axes) when is_list(axes), do: emit({:map, axes}, [x], regions: [function])
+
+  @doc """
+  Combines `initial` and the elements along `axes`.
+
+  `reducer` takes the total so far and an element. Elements come in row-major order, unless it only
+  applies `add/3`, `multiply/3`, `max/3`, `min/3` or a bitwise op to the two.
   """
   @spec reduce(t, t, Computation.t(), tuple) :: t
   def reduce(x, initial, reducer, axes) when is_tuple(axes),
-    do: Instruction.request({:reduce, Tuple.to_list(axes)}, [x, initial], [reducer])
+    do: emit({:reduce, Tuple.to_list(axes)}, [x, initial], regions: [reducer])
+
+  @doc """
+  Reduces several arrays together, and gives a tuple.
+
+  `reducer` takes all the totals, then an element of each array, and gives a tuple of totals.
+  """
+  @spec variadic_reduce(Builder.t(), [t, ...], [t, ...], Computation.t(), tuple) :: t
+  def variadic_reduce(%Builder{} = builder, arrays, initial, reducer, axes) when is_tuple(axes),
+    do:
+      emit({:reduce, Tuple.to_list(axes)}, arrays ++ initial,
+        builder: builder,
+        regions: [reducer]
+      )
+
+  @doc "As `reduce/4`, at each place of a `window` that `dilations` spread. Padding holds `initial`."
+  @spec window_reduce(t, t, Computation.t(), tuple, [pos_integer], [pos_integer], padding) :: t
+  def window_reduce(x, initial, reducer, window, strides, dilations, padding) do
+    request = {:reduce_windows, sliding(window, strides, dilations), edges(padding)}
+    emit(request, [x, initial], regions: [reducer])
+  end
+
+  @doc """
+  Sends each element of `source` to one element of its window over `x`, as pooling's gradient does.
+
+  `select` takes the choice so far and the next element, and says whether to keep the choice.
+  Padding is never chosen. `update` combines what arrives at an element, starting from `initial`.
+  """
+  @spec select_and_scatter(
+          t,
+          Computation.t(),
+          tuple,
+          [pos_integer],
+          padding,
+          t,
+          t,
+          Computation.t()
+        ) :: t
+  def select_and_scatter(x, select, window, strides, padding, source, initial, update) do
+    sliding = sliding(window, strides, List.duplicate(1, tuple_size(window)))
+
+    emit({:select_and_scatter, sliding, edges(padding)}, [x, source, initial],
+      regions: [select, update]
+    )
+  end
+
+  @doc "A stable sort along `axis`. `comparator` says whether its first scalar precedes its second."
+  @spec sort(t, Computation.t(), non_neg_integer) :: t
+  def sort(x, comparator, axis), do: emit({:op, {:sort_by, axis}}, [x], regions: [comparator])
+
+  @doc "Sorts arrays together. `comparator` takes two scalars of each, and several give a tuple."
+  @spec variadic_sort(Builder.t(), [t, ...], Computation.t(), non_neg_integer) :: t
+  def variadic_sort(%Builder{} = builder, arrays, comparator, axis),
+    do: emit({:op, {:sort_by, axis}}, arrays, builder: builder, regions: [comparator])
+
+  ## Transforms and factorisations
+
+  @doc "The Fourier transform of complex numbers along the last axis, whose size is `length`."
+  @spec fft(t, non_neg_integer) :: t
+  def fft(x, length), do: emit(fields(:fft, inverse: false, length: length), [x])
+
+  @doc "The inverse of `fft/2`."
+  @spec ifft(t, non_neg_integer) :: t
+  def ifft(x, length), do: emit(fields(:fft, inverse: true, length: length), [x])
+
+  @doc "The lower Cholesky factor of each matrix, from its lower triangle."
+  @spec cholesky(t) :: t
+  def cholesky(x), do: get_tuple_element(emit({:factor, :cholesky}, [x]), 0)
+
+  @doc "`{q, r}` of each matrix. With `full_matrices?`, `q` is square."
+  @spec qr(t, boolean) :: {t, t}
+  def qr(x, full_matrices?) when is_boolean(full_matrices?),
+    do: unpack(emit({:factor, fields(:qr, complete: full_matrices?)}, [x]), 2)
+
+  @doc """
+  `{vectors, values}` of each Hermitian matrix, by rising value. The vectors are columns.
+
+  It reads the lower triangle if `lower` is 1, and the upper if it is 0.
+  """
+  @spec eigh(t, 0 | 1) :: {t, t}
+  def eigh(x, lower) when lower in [0, 1],
+    do: unpack(emit(fields(:eigh, lower: lower == 1), [x]), 2)
+
+  @doc "`{u, s, vt}` of each matrix, by falling singular value. `u` and `vt` are square."
+  @spec svd(t, precision) :: {t, t, t}
+  def svd(x, precision) do
+    check_precision!(precision)
+    unpack(emit({:factor, fields(:svd, full: true)}, [x]), 3)
+  end
+
+  @doc """
+  `{lu, pivots, permutation}` of each matrix, by partial pivoting.
+
+  `lu` holds U, and L without its unit diagonal. `pivots` is the row that each step swapped in,
+  and `permutation` the row of `x` that each row came from; both are s32.
+  """
+  @spec lu(t) :: {t, t, t}
+  def lu(x), do: unpack(emit({:factor, :lu}, [x]), 3)
+
+  @doc """
+  Solves `a x = b`, or unless `left_side?` `x a = b`, reading one triangle of `a`.
+
+  `transform` applies to `a` first; `:conjugate` is the adjoint.
+  """
+  @spec triangular_solve(t, t, boolean, boolean, boolean, :none | :transpose | :conjugate) :: t
+  def triangular_solve(a, b, left_side?, lower?, unit_diagonal?, transform)
+      when is_boolean(left_side?) and is_boolean(lower?) and is_boolean(unit_diagonal?) and
+             transform in [:none, :transpose, :conjugate] do
+    request =
+      fields(:triangular_solve,
+        left_side: left_side?,
+        lower: lower?,
+        unit_diagonal: unit_diagonal?,
+        transposed: transform != :none,
+        conjugated: transform == :conjugate
+      )
+
+    emit(request, [a, b])
+  end
 
   ## Control flow
 
   @doc "Applies a computation to `arguments`."
   @spec call(Builder.t(), [t], Computation.t()) :: t
   def call(%Builder{} = builder, arguments, callee),
-    do: Instruction.add_to(builder, :call, arguments, [callee])
+    do: emit({:op, :call}, arguments, builder: builder, regions: [callee])
 
   @doc "Applies `body` to the state, which is often a tuple, for as long as `condition` holds of it."
   @spec while(Computation.t(), Computation.t(), t) :: t
-  def while(condition, body, initial), do: Instruction.add(:while, [initial], [condition, body])
+  def while(condition, body, initial),
+    do: emit({:op, :while}, [initial], regions: [condition, body])
 
   @doc "Applies `on_true` to `x` if `pred` holds, and otherwise `on_false` to `y`."
   @spec conditional(t, t, Computation.t(), t, Computation.t()) :: t
@@ -333,5 +538,47 @@ defmodule Rexla.Op do
   @doc "Applies the branch that an s32 `index` numbers to its argument, or the last if none."
   @spec conditional(t, [Computation.t(), ...], [t, ...]) :: t
   def conditional(index, branches, arguments),
-    do: Instruction.add(:conditional, [index | arguments], branches)
+    do: emit({:op, :conditional}, [index | arguments], regions: branches)
+
+  ## Feeds
+
+  @doc "A token to start feeds from. Feeds happen in the order in which they were added."
+  @spec create_token(Builder.t()) :: t
+  def create_token(%Builder{} = builder), do: emit({:op, :after_all}, [], builder: builder)
+
+  @doc "Waits for a value from `Rexla.Client.to_infeed/3`. Gives a tuple of it and a token."
+  @spec infeed(t, Shape.t()) :: t
+  def infeed(token, %Shape{ref: shape}), do: emit({:op, {:infeed, shape}}, [token])
+
+  @doc "Waits until `Rexla.Client.from_outfeed/5` takes `x`, even if its token is not used."
+  @spec outfeed(t, t) :: t
+  def outfeed(x, token), do: emit({:op, :outfeed}, [x, token])
+
+  @doc "Gives `x`. Despite its name, EXLA's function is an optimisation barrier."
+  @spec outfeed(t) :: t
+  def outfeed(%__MODULE__{} = x), do: x
+
+  defp sliding(window, strides, dilations),
+    do: fields(:window, sizes: Tuple.to_list(window), strides: strides, dilations: dilations)
+
+  defp edges(padding), do: Enum.map(padding, fn {low, high} -> {low, high, 0} end)
+
+  defp unpack(tuple, count),
+    do: List.to_tuple(for index <- 0..(count - 1), do: get_tuple_element(tuple, index))
+
+  defp check_precision!(precision) when precision in [:default, :high, :highest], do: :ok
+
+  defp check_precision!(other) do
+    raise ArgumentError,
+          "expected precision to be :default, :high or :highest, got: #{inspect(other)}"
+  end
+
+  defimpl Inspect do
+    @spec inspect(Rexla.Op.t(), Inspect.Opts.t()) :: String.t()
+    def inspect(%{builder: builder, ref: id} = op, _options) do
+      "#Rexla.Op<#{Rexla.Op.get_shape(op)} #{Native.builder_op_name(builder, id)}>"
+    rescue
+      error in RuntimeError -> "#Rexla.Op<error: #{error.message}>"
+    end
+  end
 end

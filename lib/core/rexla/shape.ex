@@ -1,6 +1,6 @@
 defmodule Rexla.Shape do
   @moduledoc """
-  The element type and dimensions of an array, or a tuple of shapes.
+  The element type and dimensions of an array, a tuple of shapes, or a token.
 
   An element type is one of Nx's, such as `{:f, 32}`, or `{:pred, 8}` for the result of a
   comparison. Data is row-major and native-endian.
@@ -12,15 +12,19 @@ defmodule Rexla.Shape do
   defstruct [:ref, :dims, :dtype]
 
   @type dtype :: Type.t()
-  @type t :: %__MODULE__{ref: Rexla.Native.shape(), dims: tuple, dtype: dtype | {:tuple, [t]}}
+  @type t :: %__MODULE__{
+          ref: Rexla.Native.shape(),
+          dims: tuple,
+          dtype: dtype | {:tuple, [t]} | :token
+        }
 
   @nesting_limit 64
 
   @doc """
   The shape of an array.
 
-      iex> Rexla.Shape.make_shape({:f, 32}, {2, 3}).dims
-      {2, 3}
+      iex> Rexla.Shape.make_shape({:f, 32}, {2, 3})
+      #Rexla.Shape<f32[2,3]>
 
   """
   @spec make_shape(dtype, tuple) :: t
@@ -54,8 +58,18 @@ defmodule Rexla.Shape do
     %__MODULE__{ref: ref, dims: {length(shapes)}, dtype: {:tuple, shapes}}
   end
 
-  defp depth({:array, _array}), do: 0
   defp depth({:tuple, refs}), do: 1 + Enum.reduce(refs, 0, &max(depth(&1), &2))
+  defp depth(_array_or_token), do: 0
+
+  @doc """
+  The shape of the token that feeds take and give. It holds no data.
+
+      iex> Rexla.Shape.make_token_shape()
+      #Rexla.Shape<token[]>
+
+  """
+  @spec make_token_shape() :: t
+  def make_token_shape, do: %__MODULE__{ref: :token, dims: {}, dtype: :token}
 
   @doc """
   The size of the data, summed over a tuple's elements.
@@ -68,6 +82,8 @@ defmodule Rexla.Shape do
   def byte_size(%__MODULE__{dtype: {:tuple, shapes}}),
     do: shapes |> Enum.map(&__MODULE__.byte_size/1) |> Enum.sum()
 
+  def byte_size(%__MODULE__{dtype: :token}), do: 0
+
   def byte_size(%__MODULE__{dtype: {_kind, bits}, dims: dims}),
     do: div(Tuple.product(dims) * bits + 7, 8)
 
@@ -78,7 +94,8 @@ defmodule Rexla.Shape do
       ~c"bf16"
 
   """
-  @spec dtype_to_charlist(dtype) :: charlist
+  @spec dtype_to_charlist(dtype | :token) :: charlist
+  def dtype_to_charlist(:token), do: ~c"token"
   def dtype_to_charlist(dtype), do: dtype |> Type.to_name() |> Atom.to_charlist()
 
   @doc """
@@ -88,7 +105,8 @@ defmodule Rexla.Shape do
       {:pred, 8}
 
   """
-  @spec charlist_to_dtype(charlist) :: dtype
+  @spec charlist_to_dtype(charlist) :: dtype | :token
+  def charlist_to_dtype(~c"token"), do: :token
   def charlist_to_dtype(name) when is_list(name), do: Type.from_name(name)
 
   @doc false
@@ -97,10 +115,32 @@ defmodule Rexla.Shape do
     do: %__MODULE__{ref: ref, dims: List.to_tuple(sizes), dtype: Type.from_name(name)}
 
   def get_shape_info({:tuple, refs}), do: make_tuple_shape(Enum.map(refs, &get_shape_info/1))
+  def get_shape_info(:token), do: make_token_shape()
+
+  @doc false
+  @spec arrays(t) :: [t]
+  def arrays(%__MODULE__{dtype: {:tuple, shapes}}), do: Enum.flat_map(shapes, &arrays/1)
+  def arrays(%__MODULE__{dtype: :token}), do: []
+  def arrays(%__MODULE__{} = array), do: [array]
+
+  @doc false
+  @spec check_size!(t, bitstring) :: :ok
+  def check_size!(shape, data) do
+    case {__MODULE__.byte_size(shape), Kernel.byte_size(data)} do
+      {size, size} -> :ok
+      {size, got} -> raise ArgumentError, "expected #{size} bytes for #{shape}, got #{got}"
+    end
+  end
 
   defimpl String.Chars do
     @spec to_string(Rexla.Shape.t()) :: String.t()
     def to_string(%{dtype: {:tuple, shapes}}), do: "(#{Enum.join(shapes, ", ")})"
     def to_string(%{ref: {:array, {name, sizes}}}), do: "#{name}[#{Enum.join(sizes, ",")}]"
+    def to_string(%{ref: :token}), do: "token[]"
+  end
+
+  defimpl Inspect do
+    @spec inspect(Rexla.Shape.t(), Inspect.Opts.t()) :: String.t()
+    def inspect(shape, _options), do: "#Rexla.Shape<#{shape}>"
   end
 end

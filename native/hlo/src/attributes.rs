@@ -1,6 +1,6 @@
 //! The attributes of the ops that have many.
 
-use rexla_tensor::{ArrayShape, DType, Dims};
+use rexla_tensor::{ArrayShape, DType, Dims, Shape};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,6 +65,8 @@ pub enum Fusion {
     Row { elements: usize, row: usize },
     /// Accumulating into the one reduction inside, which nothing inside reads.
     Column { elements: usize },
+    /// As another compiler grouped them. Ours takes it apart.
+    Foreign,
 }
 
 impl Fusion {
@@ -73,6 +75,7 @@ impl Fusion {
             Fusion::Loop { .. } => "loop",
             Fusion::Row { .. } => "row",
             Fusion::Column { .. } => "column",
+            Fusion::Foreign => "foreign",
         }
     }
 
@@ -81,6 +84,7 @@ impl Fusion {
             Fusion::Loop { elements }
             | Fusion::Row { elements, .. }
             | Fusion::Column { elements } => elements,
+            Fusion::Foreign => 0,
         }
     }
 }
@@ -131,12 +135,14 @@ pub struct Sort {
 pub enum Factorization {
     /// The lower factor, from the lower triangle.
     Cholesky,
-    /// Both factors in one matrix, the s64 source of each row, and the permutation's sign.
+    /// Both factors in one matrix, then as s64 the row that each step swapped in, and the source
+    /// of each row.
     Lu,
     /// Q and R, with the signs that Nx's own reflections give.
     Qr { complete: bool },
-    /// From the lower triangle: the real eigenvalues by falling magnitude, and their vectors.
-    Eigh,
+    /// From the lower triangle: the real eigenvalues, rising or else by falling magnitude, and
+    /// their vectors.
+    Eigh { rising: bool },
     /// U, the singular values in falling order, and the adjoint of V.
     Svd { full: bool },
 }
@@ -152,4 +158,22 @@ pub struct HostCall {
     pub passed: usize,
     /// What the function gives, which makes the other results.
     pub returned: Vec<ArrayShape>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Distribution {
+    /// From the first operand up to, but not including, the second.
+    Uniform,
+    /// With the operands as its mean and standard deviation.
+    Normal,
+}
+
+/// An imported op that can be drawn but not run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Unsupported {
+    pub name: String,
+    pub shape: Shape,
+    /// What compiling it reports.
+    pub reason: String,
 }

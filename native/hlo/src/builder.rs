@@ -65,8 +65,9 @@ impl Builder {
         let parameters = self.numbered_parameters()?;
         let too_large = self.too_large();
         let (name, instructions) = (self.name, self.instructions);
+        let has_effect = instructions.iter().any(Instruction::has_effect);
         let mut computation =
-            Computation { name, instructions, parameters, root, depth: 0, size: 0 };
+            Computation { name, instructions, parameters, root, depth: 0, size: 0, has_effect };
         computation.prune();
 
         computation.size = computation.instructions.len();
@@ -94,9 +95,10 @@ impl Builder {
         Ok(parameters.into_iter().map(|(_, id)| id).collect())
     }
 
-    pub(crate) fn refuse(&self, op: &'static str, operands: &[Id], reason: String) -> Error {
+    /// The error of an op that cannot take `operands`.
+    pub fn refuse(&self, op: &str, operands: &[Id], reason: String) -> Error {
         let operands = operands.iter().filter_map(|&id| self.shape(id).ok().cloned()).collect();
-        Error::Instruction { op, operands, location: self.location.clone(), reason }
+        Error::Instruction { op: op.into(), operands, location: self.location.clone(), reason }
     }
 
     fn invalid(&self, reason: String) -> Error {

@@ -30,6 +30,11 @@ fn complex(dtype: DType) -> DType {
     if dtype == DType::F64 { DType::C128 } else { DType::C64 }
 }
 
+/// An integer in IEEE's total order: -NaN, the negative numbers, -0, +0, the others, +NaN.
+fn order_key(dtype: DType) -> DType {
+    if dtype == DType::F64 { DType::S64 } else { DType::S32 }
+}
+
 macro_rules! op_table {
     ($table:ident { $($variant:ident $name:literal $operands:ident -> $result:ident;)* }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,6 +66,7 @@ op_table!(UnaryOp {
     Floor             "floor"               FLOAT   -> same;
     Ceil              "ceil"                FLOAT   -> same;
     Round             "round"               FLOAT   -> same;
+    RoundEven         "round_even"          FLOAT   -> same;
     Exp               "exp"                 INEXACT -> same;
     Expm1             "expm1"               INEXACT -> same;
     Log               "log"                 INEXACT -> same;
@@ -86,6 +92,7 @@ op_table!(UnaryOp {
     ErfInv            "erf_inv"             FLOAT   -> same;
     IsNan             "is_nan"              INEXACT -> pred;
     IsInfinity        "is_infinity"         INEXACT -> pred;
+    OrderKey          "order_key"           FLOAT   -> order_key;
     Not               "bitwise_not"         BITS    -> same;
     CountLeadingZeros "count_leading_zeros" INTEGER -> same;
     PopulationCount   "population_count"    INTEGER -> same;
@@ -120,6 +127,10 @@ op_table!(BinaryOp {
 });
 
 impl BinaryOp {
+    pub fn is_comparison(self) -> bool {
+        self.result_type(DType::F32) == Some(DType::Pred)
+    }
+
     /// Whether values may be combined in any order, as reductions, scans and scatters do.
     pub fn is_combiner(self) -> bool {
         self.identity(DType::S32).is_some()

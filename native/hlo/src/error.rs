@@ -10,7 +10,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("{op}({}){}: {reason}", list(.operands), place(.location))]
     Instruction {
-        op: &'static str,
+        op: String,
         operands: Vec<Shape>,
         location: Option<Arc<Location>>,
         reason: String,

@@ -56,6 +56,10 @@ impl Instruction {
         self.shape.as_array().expect("the shape rules promise an array")
     }
 
+    pub fn has_effect(&self) -> bool {
+        self.op.has_effect() || self.regions.iter().any(|region| region.has_effect)
+    }
+
     pub fn literal(&self) -> Option<&Literal> {
         match &self.op {
             Op::Constant(literal) => Some(literal),
@@ -74,6 +78,7 @@ pub struct Computation {
     pub(crate) depth: usize,
     /// Instructions here and in all regions, counted once for each use.
     pub(crate) size: usize,
+    pub(crate) has_effect: bool,
 }
 
 impl Computation {
@@ -104,9 +109,10 @@ impl Computation {
         self.instructions.iter().enumerate().map(|(i, instruction)| (Id(i as u32), instruction))
     }
 
-    /// Drops what the root does not depend on. Parameters stay, since callers pass them.
+    /// Drops what neither the root nor an effect depends on. Parameters stay, since callers pass them.
     pub(crate) fn prune(&mut self) {
         let mut search = Dfs::new(&*self, self.root);
+        search.stack.extend(self.instructions().filter(|(_, i)| i.has_effect()).map(|(id, _)| id));
         search.stack.extend(&self.parameters);
         while search.next(&*self).is_some() {}
         let Reached(live) = search.discovered;

@@ -4,8 +4,8 @@
 //! instruction, so operands always precede their users and shapes always agree.
 
 mod attributes;
+mod broadcasting;
 mod builder;
-mod compose;
 mod elementwise;
 mod error;
 mod graph;

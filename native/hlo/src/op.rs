@@ -1,4 +1,5 @@
-//! The closed set of operations. Front ends send these as data.
+//! The closed set of operations. Front ends send these as data, and dumps store them by name:
+//! a variant may be added anywhere, but not renamed or given other fields.
 
 use crate::attributes::*;
 use crate::{BinaryOp, UnaryOp};
@@ -69,9 +70,17 @@ pub enum Op {
         axis: usize,
     },
     Dot(Box<DotAxes>),
-    /// Operands: an array and an initial scalar. Region: from a total and an element to the next
-    /// total. Elements come in row-major order.
+    /// Operands: arrays, then an initial scalar for each. Region: from the totals and the elements
+    /// to the next totals. Elements come in row-major order.
     Fold(Dims),
+    /// Region: from an element of each operand to one of the result, or of each result.
+    Map,
+    /// A stable sort along an axis. Region: from two elements of each operand to whether the first
+    /// come before the second. Several operands give a tuple.
+    SortBy(usize),
+    /// Operands: arrays, indices, then updates for each array. Region: from the old elements and
+    /// the updates to the new elements. Windows apply in order; those out of range are dropped.
+    ScatterWith(Box<ScatterAxes>),
     Convolution(Box<Convolution>),
     Sort(Sort),
     /// Of c128, along the last axis. The inverse divides by the length.
@@ -84,7 +93,22 @@ pub enum Op {
         lower: bool,
         unit_diagonal: bool,
     },
+    /// Operands: two scalars.
+    Rng {
+        distribution: Distribution,
+        dims: Dims,
+    },
+    /// A u64 that differs each time.
+    Entropy,
+
     HostCall(Box<HostCall>),
+    /// A token, from any number of tokens.
+    AfterAll,
+    /// From a token to a tuple of the value and a token.
+    Infeed(Shape),
+    /// From a value and a token to a token.
+    Outfeed,
+    Unsupported(Box<Unsupported>),
 
     Tuple,
     GetTupleElement(usize),
@@ -128,6 +152,9 @@ impl Op {
             Op::Scan { .. } => "scan",
             Op::Dot(_) => "dot",
             Op::Fold(_) => "fold",
+            Op::Map => "map",
+            Op::SortBy(_) => "sort_by",
+            Op::ScatterWith(_) => "scatter_with",
             Op::Convolution(_) => "convolution",
             Op::Sort(Sort { positions: true, .. }) => "argsort",
             Op::Sort(_) => "sort",
@@ -136,10 +163,17 @@ impl Op {
             Op::Factor(Factorization::Cholesky) => "cholesky",
             Op::Factor(Factorization::Lu) => "lu",
             Op::Factor(Factorization::Qr { .. }) => "qr",
-            Op::Factor(Factorization::Eigh) => "eigh",
+            Op::Factor(Factorization::Eigh { .. }) => "eigh",
             Op::Factor(Factorization::Svd { .. }) => "svd",
             Op::TriangularSolve { .. } => "triangular_solve",
+            Op::Rng { distribution: Distribution::Uniform, .. } => "rng_uniform",
+            Op::Rng { .. } => "rng_normal",
+            Op::Entropy => "entropy",
             Op::HostCall(_) => "host_call",
+            Op::AfterAll => "after_all",
+            Op::Infeed(_) => "infeed",
+            Op::Outfeed => "outfeed",
+            Op::Unsupported(_) => "unsupported",
             Op::Tuple => "tuple",
             Op::GetTupleElement(_) => "get_tuple_element",
             Op::Call => "call",
@@ -147,6 +181,21 @@ impl Op {
             Op::Conditional => "conditional",
             Op::Fusion(_) => "fusion",
         }
+    }
+
+    /// What dumps and pictures call the op: an unsupported one keeps the name that it came with.
+    pub fn shown_name(&self) -> &str {
+        if let Op::Unsupported(op) = self { &op.name } else { self.name() }
+    }
+
+    /// Such an op runs even if nothing uses its result, and in order with others like it.
+    pub fn has_effect(&self) -> bool {
+        matches!(self, Op::Infeed(_) | Op::Outfeed | Op::Unsupported(_))
+    }
+
+    /// Whether two such instructions on the same operands can be one.
+    pub fn is_repeatable(&self) -> bool {
+        !self.has_effect() && !matches!(self, Op::Rng { .. } | Op::Entropy)
     }
 
     pub fn is_elementwise(&self) -> bool {

@@ -1,6 +1,8 @@
-//! A computation as bytes. They follow the op table, so only the same build can read them.
+//! A computation as bytes. They are MessagePack, with ops and types under their names, so that
+//! later builds can read them.
 
-use crate::{Builder, Computation, Error, Id, Location, Op, Operands, Region, Result};
+use crate::{Builder, Computation, Error, Id, Location, Op, Operands, Region, Result, limits};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -23,14 +25,16 @@ struct StoredInstruction {
 impl Computation {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut list = Vec::new();
-        store(self, &mut list);
-        postcard::to_stdvec(&list).expect("a graph is plain data")
+        store(self, &mut list, &mut FxHashMap::default());
+        rmp_serde::to_vec(&list).expect("a graph is plain data")
     }
 
     /// Builds the computation anew, so every rule is checked.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let damaged = |reason: String| Error::Computation { name: "stored".into(), reason };
-        let list: Vec<Stored> = postcard::from_bytes(bytes).map_err(|e| damaged(e.to_string()))?;
+        let mut reader = rmp_serde::Deserializer::from_read_ref(bytes);
+        reader.set_max_depth(2 * limits::NESTING + 16);
+        let list = Vec::<Stored>::deserialize(&mut reader).map_err(|e| damaged(e.to_string()))?;
         let mut built: Vec<Region> = Vec::new();
         for stored in list {
             let mut builder = Builder::new(stored.name);
@@ -46,14 +50,22 @@ impl Computation {
     }
 }
 
-fn store(computation: &Computation, list: &mut Vec<Stored>) -> usize {
+fn store(
+    computation: &Computation,
+    list: &mut Vec<Stored>,
+    positions: &mut FxHashMap<*const Computation, usize>,
+) -> usize {
+    if let Some(&position) = positions.get(&std::ptr::from_ref(computation)) {
+        return position;
+    }
     let instructions = computation.instructions().map(|(_, instruction)| StoredInstruction {
         op: instruction.op.clone(),
         operands: instruction.operands.clone(),
-        regions: instruction.regions.iter().map(|region| store(region, list)).collect(),
+        regions: instruction.regions.iter().map(|region| store(region, list, positions)).collect(),
         location: instruction.location.clone(),
     });
     let instructions = instructions.collect();
     list.push(Stored { name: computation.name().into(), instructions, root: computation.root() });
+    positions.insert(computation, list.len() - 1);
     list.len() - 1
 }

@@ -1,6 +1,6 @@
 //! A dump of a computation for people and tests, in the manner of HLO text.
 
-use crate::{Computation, Id, Op, Padding, Region};
+use crate::{Computation, Id, Op, Padding, Region, ScatterAxes};
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Formatter};
 use std::sync::Arc;
@@ -12,8 +12,18 @@ impl Op {
             let axes: Vec<_> = axes.iter().map(usize::to_string).collect();
             format!("{key}={{{}}}", axes.join(","))
         };
+        let scatter = |axes: &ScatterAxes| {
+            vec![
+                list("update_window_dims", &axes.update_window_dims),
+                list("inserted_window_dims", &axes.inserted_window_dims),
+                list("scatter_dims_to_operand_dims", &axes.scatter_dims_to_operand_dims),
+                format!("index_vector_dim={}", axes.index_vector_dim),
+            ]
+        };
         match self {
-            Op::Iota { axis, .. } | Op::Concatenate(axis) => vec![format!("axis={axis}")],
+            Op::Iota { axis, .. } | Op::Concatenate(axis) | Op::SortBy(axis) => {
+                vec![format!("axis={axis}")]
+            }
             Op::Transpose(axes) | Op::Reverse(axes) | Op::Broadcast { axes, .. } => {
                 vec![list("axes", axes)]
             }
@@ -48,13 +58,11 @@ impl Op {
                 list("start_index_map", &axes.start_index_map),
                 format!("index_vector_dim={}", axes.index_vector_dim),
             ],
-            Op::Scatter { axes, combiner } => vec![
-                list("update_window_dims", &axes.update_window_dims),
-                list("inserted_window_dims", &axes.inserted_window_dims),
-                list("scatter_dims_to_operand_dims", &axes.scatter_dims_to_operand_dims),
-                format!("index_vector_dim={}", axes.index_vector_dim),
-                format!("with={}", combiner.map_or("replace", |op| op.name())),
-            ],
+            Op::ScatterWith(axes) => scatter(axes),
+            Op::Scatter { axes, combiner } => {
+                let with = format!("with={}", combiner.map_or("replace", |op| op.name()));
+                [scatter(axes), vec![with]].concat()
+            }
             Op::Reduce { combiner, axes } => {
                 vec![list("axes", axes), format!("with={}", combiner.name())]
             }
@@ -85,7 +93,7 @@ impl Op {
 impl Computation {
     /// What dumps and pictures call an instruction, such as `add.3`.
     pub fn label(&self, id: Id) -> String {
-        format!("{}.{}", self[id].op.name(), id.0)
+        format!("{}.{}", self[id].op.shown_name(), id.0)
     }
 }
 
@@ -137,7 +145,7 @@ impl Printer<'_, '_> {
         attributes.extend(instruction.location.iter().map(|at| format!("at={:?}", at.to_string())));
 
         let root = if id == computation.root() { "ROOT " } else { "" };
-        let (label, op) = (computation.label(id), instruction.op.name());
+        let (label, op) = (computation.label(id), instruction.op.shown_name());
         write!(self.f, "  {root}{label} = {} {op}({arguments})", instruction.shape)?;
         attributes.iter().try_for_each(|attribute| write!(self.f, ", {attribute}"))?;
         writeln!(self.f)

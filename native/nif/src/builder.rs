@@ -5,11 +5,12 @@
 
 use crate::computation::{Described, SharedComputation, describe};
 use crate::error::{Failure, Result, guarded};
+use crate::request::Request;
 use crate::terms::{decode, encode_shape};
-use rexla_hlo::{Builder, Id, Location, Op, Region, ScatterAxes};
-use rexla_tensor::{ArrayShape, Dims, Literal, packing};
+use rexla_compose::compose;
+use rexla_hlo::{Builder, Id, Location, Op, Region};
+use rexla_tensor::{ArrayShape, Literal, packing};
 use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
-use serde::Deserialize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub struct SharedBuilder(Mutex<rexla_hlo::Result<Builder>>);
@@ -33,25 +34,16 @@ impl SharedBuilder {
     }
 }
 
-/// An op, or a call that the builder spells out in several.
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Request {
-    Op(Op),
-    Broadcasting(Op, Dims),
-    Dot,
-    Reduce(Dims),
-    Scatter(ScatterAxes),
-}
-
 #[rustler::nif]
 fn builder_new(name: String) -> ResourceArc<SharedBuilder> {
     ResourceArc::new(SharedBuilder(Mutex::new(Ok(Builder::new(name)))))
 }
 
+/// An error speaks of the function `name`, or without one of the op.
 #[rustler::nif]
 fn builder_add(
     builder: ResourceArc<SharedBuilder>,
+    name: Option<&str>,
     request: Term,
     operands: Vec<u32>,
     regions: Vec<ResourceArc<SharedComputation>>,
@@ -59,16 +51,15 @@ fn builder_add(
     guarded(|| {
         let operands: Vec<Id> = operands.into_iter().map(Id).collect();
         let regions: Vec<Region> = regions.iter().map(|region| Arc::clone(&region.0)).collect();
-        Ok(match (decode(request, "op")?, &regions[..]) {
-            (Request::Op(op), _) => builder.add(|b| b.add_with_regions(op, &operands, regions)),
-            (Request::Broadcasting(op, axes), []) => {
-                builder.add(|b| b.add_broadcasting(op, &operands, &axes))
-            }
-            (Request::Dot, []) => builder.add(|b| b.dot(&operands)),
-            (Request::Reduce(axes), [with]) => builder.add(|b| b.reduce(&operands, with, axes)),
-            (Request::Scatter(axes), [with]) => builder.add(|b| b.scatter(&operands, with, axes)),
-            _ => return Err(Failure::Argument(format!("wrong computations for {request:?}"))),
-        })
+        let Ok(decoded) = decode::<Request>(request, "op") else {
+            let reason = "expected sizes, axes and counts that are integers, and not negative";
+            let refuse = |b: &Builder| Ok(b.refuse(name.unwrap_or("op"), &operands, reason.into()));
+            return Err(Failure::Argument(builder.read(refuse)?.to_string()));
+        };
+        let name = name.unwrap_or(decoded.name());
+        Ok(builder.add(|builder| {
+            compose(builder, name, &operands, |draft, values| decoded.write(draft, values, regions))
+        }))
     })
 }
 
@@ -119,6 +110,12 @@ type Place = (Option<String>, Option<String>, Option<u32>);
 #[rustler::nif]
 fn builder_shape(env: Env, builder: ResourceArc<SharedBuilder>, id: u32) -> NifResult<Term> {
     guarded(|| builder.read(|builder| Ok(encode_shape(env, builder.shape(Id(id))?))))
+}
+
+/// What a dump would call an op.
+#[rustler::nif]
+fn builder_op_name(builder: ResourceArc<SharedBuilder>, id: u32) -> NifResult<&'static str> {
+    guarded(|| builder.read(|b| Ok(b.shape(Id(id)).map(|_| b[Id(id)].op.name())?)))
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]

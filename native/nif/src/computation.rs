@@ -63,6 +63,11 @@ fn to_bytes(env: Env, computation: ResourceArc<SharedComputation>) -> NifResult<
     })
 }
 
+#[rustler::nif(schedule = "DirtyCpu")]
+fn from_bytes<'a>(env: Env<'a>, bytes: Binary) -> NifResult<Described<'a>> {
+    guarded(|| Ok(describe(env, Arc::new(Computation::from_bytes(&bytes)?))))
+}
+
 /// The executable of an optimised graph that `to_bytes` gave.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn load_optimized(bytes: Binary) -> NifResult<ResourceArc<SharedExecutable>> {

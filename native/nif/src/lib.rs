@@ -3,9 +3,11 @@
 //! Ops arrive as data, through one function. Whatever can take long runs on a dirty scheduler.
 
 mod binary;
+mod buffer;
 mod builder;
 mod computation;
 mod error;
+mod request;
 mod run;
 mod terms;
 

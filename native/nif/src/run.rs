@@ -6,12 +6,16 @@
 
 use crate::binary::ResultBinary;
 use crate::error::{Failure, Result, guarded};
+use crate::terms::encode_shape;
 use rexla_kernels::parallel::Work;
-use rexla_runtime::{Executable, Output, Progress, Run};
+use rexla_runtime::{Executable, Output, Progress, Run, Service};
+use rexla_tensor::ArrayShape;
 use rustler::{Binary, Encoder, Env, NewBinary, NifResult, Resource, ResourceArc, Term};
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+rustler::atoms! { infeed, outfeed }
 
 /// A fifth of a millisecond or so, which leaves room for much slower processors.
 const SHORT: Work = 6_000_000;
@@ -77,10 +81,23 @@ fn advance<'a>(
     Ok(match run.resume(&slices(arguments), time_slice)? {
         Progress::Finished(outputs) => binaries(env, outputs, arguments),
         Progress::Suspended(run) => suspended(env, run),
-        Progress::Calling { run, id, sent } => {
-            (suspended(env, run), id, binaries(env, sent, arguments)).encode(env)
+        Progress::Calling { run, service, sent } => {
+            (suspended(env, run), encode_service(env, service), binaries(env, sent, arguments))
+                .encode(env)
         }
     })
+}
+
+/// A function's number, or `{:infeed | :outfeed, shapes}`.
+fn encode_service(env: Env, service: Service) -> Term {
+    let encode = |shapes: Vec<ArrayShape>| -> Vec<Term> {
+        shapes.into_iter().map(|shape| encode_shape(env, &shape.into())).collect()
+    };
+    match service {
+        Service::Function(id) => id.encode(env),
+        Service::Infeed(shapes) => (infeed(), encode(shapes)).encode(env),
+        Service::Outfeed(shapes) => (outfeed(), encode(shapes)).encode(env),
+    }
 }
 
 fn slices<'a>(binaries: &[Binary<'a>]) -> SmallVec<[&'a [u8]; 8]> {

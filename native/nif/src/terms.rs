@@ -5,14 +5,14 @@ use rexla_tensor::{DType, Literal, Scalar, Shape, packing};
 use rustler::{Atom, Binary, Encoder, Env, NewBinary, NifResult, Term};
 use serde::de::DeserializeOwned;
 
-rustler::atoms! { array, tuple, nan, infinity, neg_infinity }
+rustler::atoms! { array, tuple, token, nan, infinity, neg_infinity }
 
 pub fn decode<T: DeserializeOwned>(term: Term, what: &str) -> Result<T> {
     rustler::serde::from_term(term)
         .map_err(|_| Failure::Argument(format!("invalid {what}: {term:?}")))
 }
 
-/// `{:array, {type, dims}}` or `{:tuple, shapes}`, as they are decoded.
+/// `{:array, {type, dims}}`, `{:tuple, shapes}` or `:token`, as they are decoded.
 pub fn encode_shape<'a>(env: Env<'a>, shape: &Shape) -> Term<'a> {
     match shape {
         Shape::Array(shape) => {
@@ -23,6 +23,7 @@ pub fn encode_shape<'a>(env: Env<'a>, shape: &Shape) -> Term<'a> {
             let elements: Vec<_> = elements.iter().map(|shape| encode_shape(env, shape)).collect();
             (tuple(), elements).encode(env)
         }
+        Shape::Token => token().encode(env),
     }
 }
 

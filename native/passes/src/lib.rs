@@ -4,6 +4,7 @@
 //! exception. Each pass builds a new computation, and building drops dead code.
 
 mod canonical;
+mod expand;
 mod fuse;
 mod rewrite;
 mod simplify;

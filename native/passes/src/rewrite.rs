@@ -34,8 +34,9 @@ pub trait Rewrite: Sized {
     /// Emits all of `computation`, with `arguments` in place of its parameters if there are any.
     fn replay(&mut self, computation: &Computation, arguments: Option<&[Id]>) -> Result<Id> {
         let mut new_ids: Vec<Id> = Vec::with_capacity(computation.instructions().len());
+        let caller = self.builder().location.clone();
         for (_, instruction) in computation.instructions() {
-            self.builder_mut().location.clone_from(&instruction.location);
+            self.builder_mut().location = instruction.location.clone().or_else(|| caller.clone());
             let operands: Operands =
                 instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
             new_ids.push(match (&instruction.op, arguments, &*instruction.regions) {
@@ -45,6 +46,7 @@ pub trait Rewrite: Sized {
                 (op, _, regions) => self.emit_control(op.clone(), &operands, regions)?,
             });
         }
+        self.builder_mut().location = caller;
         Ok(new_ids[computation.root().index()])
     }
 

@@ -29,6 +29,10 @@ impl Graph {
         self.op(Op::Reduce { combiner, axes: [axis][..].into() }, &[x])
     }
 
+    fn dot(&mut self, operands: &[Id]) -> Id {
+        rexla_compose::compose(&mut self.0, "dot", operands, |_, x| x[0].dot(x[1])).unwrap()
+    }
+
     fn softmax(&mut self, x: Id) -> Id {
         let greatest = self.reduce(Max, x, 1);
         let shifted = self.binary(Subtract, [x, greatest], &[0]);
@@ -131,7 +135,7 @@ fn a_product_takes_in_its_transposes_and_its_epilogue() {
     let graph = optimized(|g| {
         let (x, weights, bias) = (g.input(&[700, 8]), g.input(&[900, 700]), g.input(&[900]));
         let transposed = [x, weights].map(|x| g.op(Op::Transpose([1, 0][..].into()), &[x]));
-        let product = g.0.dot(&transposed).unwrap();
+        let product = g.dot(&transposed);
         let biased = g.binary(Add, [product, bias], &[1]);
         g.with(Max, biased, 0.0)
     });
@@ -142,7 +146,7 @@ fn a_product_takes_in_its_transposes_and_its_epilogue() {
 fn a_small_product_takes_in_a_softmax_too() {
     let graph = optimized(|g| {
         let operands = [g.input(&[128, 32]), g.input(&[32, 128])];
-        let scores = g.0.dot(&operands).unwrap();
+        let scores = g.dot(&operands);
         g.softmax(scores)
     });
     assert_eq!(outline(&graph), "row[dot reduce subtract exp reduce divide]");

@@ -1,7 +1,7 @@
 //! Ops on arrays, each as a rule for the element at one index.
 
 use crate::scalars::{binary, integer, unary};
-use crate::windows;
+use crate::{matrices, windows};
 use ndarray::{ArrayD, Axis, Dimension, IxDyn, Slice, indices};
 use rexla_hlo::{ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, Sort, other_axes};
 use rexla_tensor::{ArrayShape, DType, Scalar};
@@ -65,9 +65,12 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
         }
         (Op::Gather(axes), [x, indices]) => each(&|i| gather(x, indices, axes, i)),
         (Op::Scatter { axes, combiner }, [x, indices, updates]) => {
-            scatter(x, indices, updates, axes, |old, new| {
-                combiner.map_or(new, |op| combine(op, from, old, new))
-            })
+            let mut result = (*x).clone();
+            for (to, source) in scattered(x, indices, updates, axes) {
+                let (old, new) = (result[&to], updates[source]);
+                result[to] = combiner.map_or(new, |op| combine(op, from, old, new));
+            }
+            result
         }
         (Op::Reduce { combiner, axes }, [x]) => {
             let identity = combiner.identity(from).expect("a combiner");
@@ -89,21 +92,27 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
             totals
         }
         (Op::Dot(axes), [a, b]) => each(&|i| dot(a, b, axes, from, i)),
+        (Op::Fft { inverse }, [x]) => each(&|i| matrices::fourier(x, *inverse, i)),
+        (&Op::TriangularSolve { lower, unit_diagonal }, [a, b]) => {
+            matrices::triangular_solve(a, b, lower, unit_diagonal)
+        }
+        // One of the values that it may give.
+        (Op::Rng { .. }, [first, _]) => each(&|_| first[[]]),
         _ => unreachable!("{} is not an op on arrays", op.name()),
     }
 }
 
-pub fn fold(
-    x: &Array,
+pub fn fold<T: Clone>(
+    x: &ArrayD<T>,
     axes: &[usize],
-    initial: Scalar,
-    step: impl Fn(Scalar, Scalar) -> Scalar,
-) -> Array {
+    initial: T,
+    mut step: impl FnMut(T, T) -> T,
+) -> ArrayD<T> {
     let kept = other_axes(x.ndim(), axes);
-    let mut totals = Array::from_elem(at(kept.len(), |a| x.shape()[kept[a]]), initial);
-    for (index, &value) in x.indexed_iter() {
+    let mut totals = ArrayD::from_elem(at(kept.len(), |a| x.shape()[kept[a]]), initial);
+    for (index, value) in x.indexed_iter() {
         let total = &mut totals[at(kept.len(), |a| index[kept[a]])];
-        *total = step(*total, value);
+        *total = step(total.clone(), value.clone());
     }
     totals
 }
@@ -183,32 +192,30 @@ fn gather(x: &Array, indices: &Array, axes: &GatherAxes, index: &[usize]) -> Sca
     x[at(x.ndim(), |a| clamp(starts[a], axes.slice_sizes[a], x.shape()[a]) + offsets[a])]
 }
 
-fn scatter(
+/// In order, the index in `x` of each update that is not dropped, and the update's own index.
+pub fn scattered(
     x: &Array,
     indices: &Array,
     updates: &Array,
     axes: &ScatterAxes,
-    update: impl Fn(Scalar, Scalar) -> Scalar,
-) -> Array {
-    let (mut result, rank) = (x.clone(), x.ndim());
+) -> Vec<(IxDyn, IxDyn)> {
+    let rank = x.ndim();
     let parts =
         |index: &[usize]| split(index, &axes.update_window_dims, &axes.inserted_window_dims, rank);
     let [_, sizes] = parts(updates.shape());
-    let mut elements: Vec<_> =
-        updates.indexed_iter().map(|(i, &value)| (parts(i.slice()), value)).collect();
+    let mut elements: Vec<_> = updates.indexed_iter().map(|(i, _)| (parts(i.slice()), i)).collect();
     elements.sort_by(|a, b| a.0.cmp(&b.0));
-    for ([batch, offsets], value) in elements {
+    let place = |([batch, offsets], source): ([Vec<usize>; 2], IxDyn)| {
         let starts =
             starts(indices, axes.index_vector_dim, &axes.scatter_dims_to_operand_dims, rank, batch);
         let fits = |a: usize| {
             (0..=x.shape()[a] as i128 - sizes[a].max(1) as i128).contains(&integer(starts[a]))
         };
-        if (0..rank).all(fits) {
-            let target = &mut result[at(rank, |a| integer(starts[a]) as usize + offsets[a])];
-            *target = update(*target, value);
-        }
-    }
-    result
+        (0..rank)
+            .all(fits)
+            .then(|| (at(rank, |a| integer(starts[a]) as usize + offsets[a]), source))
+    };
+    elements.into_iter().filter_map(place).collect()
 }
 
 fn position(lane: &[Scalar], search: &ArgReduce, dtype: DType) -> Scalar {

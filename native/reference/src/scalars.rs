@@ -24,12 +24,12 @@ pub fn unary(op: UnaryOp, dtype: DType, x: Scalar) -> Scalar {
             UnaryOp::PopulationCount => unsigned(x, dtype).count_ones().into(),
             _ => unreachable!("{op:?} of an integer"),
         }),
-        Float(x) => unary_float(op, x),
+        Float(x) => unary_float(op, dtype, x),
         Complex(z) => unary_complex(op, z),
     }
 }
 
-fn unary_float(op: UnaryOp, x: f64) -> Scalar {
+fn unary_float(op: UnaryOp, dtype: DType, x: f64) -> Scalar {
     Float(match op {
         UnaryOp::Abs => x.abs(),
         UnaryOp::Negate => -x,
@@ -38,6 +38,7 @@ fn unary_float(op: UnaryOp, x: f64) -> Scalar {
         UnaryOp::Floor => x.floor(),
         UnaryOp::Ceil => x.ceil(),
         UnaryOp::Round => x.round(),
+        UnaryOp::RoundEven => x.round_ties_even(),
         UnaryOp::Exp => x.exp(),
         UnaryOp::Expm1 => x.exp_m1(),
         UnaryOp::Log => x.ln(),
@@ -65,6 +66,13 @@ fn unary_float(op: UnaryOp, x: f64) -> Scalar {
         UnaryOp::ErfInv => erf_inv(x),
         UnaryOp::IsNan => return Int(x.is_nan().into()),
         UnaryOp::IsInfinity => return Int(x.is_infinite().into()),
+        UnaryOp::OrderKey => {
+            let magnitude: i128 = match dtype {
+                DType::F64 => x.abs().to_bits().into(),
+                _ => (x.abs() as f32).to_bits().into(),
+            };
+            return Int(if x.is_sign_negative() { -1 - magnitude } else { magnitude });
+        }
         UnaryOp::Real | UnaryOp::Conjugate => x,
         UnaryOp::Imag => 0.0,
         UnaryOp::Not | UnaryOp::CountLeadingZeros | UnaryOp::PopulationCount => {

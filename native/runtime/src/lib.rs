@@ -12,6 +12,7 @@ mod run;
 mod value;
 
 pub use error::RunError;
+pub use plan::Service;
 pub use run::{Output, Progress, Run};
 pub use value::ResultBuffer;
 

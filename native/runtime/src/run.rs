@@ -2,7 +2,7 @@
 //! since the caller's memory may have moved in between.
 
 use crate::kernel::Kernel;
-use crate::plan::{Action, Plan, Slot, Step, Written};
+use crate::plan::{Action, Plan, Service, Slot, Step, Written};
 use crate::value::{ResultBuffer, Value};
 use crate::{Executable, RunError};
 use rexla_kernels::movement::read_index;
@@ -19,10 +19,10 @@ pub enum Progress<B> {
     /// One output for each array of the result, depth first.
     Finished(Vec<Output<B>>),
     Suspended(Run<B>),
-    /// The run waits for the host's function `id`, and goes on after [`Run::answer`].
+    /// The run waits for the host, and goes on after [`Run::answer`].
     Calling {
         run: Run<B>,
-        id: usize,
+        service: Service,
         sent: Vec<Output<B>>,
     },
 }
@@ -67,14 +67,15 @@ impl<B: ResultBuffer> Run<B> {
         let (mut next, mut unclocked) = (self.next.unwrap_or(0), 0);
 
         while let Some(step) = plan.steps.get(next) {
-            if let Action::HostCall { id, sent, .. } = &step.action {
+            if let Action::HostCall { service, sent, .. } = &step.action {
                 // The slots keep their values, so the host gets copies.
                 let values = step.reads.iter().map(|&slot| state.slots[slot].clone()).zip(sent);
                 let sent = values.map(|(value, shape)| output(value, shape, arguments));
-                let (id, sent) =
-                    (*id, sent.collect::<Result<_, _>>().map_err(RunError::allocating("a hook"))?);
+                let sent =
+                    sent.collect::<Result<_, _>>().map_err(RunError::allocating("the host"))?;
+                let service = service.clone();
                 self.next = Some(next);
-                return Ok(Progress::Calling { run: self, id, sent });
+                return Ok(Progress::Calling { run: self, service, sent });
             }
             next = state.step(step).map_err(RunError::allocating(step.name))?.unwrap_or(next + 1);
             unclocked = step.work.saturating_add(unclocked);
@@ -99,7 +100,8 @@ impl<B: ResultBuffer> Run<B> {
         step.releases.iter().for_each(|&slot| self.slots[slot] = Value::Empty);
         for ((written, shape), data) in step.writes.iter().zip(returned).zip(values) {
             let value = unpacked(shape, data, written.is_result);
-            self.slots[written.slot] = value.map_err(RunError::allocating("a runtime call"))?;
+            self.slots[written.slot] =
+                value.map_err(RunError::allocating("a value from the host"))?;
         }
         self.next = self.next.map(|next| next + 1);
         Ok(())

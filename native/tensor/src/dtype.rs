@@ -99,6 +99,24 @@ impl DType {
         }
     }
 
+    /// The bits of a float's significand, with its leading one. Other types have none.
+    pub fn precision(self) -> u32 {
+        match self.real() {
+            DType::F8E5M2 => 3,
+            DType::F8E4M3FN => 4,
+            DType::BF16 => 8,
+            DType::F16 => 11,
+            DType::F32 => 24,
+            DType::F64 => 53,
+            _ => 0,
+        }
+    }
+
+    /// The type of the given class and width, if there is one.
+    pub fn of(class: Class, bits: usize) -> Option<DType> {
+        DType::ALL.iter().copied().find(|dtype| dtype.class() == class && dtype.bits() == bits)
+    }
+
     /// The least and greatest value of an integer type or of a predicate.
     pub fn integer_range(self) -> Option<(i128, i128)> {
         match self.class() {

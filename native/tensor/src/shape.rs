@@ -1,4 +1,4 @@
-//! Shapes of arrays and of tuples of them.
+//! Shapes of arrays, tokens and tuples.
 
 use crate::DType;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,8 @@ impl From<(DType, Dims)> for ArrayShape {
 pub enum Shape {
     Array(ArrayShape),
     Tuple(Arc<[Shape]>),
+    /// Holds no data. Feeds take and give one.
+    Token,
 }
 
 impl Shape {
@@ -70,7 +72,15 @@ impl Shape {
     pub fn as_array(&self) -> Option<&ArrayShape> {
         match self {
             Shape::Array(array) => Some(array),
-            Shape::Tuple(_) => None,
+            Shape::Tuple(_) | Shape::Token => None,
+        }
+    }
+
+    /// A tuple's elements, or else the shape itself.
+    pub fn elements(&self) -> &[Shape] {
+        match self {
+            Shape::Tuple(elements) => elements,
+            other => std::slice::from_ref(other),
         }
     }
 
@@ -79,6 +89,7 @@ impl Shape {
         match self {
             Shape::Array(array) => vec![array],
             Shape::Tuple(elements) => elements.iter().flat_map(Shape::leaves).collect(),
+            Shape::Token => Vec::new(),
         }
     }
 }
@@ -100,6 +111,7 @@ impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Shape::Array(array) => array.fmt(f),
+            Shape::Token => f.write_str("token[]"),
             Shape::Tuple(elements) => {
                 let elements: Vec<_> = elements.iter().map(Shape::to_string).collect();
                 write!(f, "({})", elements.join(", "))

@@ -153,10 +153,15 @@ fn colours(instruction: &Instruction) -> Colours {
         | Op::Fft { .. }
         | Op::Factor(_)
         | Op::TriangularSolve { .. } => dark("#1565c0", "#003c8f"),
-        Op::Reduce { .. } | Op::Fold(_) | Op::Sort(_) | Op::ArgReduce(_) | Op::Scan { .. } => {
-            light("#e1bee7", "#af8eb5")
-        }
-        Op::While | Op::Conditional | Op::Call | Op::HostCall(_) => dark("#2e7d32", "#005005"),
+        Op::Reduce { .. }
+        | Op::Fold(_)
+        | Op::Sort(_)
+        | Op::SortBy(_)
+        | Op::ArgReduce(_)
+        | Op::Scan { .. } => light("#e1bee7", "#af8eb5"),
+        Op::While | Op::Conditional | Op::Call | Op::Map => dark("#2e7d32", "#005005"),
+        Op::HostCall(_) | Op::Infeed(_) | Op::Outfeed => light("#d7ccc8", "#a69b97"),
+        Op::Unsupported(_) => light("#ffcdd2", "#cb9ca1"),
         Op::Fusion(_) => light("#dde3ea", "#8c98a6"),
         Op::Constant(_) | Op::Iota { .. } | Op::Tuple => light("#ffffff", "#9e9e9e"),
         op if op.is_elementwise() => light("#ffffff", "#9e9e9e"),

@@ -55,7 +55,7 @@ defmodule Rexla.Lowering.LinAlg do
   end
 
   defp wide(builder, Solve, out, [_block, a, b]) do
-    [packed, sources, _sign] = factor(:lu, double(a, out))
+    [packed, _pivots, sources] = factor(:lu, double(a, out))
 
     forward =
       substitute(packed, take_rows(builder, columns(b, a, out), sources), unit_diagonal: true)
@@ -64,15 +64,21 @@ defmodule Rexla.Lowering.LinAlg do
   end
 
   defp wide(builder, Determinant, out, [_block, a]) do
-    [packed, _sources, sign] = factor(:lu, double(a, out))
+    [packed, pivots, _sources] = factor(:lu, double(a, out))
     {row, column} = positions(builder, a)
     diagonal = Op.select(Op.equal(row, column), packed, like(builder, 1, packed))
 
-    diagonal |> reduce(:multiply, Enum.take(axes(a.shape), -2)) |> Op.multiply(sign)
+    last = Nx.rank(a) - 2
+    unswapped = Op.equal(pivots, Op.iota(builder, Op.get_shape(pivots), last))
+    signs = Op.select(unswapped, like(builder, 1, packed), like(builder, -1, packed))
+
+    diagonal
+    |> reduce(:multiply, [last, last + 1])
+    |> Op.multiply(reduce(signs, :multiply, [last]))
   end
 
   defp wide(builder, LU, _out, [_block, a]) do
-    [packed, sources, _sign] = factor(:lu, double(a, a))
+    [packed, _pivots, sources] = factor(:lu, double(a, a))
     {row, column} = positions(builder, a)
     identity = Op.convert_element_type(Op.equal(row, column), Op.get_shape(packed).dtype)
 
@@ -84,7 +90,9 @@ defmodule Rexla.Lowering.LinAlg do
   end
 
   defp wide(_builder, Cholesky, out, [_block, a]), do: hd(factor(:cholesky, double(a, out)))
-  defp wide(_builder, Eigh, _out, [_block, a]), do: factor(:eigh, double(a, a))
+
+  defp wide(_builder, Eigh, _out, [_block, a]),
+    do: factor(Instruction.fields(:eigh, rising: false), double(a, a))
 
   defp wide(_builder, QR, _out, [%QR{mode: mode}, a]),
     do: factor(Instruction.fields(:qr, complete: mode == :complete), double(a, a))

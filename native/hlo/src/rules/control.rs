@@ -1,7 +1,7 @@
-//! Rules of tuples and of the ops that run other computations.
+//! Rules of tuples, tokens and control flow.
 
-use super::{Rule, check_axes, numeric, require};
-use crate::{Op, Region, limits};
+use super::{Rule, require};
+use crate::{Op, Region};
 use rexla_tensor::{DType, Shape};
 
 pub fn tuple_element(operands: &[&Shape], index: usize) -> Rule<Shape> {
@@ -9,20 +9,23 @@ pub fn tuple_element(operands: &[&Shape], index: usize) -> Rule<Shape> {
     elements.get(index).cloned().ok_or_else(|| format!("there is no element {index}"))
 }
 
+pub fn with_tokens(op: &Op, operands: &[&Shape]) -> Rule<Shape> {
+    match (op, operands) {
+        (Op::AfterAll, tokens) if tokens.iter().all(|x| **x == Shape::Token) => Ok(Shape::Token),
+        (Op::Infeed(shape), [Shape::Token]) => {
+            Ok(Shape::Tuple([shape.clone(), Shape::Token].into()))
+        }
+        (Op::Outfeed, [_, Shape::Token]) => Ok(Shape::Token),
+        (Op::Outfeed, _) => Err("expected a value and a token".into()),
+        _ => Err("expected a token".into()),
+    }
+}
+
 pub fn with_regions(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Shape> {
-    let shallow = regions.iter().all(|region| region.depth < limits::NESTING);
-    require!(shallow, "computations nest past the limit of {}", limits::NESTING);
     let pred = Shape::array(DType::Pred, &[]);
     match (op, operands, regions) {
         (Op::Call | Op::Fusion(_), _, [callee]) => {
             check_call(callee, operands, callee.result_shape())
-        }
-        (Op::Fold(axes), [Shape::Array(x), initial], [step]) => {
-            let scalar = Shape::array(x.dtype, &[]);
-            require!(**initial == scalar, "expected an initial scalar of the array's type");
-            check_call(step, &[&scalar; 2], &scalar)?;
-            check_axes(axes, x.rank())?;
-            Ok(Shape::array(x.dtype, &numeric::other_sizes(x, axes)))
         }
         (Op::While, [state], [condition, body]) => {
             check_call(condition, operands, &pred)?;
@@ -43,11 +46,12 @@ pub fn with_regions(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Sh
     }
 }
 
-fn check_call(callee: &Region, arguments: &[&Shape], result: &Shape) -> Rule<Shape> {
+pub fn check_call(callee: &Region, arguments: &[&Shape], result: &Shape) -> Rule<Shape> {
     let name = callee.name();
     if !callee.parameter_shapes().eq(arguments.iter().copied()) {
         let parameters = Shape::Tuple(callee.parameter_shapes().cloned().collect());
-        return Err(format!("{name:?} takes {parameters}"));
+        let expected = Shape::Tuple(arguments.iter().copied().cloned().collect());
+        return Err(format!("expected {name:?} to take {expected}, but it takes {parameters}"));
     }
     let given = callee.result_shape();
     require!(given == result, "expected {name:?} to give {result}, but it gives {given}");

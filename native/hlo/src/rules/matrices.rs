@@ -30,10 +30,10 @@ pub fn factor(x: &ArrayShape, kind: Factorization) -> Rule<Vec<ArrayShape>> {
             let (left, right) = if full { (m, n) } else { (k, k) };
             vec![each(dtype, &[m, left]), each(real, &[k]), each(dtype, &[right, n])]
         }
+        Factorization::Lu => vec![x.clone(), each(DType::S64, &[k]), each(DType::S64, &[m])],
         _ if m != n => return Err("expected square matrices".into()),
         Factorization::Cholesky => vec![x.clone()],
-        Factorization::Lu => vec![x.clone(), each(DType::S64, &[n]), each(dtype, &[])],
-        Factorization::Eigh => vec![each(real, &[n]), x.clone()],
+        Factorization::Eigh { .. } => vec![each(real, &[n]), x.clone()],
     })
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Everything downstream relies on these checks to index without checking again.
 
+mod applying;
 mod control;
 mod indexing;
 mod matrices;
@@ -10,7 +11,7 @@ mod numeric;
 mod windows;
 
 use crate::{Op, Region, limits};
-use rexla_tensor::{ArrayShape, Dims, Shape};
+use rexla_tensor::{ArrayShape, DType, Dims, Shape};
 use smallvec::SmallVec;
 
 type Rule<T> = Result<T, String>;
@@ -26,30 +27,38 @@ use require;
 
 pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Shape> {
     let shape = match op {
-        Op::Call | Op::Fusion(_) | Op::While | Op::Conditional | Op::Fold(_) => {
+        _ if regions.iter().any(|region| region.depth >= limits::NESTING) => {
+            return Err(format!("computations nest past the limit of {}", limits::NESTING));
+        }
+        Op::Call | Op::Fusion(_) | Op::While | Op::Conditional => {
             return control::with_regions(op, operands, regions);
         }
+        Op::Fold(_) | Op::Map | Op::SortBy(_) | Op::ScatterWith(_) => {
+            applying::with_region(op, &arrays(operands)?, regions)?
+        }
+        Op::Unsupported(op) => op.shape.clone(),
         _ if !regions.is_empty() => return Err("expected no computation".into()),
         Op::Parameter { shape, .. } if operands.is_empty() => shape.clone(),
         Op::Tuple => Shape::Tuple(operands.iter().copied().cloned().collect()),
         Op::GetTupleElement(index) => return control::tuple_element(operands, *index),
-        _ => {
-            let arrays = operands.iter().map(|shape| shape.as_array());
-            let arrays: Option<SmallVec<[_; 4]>> = arrays.collect();
-            match (op, &*arrays.ok_or("expected arrays, not tuples")?) {
-                (Op::Factor(kind), [x]) => tuple_of(matrices::factor(x, *kind)?),
-                (Op::HostCall(call), arrays)
-                    if call.passed <= arrays.len()
-                        && (call.id.is_some() || call.returned.is_empty()) =>
-                {
-                    tuple_of(arrays[..call.passed].iter().copied().chain(&call.returned).cloned())
-                }
-                (_, arrays) => on_arrays(op, arrays)?.into(),
+        Op::AfterAll | Op::Infeed(_) | Op::Outfeed => control::with_tokens(op, operands)?,
+        _ => match (op, &*arrays(operands)?) {
+            (Op::Factor(kind), [x]) => tuple_of(matrices::factor(x, *kind)?),
+            (Op::HostCall(call), arrays)
+                if call.passed <= arrays.len()
+                    && (call.id.is_some() || call.returned.is_empty()) =>
+            {
+                tuple_of(arrays[..call.passed].iter().copied().chain(&call.returned).cloned())
             }
-        }
+            (_, arrays) => on_arrays(op, arrays)?.into(),
+        },
     };
     check_limits(&shape, 0, &mut 0)?;
     Ok(shape)
+}
+
+fn arrays<'a>(operands: &[&'a Shape]) -> Rule<SmallVec<[&'a ArrayShape; 4]>> {
+    operands.iter().map(|shape| shape.as_array().ok_or_else(|| "expected arrays".into())).collect()
 }
 
 fn tuple_of(arrays: impl IntoIterator<Item = ArrayShape>) -> Shape {
@@ -62,6 +71,8 @@ fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
         (Op::Iota { shape, axis }, []) => {
             check_axes(&[*axis], shape.rank()).map(|()| shape.clone())
         }
+        (Op::Rng { distribution, dims }, [a, b]) => numeric::random(*distribution, a, b, dims),
+        (Op::Entropy, []) => Ok(ArrayShape::new(DType::U64, &[])),
         (Op::Unary(op), [x]) => numeric::unary(*op, x),
         (Op::Binary(op), [x, y]) => numeric::binary(*op, x, y),
         (Op::Select, [pred, x, y]) => numeric::select(pred, x, y),
@@ -110,6 +121,7 @@ fn check_limits(shape: &Shape, depth: usize, parts: &mut usize) -> Rule<()> {
         Shape::Tuple(elements) => {
             elements.iter().try_for_each(|element| check_limits(element, depth + 1, parts))
         }
+        Shape::Token => Ok(()),
     }
 }
 

@@ -66,8 +66,8 @@ pub fn pad(x: &ArrayShape, value: &ArrayShape, padding: &[Padding]) -> Rule<Arra
     require!(*value == ArrayShape::new(x.dtype, &[]), "expected a scalar of the array's type");
     require!(padding.len() == x.rank(), "expected padding for each of {} axes", x.rank());
     let size = |(&size, padding): (&usize, &Padding)| {
-        let gaps = size.saturating_sub(1) as i128 * padding.interior as i128;
-        let padded = gaps + size as i128 + padding.low as i128 + padding.high as i128;
+        let gaps = (size.saturating_sub(1) as i128).saturating_mul(padding.interior as i128);
+        let padded = gaps.saturating_add(size as i128 + padding.low as i128 + padding.high as i128);
         usize::try_from(padded).map_err(|_| format!("would give an axis of size {padded}"))
     };
     let dims = x.dims.iter().zip(padding).map(size).collect::<Rule<_>>()?;

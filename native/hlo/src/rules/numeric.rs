@@ -1,7 +1,7 @@
 //! Rules of the ops that compute.
 
 use super::{Rule, check_axes, other_axes, require};
-use crate::{ArgReduce, BinaryOp, DotAxes, Sort, UnaryOp};
+use crate::{ArgReduce, BinaryOp, Distribution, DotAxes, Sort, UnaryOp};
 use rexla_tensor::{ArrayShape, Class, DType, Dims};
 
 pub fn unary(op: UnaryOp, x: &ArrayShape) -> Rule<ArrayShape> {
@@ -29,6 +29,20 @@ pub fn bitcast(x: &ArrayShape, dtype: DType) -> Rule<ArrayShape> {
     require!(x.dtype.bits() == dtype.bits(), "expected a type of the same width, got {dtype}");
     require!(x.dtype == dtype || dtype != DType::Pred, "cannot give a pred");
     Ok(ArrayShape::new(dtype, &x.dims))
+}
+
+pub fn random(
+    kind: Distribution,
+    a: &ArrayShape,
+    b: &ArrayShape,
+    dims: &[usize],
+) -> Rule<ArrayShape> {
+    require!(a == b && a.rank() == 0, "expected two scalars of one type");
+    let class = a.dtype.class();
+    let is_defined =
+        class == Class::Float || kind == Distribution::Uniform && class != Class::Complex;
+    require!(is_defined, "is not defined for {}", a.dtype);
+    Ok(ArrayShape::new(a.dtype, dims))
 }
 
 pub fn check_combiner(op: BinaryOp, dtype: DType) -> Rule<()> {

@@ -28,7 +28,7 @@ pub fn factor<T: Element>(
         _ if !a.is_all_finite() => None,
         Factorization::Cholesky => cholesky(a, results),
         Factorization::Qr { complete } => qr(a, complete, results),
-        Factorization::Eigh => eigh(a, results),
+        Factorization::Eigh { rising } => eigh(a, rising, results),
         Factorization::Svd { full } => svd(a, full, results),
     };
     if written.is_none() {
@@ -70,41 +70,41 @@ fn semidefinite<T: Element>(a: MatRef<T>) -> Option<Mat<T>> {
 }
 
 fn lu<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {
-    let (n, lu) = (a.nrows(), a.partial_piv_lu());
-    let mut packed = Mat::from_fn(n, n, |i, j| if i > j { lu.L()[(i, j)] } else { lu.U()[(i, j)] });
+    let ((m, n), lu) = (a.shape(), a.partial_piv_lu());
+    let mut packed = Mat::from_fn(m, n, |i, j| if i > j { lu.L()[(i, j)] } else { lu.U()[(i, j)] });
     let mut sources = lu.P().arrays().0.to_vec();
     if !packed.is_all_finite() {
         (packed, sources) = eliminate(a);
     }
     store(packed.as_ref(), results[0]);
-    cast_slice_mut(results[1]).iter_mut().zip(&sources).for_each(|(out, &row)| *out = row as i64);
+    cast_slice_mut(results[2]).iter_mut().zip(&sources).for_each(|(out, &row)| *out = row as i64);
 
-    let mut sign = 1.0;
-    for row in 0..n {
-        while sources[row] != row {
-            let other = sources[row];
-            sources.swap(row, other);
-            sign = -sign;
-        }
+    // Replays the swaps, to find where each step's pivot row stood at the time.
+    let mut rows: Vec<usize> = (0..m).collect();
+    let mut places = rows.clone();
+    for (step, out) in cast_slice_mut::<_, i64>(results[1]).iter_mut().enumerate() {
+        let place = places[sources[step]];
+        places[rows[step]] = place;
+        rows.swap(step, place);
+        *out = place as i64;
     }
-    cast_slice_mut::<_, T>(results[2])[0] = sign.into();
     Some(())
 }
 
 /// Plain elimination that steps over a zero pivot, by which faer would divide.
 fn eliminate<T: Element>(a: MatRef<T>) -> (Mat<T>, Vec<usize>) {
-    let (n, mut packed) = (a.nrows(), a.cloned());
-    let mut sources: Vec<usize> = (0..n).collect();
-    for k in 0..n {
+    let ((m, n), mut packed) = (a.shape(), a.cloned());
+    let mut sources: Vec<usize> = (0..m).collect();
+    for k in 0..m.min(n) {
         let size = |&row: &usize| ComplexFloat::abs(packed[(row, k)]);
-        let best = (k..n).rev().max_by(|i, j| size(i).total_cmp(&size(j))).unwrap_or(k);
+        let best = (k..m).rev().max_by(|i, j| size(i).total_cmp(&size(j))).unwrap_or(k);
         faer::perm::swap_rows_idx(packed.as_mut(), k, best);
         sources.swap(k, best);
         let pivot = packed[(k, k)];
-        for i in (k + 1..n).filter(|_| !pivot.is_zero()) {
+        for i in (k + 1..m).filter(|_| !pivot.is_zero()) {
             packed[(i, k)] /= pivot;
         }
-        for (j, i) in (k + 1..n).flat_map(|j| (k + 1..n).map(move |i| (j, i))) {
+        for (j, i) in (k + 1..n).flat_map(|j| (k + 1..m).map(move |i| (j, i))) {
             packed[(i, j)] = packed[(i, j)] - packed[(i, k)] * packed[(k, j)];
         }
     }
@@ -135,11 +135,14 @@ fn qr<T: Element>(a: MatRef<T>, complete: bool, results: Results) -> Option<()> 
     Some(())
 }
 
-fn eigh<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {
+fn eigh<T: Element>(a: MatRef<T>, rising: bool, results: Results) -> Option<()> {
     let (n, eigen) = (a.nrows(), a.self_adjoint_eigen(Side::Lower).ok()?);
     let value = |index: usize| eigen.S()[index].re();
-    let mut order: Vec<usize> = (0..n).rev().collect();
-    order.sort_by(|&i, &j| value(j).abs().total_cmp(&value(i).abs()));
+    let mut order: Vec<usize> = (0..n).collect();
+    if !rising {
+        order.reverse();
+        order.sort_by(|&i, &j| value(j).abs().total_cmp(&value(i).abs()));
+    }
     cast_slice_mut(results[0]).iter_mut().zip(&order).for_each(|(out, &index)| *out = value(index));
     store(Mat::from_fn(n, n, |i, j| eigen.U()[(i, order[j])]).as_ref(), results[1]);
     Some(())

@@ -50,11 +50,13 @@ impl Factor {
     }
 
     pub fn work(&self) -> Work {
-        self.batch.work(if matches!(self.kind, Factorization::Eigh | Factorization::Svd { .. }) {
-            100
-        } else {
-            4
-        })
+        self.batch.work(
+            if matches!(self.kind, Factorization::Eigh { .. } | Factorization::Svd { .. }) {
+                100
+            } else {
+                4
+            },
+        )
     }
 
     pub fn run(&self, input: &[u8], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {

@@ -4,16 +4,17 @@
 //! - an iota is a vector, a dot is `[batch.., m, k] × [batch.., k, n]`, a reduction covers one
 //!   run of neighbouring axes, and searches, scans and sorts follow the last axis;
 //! - gathers and scatters take indices as `[count, length]` and windows as `[count, sizes..]`;
-//! - there are no convolutions, folds, calls or fusions.
+//! - there are no convolutions, random numbers, calls or fusions, and no region but those of loops
+//!   and conditionals.
 //!
 //! The reshapes and transposes that this adds are mostly absorbed by fusion.
 
 mod axes;
 mod convolution;
 mod empty;
-mod fold;
 mod types;
 
+use crate::expand;
 use crate::rewrite::Rewrite;
 use rexla_hlo::{Builder, Computation, Id, Op, Region, Result};
 
@@ -41,14 +42,16 @@ impl Rewrite for Canonicalizer {
     }
 
     fn emit(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
-        if matches!(
-            op,
-            Op::Constant(_) | Op::Tuple | Op::GetTupleElement(_) | Op::Factor(_) | Op::HostCall(_)
-        ) {
-            return self.0.add(op, operands);
+        if matches!(op, Op::Rng { .. } | Op::Unsupported(_)) {
+            return self.emit_control(op, operands, &[]);
         }
         let shape = self.0.infer(&op, operands, &[])?;
-        let result = shape.as_array().expect("only tuple ops give tuples");
+        let result = match (&op, shape.as_array()) {
+            (Op::Constant(_) | Op::GetTupleElement(_), _) | (_, None) => {
+                return self.0.add(op, operands);
+            }
+            (_, Some(result)) => result,
+        };
         if let Some(id) = self.without_empty_arrays(&op, operands, result)? {
             return Ok(id);
         }
@@ -61,8 +64,12 @@ impl Rewrite for Canonicalizer {
     fn emit_control(&mut self, op: Op, operands: &[Id], regions: &[Region]) -> Result<Id> {
         match op {
             Op::Call | Op::Fusion(_) => self.replay(&regions[0], Some(operands)),
-            Op::Fold(axes) => self.fold(operands[0], operands[1], &axes, &regions[0]),
-            _ => self.keep_control(op, operands, regions),
+            Op::While | Op::Conditional => self.keep_control(op, operands, regions),
+            Op::Unsupported(op) => Err(self.0.refuse(&op.name, operands, op.reason)),
+            _ => {
+                let expansion = expand::expansion(&self.0, &op, operands, regions)?;
+                self.replay(&expansion, Some(operands))
+            }
         }
     }
 }

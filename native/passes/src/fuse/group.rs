@@ -179,7 +179,7 @@ impl Group {
                 _ if matches!(graph[id].op, Op::Dot(_)) => self.take_dot(graph, id),
                 Fusion::Loop { .. } => true,
                 Fusion::Row { elements, row } => self.take_rows(graph, elements, row),
-                Fusion::Column { .. } => false,
+                Fusion::Column { .. } | Fusion::Foreign => false,
             };
         if fits {
             self.members.push(id);
@@ -193,7 +193,7 @@ impl Group {
             && match self.fusion {
                 Fusion::Loop { .. } => true,
                 Fusion::Row { row, .. } => rows::product_row(graph, dot) == Some(row),
-                Fusion::Column { .. } => false,
+                Fusion::Column { .. } | Fusion::Foreign => false,
             };
         self.dot = self.dot.or(fits.then_some(dot));
         fits

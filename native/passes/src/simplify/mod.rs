@@ -7,6 +7,8 @@ mod algebra;
 mod fold;
 mod views;
 
+pub use fold::compute;
+
 use crate::rewrite::Rewrite;
 use rexla_hlo::{Builder, Computation, Id, Op, Operands, Region, Result};
 use rexla_tensor::{DType, Scalar};
@@ -39,6 +41,9 @@ impl Rewrite for Simplifier {
     }
 
     fn emit(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
+        if !op.is_repeatable() {
+            return self.graph.add(op, operands);
+        }
         let key = (op, Operands::from_slice(operands));
         if let Some(&id) = self.known.get(&key) {
             return Ok(id);

@@ -10,6 +10,7 @@ use rexla_kernels::sort::RowSort;
 use rexla_kernels::tile::{ColumnReduction, Program};
 use rexla_linalg::{Factor, Fourier, Product, TriangularSolve};
 use rexla_tensor::OutOfMemory;
+use std::hash::{BuildHasher, RandomState};
 
 #[derive(Debug)]
 pub enum Kernel {
@@ -26,6 +27,7 @@ pub enum Kernel {
     Fourier(Fourier),
     Factor(Factor),
     TriangularSolve(TriangularSolve),
+    Entropy,
 }
 
 impl Kernel {
@@ -41,6 +43,7 @@ impl Kernel {
             Op::TriangularSolve { lower, unit_diagonal } => {
                 Kernel::TriangularSolve(TriangularSolve::new(lower, unit_diagonal, operand(1)))
             }
+            Op::Entropy => Kernel::Entropy,
             Op::Fusion(fusion) => fusion::kernel(fusion, &instruction.regions[0]),
             _ => Kernel::Movement(Box::new(Movement::new(graph, instruction))),
         }
@@ -61,6 +64,7 @@ impl Kernel {
             Kernel::Fourier(fourier) => fourier.work(),
             Kernel::Factor(factor) => factor.work(),
             Kernel::TriangularSolve(solve) => solve.work(),
+            Kernel::Entropy => 0,
         }
     }
 
@@ -79,6 +83,11 @@ impl Kernel {
             Kernel::Factor(factor) => factor.run(inputs[0], outputs),
             Kernel::TriangularSolve(solve) => {
                 solve.run(inputs[0], inputs[1], outputs[0]);
+                Ok(())
+            }
+            Kernel::Entropy => {
+                // Each of these has its own key, which starts from the system's randomness.
+                outputs[0].copy_from_slice(&RandomState::new().hash_one(()).to_ne_bytes());
                 Ok(())
             }
             Kernel::Movement(movement) => {

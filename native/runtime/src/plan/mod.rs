@@ -46,6 +46,16 @@ pub struct Written {
     pub is_result: bool,
 }
 
+/// What a paused run asks of its caller.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Service {
+    Function(usize),
+    /// Arrays of these shapes.
+    Infeed(Vec<ArrayShape>),
+    /// To take arrays of these shapes.
+    Outfeed(Vec<ArrayShape>),
+}
+
 #[derive(Debug)]
 pub enum Action {
     Compute(Kernel),
@@ -53,7 +63,7 @@ pub enum Action {
     Transfer,
     /// Pauses, to give the caller the values read and take from it those to write.
     HostCall {
-        id: usize,
+        service: Service,
         sent: Vec<ArrayShape>,
         returned: Vec<ArrayShape>,
     },

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 /// Runs whatever may update a buffer in place only when nothing else can run. Other readers of
 /// the buffer then come first, and the update need not copy it.
 ///
-/// Delayed instructions keep their order among themselves, which host calls rely on.
+/// Delayed instructions keep their order among themselves, which host calls and feeds rely on.
 pub fn updates_last(graph: &Computation) -> Vec<Id> {
     let entry = |id: Id| {
         let is_delayed = matches!(
@@ -17,6 +17,8 @@ pub fn updates_last(graph: &Computation) -> Vec<Id> {
                 | Op::While
                 | Op::Conditional
                 | Op::HostCall(_)
+                | Op::Infeed(_)
+                | Op::Outfeed
         );
         Reverse((is_delayed, id))
     };

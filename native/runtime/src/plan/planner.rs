@@ -4,11 +4,11 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Plan, Slot, Slots, Step, Written, order};
+use super::{Action, Plan, Service, Slot, Slots, Step, Written, order};
 use crate::kernel::Kernel;
-use rexla_hlo::{Computation, HostCall, Id, Instruction, Op};
+use rexla_hlo::{Computation, Id, Instruction, Op};
 use rexla_kernels::parallel::Work;
-use rexla_tensor::{DType, Shape};
+use rexla_tensor::{ArrayShape, DType, Shape};
 
 /// What a step costs beside its kernel.
 const STEP_WORK: Work = 5_000;
@@ -78,7 +78,7 @@ impl Planner {
                     self.plan.constants.push((slots[0], literal.clone()));
                     slots
                 }
-                Op::Tuple | Op::Reshape(_) => operands(),
+                Op::Tuple | Op::Reshape(_) | Op::AfterAll => operands(),
                 Op::GetTupleElement(index) => {
                     let tuple = instruction.operands[0];
                     let starts = &mut element_starts[tuple.index()];
@@ -89,8 +89,12 @@ impl Planner {
                 }
                 Op::HostCall(call) => {
                     let mut results = operands();
-                    let returned =
-                        self.host_call(graph, instruction, call, &results[call.passed..]);
+                    let (reads, sent) =
+                        (&results[call.passed..], &instruction.operands[call.passed..]);
+                    let returned = call.id.map_or(Slots::new(), |id| {
+                        let sent = sent.iter().map(|&id| graph[id].array().clone()).collect();
+                        self.pause(Service::Function(id), reads, sent, call.returned.clone())
+                    });
                     owned.extend(&returned);
                     results.truncate(call.passed);
                     results.extend(returned);
@@ -100,6 +104,13 @@ impl Planner {
                     let written = match op {
                         Op::While => self.while_loop(instruction, &operands()),
                         Op::Conditional => self.conditional(graph, instruction, &operands()),
+                        Op::Infeed(shape) => {
+                            self.pause(Service::Infeed(arrays(shape)), &[], vec![], arrays(shape))
+                        }
+                        Op::Outfeed => {
+                            let sent = arrays(&graph[instruction.operands[0]].shape);
+                            self.pause(Service::Outfeed(sent.clone()), &operands(), sent, vec![])
+                        }
                         _ => self.compute(graph, instruction, &operands()),
                     };
                     owned.extend(&written);
@@ -129,21 +140,18 @@ impl Planner {
         results
     }
 
-    fn host_call(
+    fn pause(
         &mut self,
-        graph: &Computation,
-        instruction: &Instruction,
-        call: &HostCall,
+        service: Service,
         reads: &[Slot],
+        sent: Vec<ArrayShape>,
+        returned: Vec<ArrayShape>,
     ) -> Slots {
-        let Some(id) = call.id else { return Slots::new() };
         self.plan.work = None;
-        let sent = instruction.operands[call.passed..].iter().map(|&id| graph[id].array().clone());
-        let action = Action::HostCall { id, sent: sent.collect(), returned: call.returned.clone() };
-        let returned = self.new_slots(call.returned.len());
-        self.push(action, reads, &returned);
-        self.mark_use(&returned);
-        returned
+        let written = self.new_slots(returned.len());
+        self.push(Action::HostCall { service, sent, returned }, reads, &written);
+        self.mark_use(&written);
+        written
     }
 
     fn while_loop(&mut self, instruction: &Instruction, initial: &[Slot]) -> Slots {
@@ -247,6 +255,10 @@ impl Planner {
         self.last_use.resize(self.plan.slots, 0);
         (self.plan.slots - count..self.plan.slots).collect()
     }
+}
+
+fn arrays(shape: &Shape) -> Vec<ArrayShape> {
+    shape.leaves().into_iter().cloned().collect()
 }
 
 /// Where each element's arrays start among a tuple's, and then where they end.

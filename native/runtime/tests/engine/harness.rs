@@ -1,7 +1,8 @@
 //! Runs a computation both ways and compares.
 
 use rexla_hlo::{Builder, Computation, Id, Op};
-use rexla_runtime::{Executable, Output, Progress, Run};
+use rexla_reference::{Interpreter, Value};
+use rexla_runtime::{Executable, Output, Progress, Run, Service};
 use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar, packing};
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +45,9 @@ impl Case {
             Arc::new(Executable::from_optimized(Computation::from_bytes(&stored).unwrap()));
         let (got, _) = run(&executable, &arguments);
         let values: Vec<_> = arguments.iter().map(Into::into).collect();
-        let expected = rexla_reference::evaluate(&graph, &values);
+        let mut interpreter = Interpreter::default();
+        let result = interpreter.evaluate(&graph, &values);
+        let expected = Value::Tuple([vec![result], interpreter.outfed].concat());
         assert_eq!(got.len(), expected.leaves().len());
         for (result, (got, expected)) in got.iter().zip(expected.leaves()).enumerate() {
             for (index, (got, &expected)) in got.scalars().zip(expected).enumerate() {
@@ -69,31 +72,57 @@ pub fn same_bits(a: Scalar, b: Scalar) -> bool {
     }
 }
 
-/// Runs with no time to spare, moving the arguments at every pause. Also counts the pauses.
+/// Runs with no time to spare, moving the arguments at every pause. Gives the results followed by
+/// what was outfed, and the number of pauses. Feeds are served as the reference serves them.
 pub fn run(executable: &Arc<Executable>, arguments: &[Literal]) -> (Vec<Literal>, usize) {
     let (mut run, mut pauses) = (Run::<Buffer>::new(Arc::clone(executable)), 0);
+    let mut outfed: Vec<Vec<Literal>> = Vec::new();
     loop {
         let packed: Vec<Buffer> = arguments.iter().map(pack).collect();
-        let packed: Vec<&[u8]> = packed.iter().map(|buffer| &**buffer).collect();
-        let outputs = match run.resume(&packed, Some(Duration::ZERO)).unwrap() {
-            Progress::Finished(outputs) => outputs,
-            Progress::Calling { .. } => unreachable!("these graphs make no host calls"),
-            Progress::Suspended(rest) => {
-                (run, pauses) = (rest, pauses + 1);
-                continue;
+        let packed = slices(&packed);
+        run = match run.resume(&packed, Some(Duration::ZERO)).unwrap() {
+            Progress::Finished(outputs) => {
+                let shapes = executable.computation().result_shape().leaves();
+                outfed.insert(0, literals(&outputs, shapes, &packed));
+                return (outfed.concat(), pauses);
+            }
+            Progress::Suspended(run) => run,
+            Progress::Calling { mut run, service, sent } => {
+                let mut answer = Vec::new();
+                match service {
+                    Service::Outfeed(shapes) => outfed.push(literals(&sent, &shapes, &packed)),
+                    Service::Infeed(shapes) => answer.extend(shapes.into_iter().map(|shape| {
+                        let count = std::iter::repeat(Scalar::Int(outfed.len() as i128));
+                        pack(&Literal::from_scalars(shape, count).unwrap())
+                    })),
+                    Service::Function(_) => unreachable!("these graphs call no function"),
+                }
+                run.answer(&slices(&answer)).unwrap();
+                run
             }
         };
-        let shapes = executable.computation().result_shape().leaves();
-        let results = outputs.iter().zip(shapes).map(|(output, shape)| {
-            let bytes = match output {
-                Output::Argument(index) => packed[*index],
-                Output::Small(bytes) => bytes,
-                Output::Buffer(buffer) => buffer,
-            };
-            Literal::new(shape.clone(), |out| packing::unpack(shape.dtype, bytes, out)).unwrap()
-        });
-        return (results.collect(), pauses);
+        pauses += 1;
     }
+}
+
+fn slices(buffers: &[Buffer]) -> Vec<&[u8]> {
+    buffers.iter().map(|buffer| &**buffer).collect()
+}
+
+fn literals<'a>(
+    outputs: &[Output<Buffer>],
+    shapes: impl IntoIterator<Item = &'a ArrayShape>,
+    arguments: &[&[u8]],
+) -> Vec<Literal> {
+    let literal = |(output, shape): (&Output<Buffer>, &ArrayShape)| {
+        let bytes = match output {
+            Output::Argument(index) => arguments[*index],
+            Output::Small(bytes) => bytes,
+            Output::Buffer(buffer) => buffer,
+        };
+        Literal::new(shape.clone(), |out| packing::unpack(shape.dtype, bytes, out)).unwrap()
+    };
+    outputs.iter().zip(shapes).map(literal).collect()
 }
 
 fn pack(literal: &Literal) -> Buffer {

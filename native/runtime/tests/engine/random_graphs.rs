@@ -1,9 +1,11 @@
 //! The property: a random graph gives the reference's bits once optimised.
 
 use crate::generator::Generator;
-use rexla_hlo::{Computation, Op};
+use crate::harness::{run, same_bits};
+use rexla_hlo::{BinaryOp, Computation, Op, UnaryOp};
 use rexla_runtime::Executable;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// `REXLA_SEEDS=5000..100000` searches further, or repeats a failure.
 fn seeds() -> std::ops::Range<u64> {
@@ -26,6 +28,48 @@ fn optimised_graphs_match_the_reference() {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
         assert!(outcome.is_ok(), "seed {seed} failed");
     }
+}
+
+fn ops(graph: &Computation, found: &mut BTreeSet<&str>) {
+    for (_, instruction) in graph.instructions() {
+        found.insert(instruction.op.name());
+        instruction.regions.iter().for_each(|region| ops(region, found));
+    }
+}
+
+#[test]
+fn random_graphs_reach_every_op() {
+    let mut found = BTreeSet::new();
+    for (generator, results) in (0..3000).map(generate) {
+        ops(&generator.case.finish(&results).0, &mut found);
+    }
+    assert_eq!(missing_ops(&found), [""; 0]);
+}
+
+/// Random graphs that hold every op, stored by an earlier build with the results that they gave.
+#[test]
+fn stored_graphs_of_version_1_give_what_they_gave() {
+    let graph = Computation::from_bytes(include_bytes!("graphs_v1.bin")).unwrap();
+    let count = graph.result_shape().leaves().len();
+    let (results, _) = run(&Arc::new(Executable::compile(&graph).unwrap()), &[]);
+    let (now, then) = results[..count].split_at(count / 2);
+    for (now, then) in now.iter().zip(then) {
+        assert!(
+            now.scalars().zip(then.scalars()).all(|(a, b)| same_bits(a, b)),
+            "{now:?} is not {then:?}"
+        );
+    }
+}
+
+fn missing_ops(found: &BTreeSet<&str>) -> Vec<&'static str> {
+    let others = "parameter constant iota select convert bitcast reshape transpose broadcast slice \
+                  reverse windows concatenate pad dynamic_slice dynamic_update_slice gather scatter \
+                  reduce argmax argmin scan dot fold map sort_by scatter_with convolution sort \
+                  argsort fft ifft cholesky lu qr eigh svd triangular_solve rng_uniform rng_normal \
+                  after_all infeed outfeed tuple get_tuple_element call while conditional";
+    let unary = UnaryOp::ALL.iter().map(|op| op.name());
+    let wanted = unary.chain(BinaryOp::ALL.iter().map(|op| op.name())).chain(others.split(' '));
+    wanted.filter(|name| !found.contains(name)).collect()
 }
 
 fn kernels(graph: &Computation, found: &mut BTreeSet<String>) {

@@ -1,0 +1,51 @@
+//! Fourier transforms of any type, over any number of trailing axes.
+
+use crate::{Value, expect};
+use rexla_hlo::Op;
+use rexla_tensor::{Class, DType};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transform {
+    Forward,
+    Inverse,
+    /// Gives the first half of the last axis, of which the rest is a mirror image.
+    FromReal,
+    ToReal,
+}
+
+impl Value<'_> {
+    /// `lengths` are the sizes of the last axes, as they are on the side that is not halved.
+    pub fn fourier(self, transform: Transform, lengths: &[usize]) -> Self {
+        let (draft, dtype, rank) = (self.draft, self.dtype(), self.rank());
+        let class = if transform == Transform::FromReal { Class::Float } else { Class::Complex };
+        expect!(draft, dtype.class() == class, "is not defined for {dtype}");
+        let Some((&length, leading)) = lengths.split_last() else {
+            return draft.fail("expected a length");
+        };
+        let half = if length == 0 { 0 } else { length / 2 + 1 };
+        let sizes =
+            [leading, &[if transform == Transform::ToReal { half } else { length }]].concat();
+        expect!(draft, self.dims().ends_with(&sizes), "expected last sizes of {sizes:?}");
+
+        let (last, inverse) =
+            (rank - 1, matches!(transform, Transform::Inverse | Transform::ToReal));
+        let along = |x: Self, axis| {
+            x.swap_axes(axis, last).apply(Op::Fft { inverse }).swap_axes(axis, last)
+        };
+        let across = |x: Self| (rank - lengths.len()..last).fold(x, along);
+        let x = self.convert(DType::C128);
+        match transform {
+            Transform::Forward | Transform::Inverse => across(along(x, last)).convert(dtype),
+            Transform::FromReal => {
+                let result = if dtype == DType::F64 { DType::C128 } else { DType::C64 };
+                across(along(x, last).slice_along(last, 0, half)).convert(result)
+            }
+            Transform::ToReal => {
+                let x = across(x);
+                let mirrored = x.slice_along(last, half.min(1), length - half);
+                let mirrored = mirrored.apply(Op::Reverse([last][..].into())).conjugate();
+                along(x.join(mirrored, last), last).convert(dtype.real())
+            }
+        }
+    }
+}

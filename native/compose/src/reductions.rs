@@ -1,0 +1,149 @@
+//! Reductions and scatters that take a computation. One that only adds, multiplies or the like
+//! becomes the op that has a kernel.
+
+use crate::{Draft, Value, expect};
+use rexla_hlo::{BinaryOp, Computation, DotAxes, Op, Padding, Region, ScatterAxes, Window};
+use rexla_tensor::{DType, Dims, Scalar, Shape};
+use smallvec::smallvec;
+use std::sync::Arc;
+
+/// A window over a padded array.
+pub struct Sliding {
+    pub window: Window,
+    pub padding: Vec<Padding>,
+}
+
+impl Draft {
+    /// `operands` are arrays, then an initial scalar for each.
+    pub fn reduce<'a>(
+        &'a self,
+        operands: &[Value<'a>],
+        step: &Region,
+        axes: &[usize],
+    ) -> Value<'a> {
+        let general =
+            self.add_with_regions(Op::Fold(axes.into()), operands, vec![Arc::clone(step)]);
+        let (&[x, initial], Some(combiner)) = (operands, combiner(step)) else { return general };
+        let reduced = x.reduce(combiner, axes);
+        match initial.known() == combiner.identity(x.dtype()) {
+            true => reduced,
+            false => initial.binary(combiner, reduced),
+        }
+    }
+
+    /// As [`reduce`](Self::reduce), at each place of a window. Padding holds the initial values.
+    pub fn reduce_windows<'a>(
+        &'a self,
+        operands: &[Value<'a>],
+        step: &Region,
+        sliding: &Sliding,
+    ) -> Value<'a> {
+        let (arrays, initial) = operands.split_at(operands.len() / 2);
+        let windows = arrays.iter().zip(initial).map(|(x, &initial)| x.windows(sliding, initial));
+        let operands: Vec<Value> = windows.chain(initial.iter().copied()).collect();
+        self.reduce(&operands, step, &(0..sliding.padding.len()).collect::<Dims>())
+    }
+
+    /// `operands` are arrays, indices, then updates for each array.
+    pub fn scatter(&self, operands: &[Value], update: &Region, axes: ScatterAxes) -> Value<'_> {
+        let axes = Box::new(axes);
+        let general = self.add_with_regions(
+            Op::ScatterWith(axes.clone()),
+            operands,
+            vec![Arc::clone(update)],
+        );
+        let replaces = update.parameters().get(1) == Some(&update.root());
+        match combiner(update) {
+            None if !(replaces && is_pure(update)) => general,
+            combiner => self.add(Op::Scatter { axes, combiner }, operands),
+        }
+    }
+}
+
+impl<'a> Value<'a> {
+    pub fn reduce(self, combiner: BinaryOp, axes: &[usize]) -> Self {
+        self.apply(Op::Reduce { combiner, axes: axes.into() })
+    }
+
+    /// Leaves `axis` with size 1.
+    pub fn reduce_keeping(self, combiner: BinaryOp, axis: usize) -> Self {
+        self.reduce(combiner, &[axis]).with_axis(axis)
+    }
+
+    /// The product of vectors or matrices.
+    pub fn dot(self, other: Self) -> Self {
+        let fits = [self, other].iter().all(|x| matches!(x.rank(), 1 | 2));
+        expect!(self.draft, fits, "expected two vectors or matrices");
+        let (lhs_contracting, rhs_contracting) = (smallvec![self.rank() - 1], smallvec![0]);
+        let axes = DotAxes { lhs_contracting, rhs_contracting, ..DotAxes::default() };
+        self.draft.add(Op::Dot(Box::new(axes)), &[self, other])
+    }
+
+    /// The result's axes are the window's own, then those of its places.
+    pub fn windows(self, sliding: &Sliding, padding_value: Self) -> Self {
+        let padded = self.draft.add(Op::Pad(sliding.padding.clone()), &[self, padding_value]);
+        padded.apply(Op::Windows(Box::new(sliding.window.clone())))
+    }
+
+    /// Each window sends its element of `source` to the element that `select` prefers, where
+    /// `update` combines what arrives, starting from `initial`. Padding is never chosen.
+    pub fn select_and_scatter(
+        self,
+        [source, initial]: [Self; 2],
+        [select, update]: [&Region; 2],
+        sliding: &Sliding,
+    ) -> Self {
+        let (draft, dims) = (self.draft, self.dims());
+        let index_type = if self.array().count() < 1 << 31 { DType::S32 } else { DType::S64 };
+        let (zero, nowhere) = (self.like(0), draft.scalar(index_type, Scalar::Int(-1)));
+        let operands = [self, draft.numbering(&dims).convert(index_type), zero, nowhere];
+        let step = match choice(select, [self.dtype(), index_type]) {
+            Ok(step) => Arc::new(step),
+            Err(error) => return draft.attempt(|_| Err(error)),
+        };
+        let chosen = draft.reduce_windows(&operands, &step, sliding).element(1);
+        expect!(
+            draft,
+            chosen.dims() == source.dims(),
+            "expected a source of sizes {:?}",
+            chosen.dims()
+        );
+        expect!(draft, initial.rank() == 0, "expected an initial scalar");
+
+        let axes = ScatterAxes {
+            index_vector_dim: 1,
+            update_window_dims: smallvec![],
+            inserted_window_dims: smallvec![0],
+            scatter_dims_to_operand_dims: smallvec![0],
+        };
+        let target = initial.stretch(&[self.array().count()]);
+        draft.scatter(&[target, chosen.flatten(), source.flatten()], update, axes).reshape(&dims)
+    }
+}
+
+/// A step over values and their positions, which are negative in the padding.
+fn choice(select: &Region, types: [DType; 2]) -> rexla_hlo::Result<Computation> {
+    let parameters = [types; 2].concat().into_iter().map(|dtype| Shape::array(dtype, &[]));
+    Draft::computation("choice", parameters, |draft, parameters| {
+        let [best, best_at, next, next_at] = [0, 1, 2, 3].map(|index| parameters[index]);
+        let prefers = draft.call(select, &[best, next]);
+        let is_pred = prefers.shape() == Shape::array(DType::Pred, &[]);
+        expect!(draft, is_pred, "expected {:?} to give pred[]", select.name());
+        let keeps = next_at.less(0) | best_at.greater_equal(0) & prefers;
+        draft.tuple(&[keeps.select(best, next), keeps.select(best_at, next_at)])
+    })
+}
+
+fn is_pure(function: &Computation) -> bool {
+    !function.instructions().any(|(_, instruction)| instruction.has_effect())
+}
+
+/// The op that `function` applies to its two parameters, if their order cannot matter.
+fn combiner(function: &Computation) -> Option<BinaryOp> {
+    let (root, parameters) = (&function[function.root()], function.parameters());
+    let is_plain = parameters.len() == 2 && parameters.iter().all(|id| root.operands.contains(id));
+    match root.op {
+        Op::Binary(op) if op.is_combiner() && is_plain && is_pure(function) => Some(op),
+        _ => None,
+    }
+}

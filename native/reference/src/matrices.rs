@@ -1,0 +1,108 @@
+//! Transforms, solves and factorisations from the textbook. The last two take one real, square
+//! matrix that is far from singular, and leave the signs of vectors open.
+
+use crate::arrays::Array;
+use ndarray::{Array1, Array2, Axis, Ix2, s};
+use num_complex::Complex64;
+use rexla_hlo::Factorization;
+use rexla_tensor::Scalar;
+use std::f64::consts::TAU;
+
+type Matrix = Array2<f64>;
+
+pub fn fourier(x: &Array, inverse: bool, index: &[usize]) -> Scalar {
+    let (&k, leading) = index.split_last().expect("a row");
+    let n = x.shape()[leading.len()];
+    let (turn, scale) = if inverse { (TAU, n as f64) } else { (-TAU, 1.0) };
+    let term = |j: usize| {
+        x[&*[leading, &[j]].concat()].to_complex()
+            * Complex64::cis(turn * (j * k % n) as f64 / n as f64)
+    };
+    Scalar::Complex((0..n).map(term).sum::<Complex64>() / scale)
+}
+
+pub fn triangular_solve(a: &Array, b: &Array, lower: bool, unit_diagonal: bool) -> Array {
+    let (a, mut x) = (matrix(a), matrix(b));
+    let n = a.nrows();
+    let order: Vec<usize> = (0..n).map(|i| if lower { i } else { n - 1 - i }).collect();
+    for (done, &i) in order.iter().enumerate() {
+        let rest =
+            order[..done].iter().fold(x.row(i).to_owned(), |r, &j| r - a[[i, j]] * &x.row(j));
+        x.row_mut(i).assign(&(rest / if unit_diagonal { 1.0 } else { a[[i, i]] }));
+    }
+    floats(x)
+}
+
+pub fn factor(kind: Factorization, a: &Array) -> Vec<Array> {
+    let a = matrix(a);
+    match kind {
+        Factorization::Cholesky => vec![floats(cholesky(&a))],
+        Factorization::Lu => lu(a),
+        Factorization::Qr { .. } => {
+            let lower = floats(cholesky(&a.t().dot(&a)));
+            let q = triangular_solve(&lower, &floats(a.t().to_owned()), true, false);
+            vec![q.reversed_axes(), lower.reversed_axes()]
+        }
+        Factorization::Eigh { rising } => {
+            let (values, vectors) = eigh(a, |value| if rising { value } else { -value.abs() });
+            vec![floats(values), floats(vectors)]
+        }
+        Factorization::Svd { .. } => {
+            let (squares, v) = eigh(a.t().dot(&a), |value| -value);
+            let values = squares.sqrt();
+            vec![floats(a.dot(&v) / &values), floats(values), floats(v.reversed_axes())]
+        }
+    }
+}
+
+fn cholesky(a: &Matrix) -> Matrix {
+    let mut lower = Matrix::zeros(a.dim());
+    for ((i, j), &x) in a.indexed_iter().filter(|((i, j), _)| j <= i) {
+        let rest = x - lower.slice(s![i, ..j]).dot(&lower.slice(s![j, ..j]));
+        lower[[i, j]] = if i == j { rest.sqrt() } else { rest / lower[[j, j]] };
+    }
+    lower
+}
+
+fn lu(mut a: Matrix) -> Vec<Array> {
+    let n = a.nrows();
+    let (mut pivots, mut sources) = (Vec::new(), Vec::from_iter(0..n));
+    for k in 0..n {
+        let best = (k..n).max_by(|&i, &j| a[[i, k]].abs().total_cmp(&a[[j, k]].abs())).unwrap_or(k);
+        (0..n).for_each(|j| a.swap([k, j], [best, j]));
+        sources.swap(k, best);
+        pivots.push(best);
+        for i in k + 1..n {
+            a[[i, k]] /= a[[k, k]];
+            (k + 1..n).for_each(|j| a[[i, j]] -= a[[i, k]] * a[[k, j]]);
+        }
+    }
+    let integers =
+        |rows: Vec<usize>| Array1::from(rows).mapv(|i| Scalar::Int(i as i128)).into_dyn();
+    vec![floats(a), integers(pivots), integers(sources)]
+}
+
+/// By Jacobi's rotations, in rising order of `key`.
+fn eigh(mut a: Matrix, key: impl Fn(f64) -> f64) -> (Array1<f64>, Matrix) {
+    let n = a.nrows();
+    let mut vectors = Matrix::eye(n);
+    let pairs = (0..n).flat_map(|q| (0..q).map(move |p| (p, q)));
+    for (p, q) in std::iter::repeat_n(pairs, 12).flatten() {
+        let angle = (2.0 * a[[p, q]] / (a[[q, q]] - a[[p, p]])).atan() / 2.0;
+        let (sin, cos) = if angle.is_nan() { (0.0, 1.0) } else { angle.sin_cos() };
+        let mut turn = Matrix::eye(n);
+        [turn[[p, p]], turn[[q, q]], turn[[p, q]], turn[[q, p]]] = [cos, cos, sin, -sin];
+        (a, vectors) = (turn.t().dot(&a).dot(&turn), vectors.dot(&turn));
+    }
+    let mut order = Vec::from_iter(0..n);
+    order.sort_by(|&i, &j| key(a[[i, i]]).total_cmp(&key(a[[j, j]])));
+    (a.diag().select(Axis(0), &order), vectors.select(Axis(1), &order))
+}
+
+fn matrix(x: &Array) -> Matrix {
+    x.mapv(Scalar::to_f64).into_dimensionality::<Ix2>().expect("one matrix")
+}
+
+fn floats<D: ndarray::Dimension>(x: ndarray::Array<f64, D>) -> Array {
+    x.mapv(Scalar::Float).into_dyn()
+}

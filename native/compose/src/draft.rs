@@ -1,8 +1,11 @@
 //! A builder that keeps its first error. After one, every value is a placeholder with no axes.
 
-use rexla_hlo::{Builder, Computation, Error, Id, Op, Operands, Region, Result};
+use rexla_hlo::{
+    Builder, Computation, Error, Id, Instruction, Location, Op, Operands, Region, Result,
+};
 use rexla_tensor::{ArrayShape, DType, Dims, Literal, Scalar, Shape};
 use std::cell::RefCell;
+use std::sync::Arc;
 
 pub struct Draft {
     builder: RefCell<Builder>,
@@ -127,6 +130,25 @@ impl Draft {
         self.attempt(|builder| Err(builder.refuse("composed op", &[], reason.into())))
     }
 
+    /// Forgets the error, if there is one, so that the draft can go on.
+    pub fn take_failure(&self) -> Option<Error> {
+        self.failure.take()
+    }
+
+    /// Sets the location of what is added from now on.
+    pub fn locate(&self, location: Option<Arc<Location>>) {
+        self.builder.borrow_mut().location = location;
+    }
+
+    /// The only value itself, or else a tuple.
+    pub fn pack<'a>(&'a self, values: &[Value<'a>]) -> Value<'a> {
+        if let [only] = values { *only } else { self.tuple(values) }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Builder) -> T) -> T {
+        read(&self.builder.borrow())
+    }
+
     pub fn attempt(&self, add: impl FnOnce(&mut Builder) -> Result<Id>) -> Value<'_> {
         let mut failure = self.failure.borrow_mut();
         if failure.is_none() {
@@ -168,11 +190,13 @@ impl<'a> Value<'a> {
         self.array().rank()
     }
 
+    pub fn instruction(self) -> Option<Instruction> {
+        self.draft.read(|builder| builder.instructions().get(self.id.index()).cloned())
+    }
+
     /// The first element of a constant.
     pub fn known(self) -> Option<Scalar> {
-        let builder = self.draft.builder.borrow();
-        builder.shape(self.id).ok()?;
-        builder[self.id].literal()?.scalars().next()
+        self.instruction()?.literal()?.scalars().next()
     }
 
     pub fn apply(self, op: Op) -> Self {
@@ -188,6 +212,16 @@ impl<'a> Value<'a> {
         match self.shape() {
             Shape::Tuple(elements) => (0..elements.len()).map(|i| self.element(i)).collect(),
             _ => vec![self],
+        }
+    }
+
+    /// As [`elements`](Self::elements), but a tuple that was built here gives what it was built of.
+    pub fn parts(self) -> Vec<Self> {
+        match self.instruction() {
+            Some(tuple) if tuple.op == Op::Tuple => {
+                tuple.operands.iter().map(|&id| self.draft.value(id)).collect()
+            }
+            _ => self.elements(),
         }
     }
 

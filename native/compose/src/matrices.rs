@@ -30,6 +30,17 @@ impl<'a> Value<'a> {
         self.size(self.axis_from_end(1))
     }
 
+    /// The axes that run down and across each matrix.
+    pub fn matrix_axes(self) -> [usize; 2] {
+        [2, 1].map(|back| self.axis_from_end(back))
+    }
+
+    /// As a column, with a zero for each row that has no such element.
+    pub fn diagonal(self) -> Self {
+        let [row, column] = self.grid();
+        row.equal(column).select(self, 0).sum_keeping(self.axis_from_end(1))
+    }
+
     /// This batch's sizes, followed by `dims`.
     pub fn batch_of(self, dims: &[usize]) -> Vec<usize> {
         [&self.dims()[..self.axis_from_end(2)], dims].concat()
@@ -37,7 +48,7 @@ impl<'a> Value<'a> {
 
     /// Each element's s64 row and column.
     pub fn grid(self) -> [Self; 2] {
-        [2, 1].map(|back| self.draft.positions(&self.dims(), self.axis_from_end(back)))
+        self.matrix_axes().map(|axis| self.draft.positions(&self.dims(), axis))
     }
 
     /// A batch like this one, of matrices with ones on the diagonal.

@@ -54,7 +54,7 @@ impl Draft {
         );
         let replaces = update.parameters().get(1) == Some(&update.root());
         match combiner(update) {
-            None if !(replaces && is_pure(update)) => general,
+            None if !replaces || update.has_effect() => general,
             combiner => self.add(Op::Scatter { axes, combiner }, operands),
         }
     }
@@ -70,6 +70,10 @@ impl<'a> Value<'a> {
         self.reduce(combiner, &[axis]).with_axis(axis)
     }
 
+    pub fn sum_keeping(self, axis: usize) -> Self {
+        self.reduce_keeping(BinaryOp::Add, axis)
+    }
+
     /// The product of vectors or matrices.
     pub fn dot(self, other: Self) -> Self {
         let fits = [self, other].iter().all(|x| matches!(x.rank(), 1 | 2));
@@ -81,7 +85,9 @@ impl<'a> Value<'a> {
 
     /// The result's axes are the window's own, then those of its places.
     pub fn windows(self, sliding: &Sliding, padding_value: Self) -> Self {
-        let padded = self.draft.add(Op::Pad(sliding.padding.clone()), &[self, padding_value]);
+        let is_padded = sliding.padding != vec![Padding::from((0, 0, 0)); self.rank()];
+        let pad = || self.draft.add(Op::Pad(sliding.padding.clone()), &[self, padding_value]);
+        let padded = if is_padded { pad() } else { self };
         padded.apply(Op::Windows(Box::new(sliding.window.clone())))
     }
 
@@ -134,16 +140,12 @@ fn choice(select: &Region, types: [DType; 2]) -> rexla_hlo::Result<Computation> 
     })
 }
 
-fn is_pure(function: &Computation) -> bool {
-    !function.instructions().any(|(_, instruction)| instruction.has_effect())
-}
-
 /// The op that `function` applies to its two parameters, if their order cannot matter.
-fn combiner(function: &Computation) -> Option<BinaryOp> {
+pub fn combiner(function: &Computation) -> Option<BinaryOp> {
     let (root, parameters) = (&function[function.root()], function.parameters());
     let is_plain = parameters.len() == 2 && parameters.iter().all(|id| root.operands.contains(id));
     match root.op {
-        Op::Binary(op) if op.is_combiner() && is_plain && is_pure(function) => Some(op),
+        Op::Binary(op) if op.is_combiner() && is_plain && !function.has_effect() => Some(op),
         _ => None,
     }
 }

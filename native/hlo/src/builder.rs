@@ -1,6 +1,8 @@
 //! Builds a computation one checked instruction at a time.
 
-use crate::{Computation, Error, Id, Instruction, Location, Op, Region, Result, limits, rules};
+use crate::{
+    Computation, Error, Fusion, Id, Instruction, Location, Op, Region, Result, limits, rules,
+};
 use rexla_tensor::{DType, Literal, Scalar, Shape};
 use smallvec::SmallVec;
 use std::{ops::Index, sync::Arc};
@@ -45,6 +47,10 @@ impl Builder {
         self.add(Op::Constant(Literal::scalar(dtype, value)?), &[])
     }
 
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
     /// The shape that an instruction would have.
     pub fn infer(&self, op: &Op, operands: &[Id], regions: &[Region]) -> Result<Shape> {
         let shapes = operands.iter().map(|&id| self.shape(id));
@@ -71,9 +77,16 @@ impl Builder {
         computation.prune();
 
         computation.size = computation.instructions.len();
-        for region in computation.instructions.iter().flat_map(|i| &i.regions) {
-            computation.size = computation.size.saturating_add(region.size);
-            computation.depth = computation.depth.max(region.depth + 1);
+        for instruction in &computation.instructions {
+            for region in &instruction.regions {
+                // Fusing must not take a graph past the limit on nesting.
+                let is_kernel =
+                    matches!(instruction.op, Op::Fusion(kind) if kind != Fusion::Foreign);
+                let depth = region.depth
+                    + usize::from(!is_kernel || region.size > region.instructions.len());
+                computation.size = computation.size.saturating_add(region.size);
+                computation.depth = computation.depth.max(depth);
+            }
         }
         if computation.size > limits::INSTRUCTIONS { Err(too_large) } else { Ok(computation) }
     }

@@ -76,7 +76,6 @@ pub struct Computation {
     pub(crate) root: Id,
     /// Levels of regions below this one.
     pub(crate) depth: usize,
-    /// Instructions here and in all regions, counted once for each use.
     pub(crate) size: usize,
     pub(crate) has_effect: bool,
 }
@@ -100,6 +99,15 @@ impl Computation {
 
     pub fn result_shape(&self) -> &Shape {
         &self[self.root].shape
+    }
+
+    /// Instructions here and in all regions, counted once for each use.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn has_effect(&self) -> bool {
+        self.has_effect
     }
 
     /// Operands come before their users.

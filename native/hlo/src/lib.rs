@@ -6,6 +6,7 @@
 mod attributes;
 mod broadcasting;
 mod builder;
+mod cost;
 mod elementwise;
 mod error;
 mod graph;

@@ -44,6 +44,12 @@ impl ResultBinary {
     }
 }
 
+pub fn copy_to_binary<'a>(env: Env<'a>, bytes: &[u8]) -> Result<Binary<'a>, OutOfMemory> {
+    let mut binary = ResultBinary::allocate(bytes.len())?;
+    binary.copy_from_slice(bytes);
+    Ok(binary.release(env))
+}
+
 impl Deref for ResultBinary {
     type Target = [u8];
 

@@ -1,12 +1,13 @@
-//! Compiles, stores, prints and draws finished computations.
+//! Compiles, stores, counts, prints and draws finished computations.
 
-use crate::binary::ResultBinary;
+use crate::binary::copy_to_binary;
 use crate::error::guarded;
 use crate::run::SharedExecutable;
 use crate::terms::encode_shape;
-use rexla_hlo::Computation;
-use rexla_runtime::{Executable, ResultBuffer};
+use rexla_hlo::{Computation, Op};
+use rexla_runtime::Executable;
 use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 pub struct SharedComputation(pub Arc<Computation>);
@@ -55,12 +56,7 @@ fn to_svg(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
 
 #[rustler::nif(schedule = "DirtyCpu")]
 fn to_bytes(env: Env, computation: ResourceArc<SharedComputation>) -> NifResult<Binary> {
-    guarded(|| {
-        let bytes = computation.0.to_bytes();
-        let mut binary = ResultBinary::allocate(bytes.len())?;
-        binary.copy_from_slice(&bytes);
-        Ok(binary.release(env))
-    })
+    guarded(|| Ok(copy_to_binary(env, &computation.0.to_bytes())?))
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
@@ -75,4 +71,22 @@ fn load_optimized(bytes: Binary) -> NifResult<ResourceArc<SharedExecutable>> {
         let executable = Executable::from_optimized(Computation::from_bytes(&bytes)?);
         Ok(ResourceArc::new(SharedExecutable(Arc::new(executable))))
     })
+}
+
+/// How often each op is written, the bytes of the constants, the FLOPs, and whether it can run.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn census(computation: ResourceArc<SharedComputation>) -> (Vec<(String, usize)>, usize, f64, bool) {
+    let (mut counts, mut bytes, mut can_run) = (BTreeMap::<String, usize>::new(), 0, true);
+    let (mut unseen, mut seen) = (vec![&computation.0], HashSet::new());
+    while let Some(graph) = unseen.pop() {
+        for (_, instruction) in graph.instructions() {
+            *counts.entry(instruction.op.shown_name().into()).or_default() += 1;
+            bytes += instruction.literal().map_or(0, |literal| literal.shape().packed_bytes());
+            can_run &= !matches!(instruction.op, Op::Unsupported(_));
+            unseen.extend(
+                instruction.regions.iter().filter(|region| seen.insert(Arc::as_ptr(region))),
+            );
+        }
+    }
+    (counts.into_iter().collect(), bytes, computation.0.flops().min(f64::MAX), can_run)
 }

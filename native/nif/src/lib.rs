@@ -7,6 +7,7 @@ mod buffer;
 mod builder;
 mod computation;
 mod error;
+mod formats;
 mod request;
 mod run;
 mod terms;

@@ -49,6 +49,14 @@ impl Request {
         regions: Vec<Region>,
     ) -> Value<'a> {
         match (self, operands, &*regions) {
+            // Nx's lowering asks for many that change nothing, which would clutter exports and pictures.
+            (Self::Op(op @ (Op::Reshape(_) | Op::Convert(_))), &[x], [])
+                if draft
+                    .read(|graph| graph.infer(&op, &[x.id], &[]))
+                    .is_ok_and(|shape| shape == x.shape()) =>
+            {
+                x
+            }
             (Self::Op(op), ..) => draft.add_with_regions(op, operands, regions),
             (Self::Binary(op, axes), &[x, y], []) => x.binary_on(op, y, &axes),
             (Self::Select, &[pred, yes, no], []) => pred.select(yes, no),

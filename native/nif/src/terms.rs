@@ -1,7 +1,7 @@
 //! Converts between terms and the engine's plain data.
 
 use crate::error::{Failure, Result, guarded};
-use rexla_tensor::{DType, Literal, Scalar, Shape, packing};
+use rexla_tensor::{ArrayShape, DType, Literal, Scalar, Shape, packing};
 use rustler::{Atom, Binary, Encoder, Env, NewBinary, NifResult, Term};
 use serde::de::DeserializeOwned;
 
@@ -52,5 +52,20 @@ fn encode_scalar<'a>(env: Env<'a>, dtype: Term, value: Term) -> NifResult<Binary
         let mut binary = NewBinary::new(env, dtype.width());
         packing::pack(dtype, literal.bytes(), &mut binary);
         Ok(binary.into())
+    })
+}
+
+/// The first `limit` elements of an array, as text.
+#[rustler::nif]
+fn show_elements(shape: Term, data: Binary, limit: u8) -> NifResult<Vec<String>> {
+    guarded(|| {
+        let ArrayShape { dtype, dims } = decode(shape, "array shape")?;
+        let count = dims.iter().fold(1, |count, &size| size.saturating_mul(count));
+        let first = ArrayShape::new(dtype, &[count.min(limit.into())]);
+        let data =
+            data.get(..first.packed_bytes()).ok_or(Failure::Argument("too little data".into()))?;
+        let literal = Literal::new(first, |out| packing::unpack(dtype, data, out))?;
+        let show = |x| Ok(Literal::scalar(dtype, x)?.to_string());
+        literal.scalars().map(show).collect()
     })
 }

@@ -39,15 +39,15 @@ pub fn unary_kernel<T: Real>(op: UnaryOp) -> Option<Kernel> {
         UnaryOp::Sin => wide!(|z| z.sin()),
         UnaryOp::Cos => wide!(|z| z.cos()),
         UnaryOp::Tan => wide!(|z| tanh(z * Complex64::I) * -Complex64::I),
-        UnaryOp::Asin => wide!(|z| z.asin()),
-        UnaryOp::Acos => wide!(|z| z.acos()),
-        UnaryOp::Atan => wide!(|z| z.atan()),
+        UnaryOp::Asin => wide!(|z| asin(z)),
+        UnaryOp::Acos => wide!(|z| acos(z)),
+        UnaryOp::Atan => wide!(|z| swap(atanh(swap(z)))),
         UnaryOp::Sinh => wide!(|z| z.sinh()),
         UnaryOp::Cosh => wide!(|z| z.cosh()),
         UnaryOp::Tanh => wide!(|z| tanh(z)),
-        UnaryOp::Asinh => wide!(|z| z.asinh()),
-        UnaryOp::Acosh => wide!(|z| z.acosh()),
-        UnaryOp::Atanh => wide!(|z| z.atanh()),
+        UnaryOp::Asinh => wide!(|z| swap(asin(swap(z)))),
+        UnaryOp::Acosh => wide!(|z| acosh(z)),
+        UnaryOp::Atanh => wide!(|z| atanh(z)),
         UnaryOp::IsNan => unary!(|z: Complex<T>| u8::from(z.re.is_nan() | z.im.is_nan())),
         UnaryOp::IsInfinity => {
             unary!(|z: Complex<T>| u8::from(z.re.is_infinite() | z.im.is_infinite()))
@@ -90,15 +90,55 @@ fn divide(a: Complex64, b: Complex64) -> Complex64 {
     }
 }
 
-/// num-complex divides two infinities once `cosh` overflows, long after tanh has reached ±1.
+/// Kahan's form, which has no cancellation. Past the clamp, tanh has long reached ±1.
 fn tanh(z: Complex64) -> Complex64 {
-    Complex64::new(z.re.clamp(-300.0, 300.0), z.im).tanh()
+    let (s, t) = (z.re.clamp(-300.0, 300.0).sinh(), z.im.tan());
+    let secant_squared = 1.0 + t * t;
+    Complex64::new(secant_squared * (1.0 + s * s).sqrt() * s, t) / (1.0 + secant_squared * s * s)
 }
 
-/// num-complex goes through polar form, which multiplies an infinite radius by zero.
+/// num-complex goes through polar form, which loses the digits of the smaller part.
 fn sqrt(z: Complex64) -> Complex64 {
-    let on_axis = z.re.is_infinite() && z.im.is_finite();
-    Complex64::new(z.re, if on_axis { 0f64.copysign(z.im) } else { z.im }).sqrt()
+    let larger = (z.re.abs() / 2.0 + z.norm() / 2.0).sqrt();
+    let smaller = if larger == 0.0 { 0.0 } else { z.im.abs() / (2.0 * larger) };
+    match z {
+        _ if z.im.is_infinite() => Complex64::new(f64::INFINITY, z.im),
+        _ if z.re >= 0.0 => Complex64::new(larger, smaller.copysign(z.im)),
+        _ => Complex64::new(smaller, larger.copysign(z.im)),
+    }
+}
+
+// The inverse functions follow Kahan's "Branch Cuts for Complex Elementary Functions".
+
+fn asin(z: Complex64) -> Complex64 {
+    let (below, above) = roots_around(z);
+    Complex64::new(z.re.atan2((below * above).re), libm::asinh((below.conj() * above).im))
+}
+
+fn acos(z: Complex64) -> Complex64 {
+    let (below, above) = roots_around(z);
+    Complex64::new(2.0 * below.re.atan2(above.re), libm::asinh((above.conj() * below).im))
+}
+
+fn acosh(z: Complex64) -> Complex64 {
+    let angle = acos(z);
+    Complex64::new(angle.im.abs(), angle.re.copysign(z.im))
+}
+
+fn atanh(z: Complex64) -> Complex64 {
+    let (x, y) = (z.re.abs(), z.im);
+    let re = (4.0 * x / ((1.0 - x).powi(2) + y * y)).ln_1p() / 4.0;
+    Complex64::new(re.copysign(z.re), (2.0 * y).atan2((1.0 - x) * (1.0 + x) - y * y) / 2.0)
+}
+
+/// The square roots of `1 - z` and `1 + z`, with the sign of a zero imaginary part kept.
+fn roots_around(z: Complex64) -> (Complex64, Complex64) {
+    (sqrt(Complex64::new(1.0 - z.re, -z.im)), sqrt(Complex64::new(1.0 + z.re, z.im)))
+}
+
+/// Turns an odd circular function into its hyperbolic twin, and back.
+fn swap(z: Complex64) -> Complex64 {
+    Complex64::new(z.im, z.re)
 }
 
 fn atan2(y: Complex64, x: Complex64) -> Complex64 {

@@ -20,7 +20,7 @@ pub fn expand<'a>(arrays: &[Value<'a>], comparator: &Region, axis: usize) -> Val
         Some(key) => by_key(arrays, &key, axis),
         None => by_network(arrays, comparator, axis),
     };
-    if let [only] = *sorted { only } else { arrays[0].draft.tuple(&sorted) }
+    arrays[0].draft.pack(&sorted)
 }
 
 fn recognize(comparator: &Region) -> Option<Key> {

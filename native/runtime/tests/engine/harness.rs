@@ -39,25 +39,36 @@ impl Case {
 
     pub fn check_with(self, results: &[Id], context: &str, agree: impl Fn(Scalar, Scalar) -> bool) {
         let (graph, arguments) = self.finish(results);
-        // What runs has been stored and read again, which tests that too.
-        let stored = Executable::compile(&graph).unwrap().computation().to_bytes();
-        let executable =
-            Arc::new(Executable::from_optimized(Computation::from_bytes(&stored).unwrap()));
-        let (got, _) = run(&executable, &arguments);
-        let values: Vec<_> = arguments.iter().map(Into::into).collect();
-        let mut interpreter = Interpreter::default();
-        let result = interpreter.evaluate(&graph, &values);
-        let expected = Value::Tuple([vec![result], interpreter.outfed].concat());
-        assert_eq!(got.len(), expected.leaves().len());
-        for (result, (got, expected)) in got.iter().zip(expected.leaves()).enumerate() {
-            for (index, (got, &expected)) in got.scalars().zip(expected).enumerate() {
-                let optimized = executable.computation();
-                assert!(
-                    agree(got, expected),
-                    "{context}: element {index} of result {result} is {got}, not {expected}\n\
+        compare(&graph, &graph, &arguments, context, agree);
+    }
+}
+
+/// Asserts that the engine makes of `graph` what the reference makes of `original`.
+pub fn compare(
+    graph: &Computation,
+    original: &Computation,
+    arguments: &[Literal],
+    context: &str,
+    agree: impl Fn(Scalar, Scalar) -> bool,
+) {
+    // What runs has been stored and read again, which tests that too.
+    let stored = Executable::compile(graph).unwrap().computation().to_bytes();
+    let executable =
+        Arc::new(Executable::from_optimized(Computation::from_bytes(&stored).unwrap()));
+    let (got, _) = run(&executable, arguments);
+    let values: Vec<_> = arguments.iter().map(Into::into).collect();
+    let mut interpreter = Interpreter::default();
+    let result = interpreter.evaluate(original, &values);
+    let expected = Value::Tuple([vec![result], interpreter.outfed].concat());
+    assert_eq!(got.len(), expected.leaves().len());
+    for (result, (got, expected)) in got.iter().zip(expected.leaves()).enumerate() {
+        for (index, (got, &expected)) in got.scalars().zip(expected).enumerate() {
+            let optimized = executable.computation();
+            assert!(
+                agree(got, expected),
+                "{context}: element {index} of result {result} is {got}, not {expected}\n\
                      {graph}\n{optimized}"
-                );
-            }
+            );
         }
     }
 }

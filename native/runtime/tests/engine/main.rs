@@ -5,4 +5,5 @@ mod generator;
 mod harness;
 mod large;
 mod random_graphs;
+mod round_trips;
 mod runs;

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// `REXLA_SEEDS=5000..100000` searches further, or repeats a failure.
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     let range = std::env::var("REXLA_SEEDS").unwrap_or("0..3000".into());
     let (start, end) = range.split_once("..").expect("REXLA_SEEDS is START..END");
     start.parse().unwrap()..end.parse().unwrap()
 }
 
-fn generate(seed: u64) -> (Generator, Vec<rexla_hlo::Id>) {
+pub fn generate(seed: u64) -> (Generator, Vec<rexla_hlo::Id>) {
     let mut generator = Generator::new(seed);
     let results = generator.grow(2 + seed as usize % 24);
     (generator, results)

@@ -1,0 +1,6 @@
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| rexla_fuzz::check(
+    bytes,
+    rexla_formats::Format::HloText
+));

@@ -1,0 +1,272 @@
+//! Calls, loops, conditionals and feeds, and how any op's regions come in.
+//!
+//! A region of the graph sees only its parameters, so what a block uses from outside is passed.
+
+use super::frame::{Frame, Input, Passing};
+use super::site::{Imported, Site};
+use crate::error::Result;
+use crate::module::{Attribute, Block, Body, Function, ValueId};
+use rexla_compose::Value;
+use rexla_hlo::{Fusion, Op, Region};
+use rexla_tensor::{Literal, Shape};
+use std::sync::Arc;
+
+#[derive(Default)]
+struct Captures<'a> {
+    inputs: Vec<(ValueId, Input)>,
+    passed: Vec<Value<'a>>,
+}
+
+impl<'a, 'm> Site<'a, '_, 'm> {
+    pub fn control(&self) -> Imported<'a> {
+        let draft = self.draft;
+        Ok(Some(match self.name() {
+            "call" | "composite" | "fusion" => self.call()?,
+            "while" => self.while_loop()?,
+            "if" | "case" => {
+                let captures = self.captures(|value| self.computed_size(value));
+                let branches = (0..self.op.regions.len())
+                    .map(|index| self.region(index, &[], &captures, Passing::Packed, false));
+                let branches: Vec<Region> = branches.collect::<Result<_>>()?;
+                let operands =
+                    [&self.take::<1>()?[..], &vec![draft.pack(&captures.passed); branches.len()]]
+                        .concat();
+                draft.add_with_regions(Op::Conditional, &operands, branches)
+            }
+            "conditional" => {
+                let branch = |(index, x): (usize, &Value)| {
+                    self.region(index, &[x.shape()], &Captures::default(), Passing::Packed, false)
+                };
+                let branches =
+                    self.operands.iter().skip(1).enumerate().map(branch).collect::<Result<_>>()?;
+                draft.add_with_regions(Op::Conditional, &self.operands, branches)
+            }
+            "scan" => self.scan()?,
+            "after_all" | "create_token" => self.add(Op::AfterAll),
+            "add_dependency" => self.take::<2>()?[0],
+            "infeed" => self.infeed()?,
+            "outfeed" => {
+                let (token, values) =
+                    self.operands.split_last().ok_or_else(|| self.invalid("expected a token"))?;
+                draft.add(Op::Outfeed, &[draft.pack(values), *token])
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    fn call(&self) -> Result<Value<'a>> {
+        if let Some(value) = self.known_composite()? {
+            return Ok(value);
+        }
+        let callee = self.function(match self.op.regions.first() {
+            Some(Body::Function(name)) => name,
+            _ => self.op.text("decomposition").or_else(|_| self.op.text("callee"))?,
+        })?;
+        let known: Vec<Option<Literal>> =
+            self.operands.iter().map(|&value| self.computed_size(value)).collect();
+        let pairs = || self.operands.iter().zip(&known);
+        let inputs = pairs().map(|(x, known)| {
+            known.clone().map_or_else(|| Input::Parameter(x.shape()), Input::Constant)
+        });
+        let region = self.importer.function(
+            callee,
+            inputs.collect(),
+            Passing::Separate,
+            self.op.offset as usize,
+        )?;
+        let passed: Vec<Value> =
+            pairs().filter(|(_, known)| known.is_none()).map(|(x, _)| *x).collect();
+        let op = if self.name() == "fusion" { Op::Fusion(Fusion::Foreign) } else { Op::Call };
+        Ok(self.draft.add_with_regions(op, &passed, vec![region]))
+    }
+
+    fn while_loop(&self) -> Result<Value<'a>> {
+        let captures = self.captures(|value| self.constant(value));
+        let shapes: Vec<Shape> = self.operands.iter().map(|value| value.shape()).collect();
+        let [condition, body] =
+            [0, 1].map(|index| self.region(index, &shapes, &captures, Passing::Packed, index == 1));
+        let state = [&*self.operands, &captures.passed].concat();
+        let end = self.draft.add_with_regions(
+            Op::While,
+            &[self.draft.pack(&state)],
+            vec![condition?, body?],
+        );
+        if captures.passed.is_empty() {
+            return Ok(end);
+        }
+        let ends = if state.len() == 1 { vec![end] } else { end.elements() };
+        Ok(self.draft.pack(ends.get(..shapes.len()).unwrap_or_default()))
+    }
+
+    /// CHLO's: the block takes a slice of each input and the carried values, and gives a slice of
+    /// each output and the next carried values.
+    fn scan(&self) -> Result<Value<'a>> {
+        let (draft, axis, is_reversed) =
+            (self.draft, self.op.size("dimension")?, self.op.flag("is_reverse")?);
+        let block = self.block_of(0)?;
+        let inputs = self
+            .operands
+            .iter()
+            .zip(&block.arguments)
+            .take_while(|(x, own)| !own.ty.admits(&x.shape()))
+            .count();
+        let captures = self.captures(|value| self.constant(value));
+        let slices = self.operands.iter().enumerate().map(|(index, x)| {
+            if index < inputs { x.slice_along(axis, 0, 1).without_axis(axis) } else { *x }
+        });
+        let step = self.region(
+            0,
+            &slices.map(Value::shape).collect::<Vec<_>>(),
+            &captures,
+            Passing::Separate,
+            false,
+        )?;
+        let (carried, given) = (self.operands.len() - inputs, step.result_shape().elements());
+        let outputs = given
+            .len()
+            .checked_sub(carried)
+            .filter(|_| inputs > 0)
+            .ok_or_else(|| self.invalid("expected inputs, and the carried values back"))?;
+
+        let length = self.operands[0].size(axis);
+        let blank = given[..outputs].iter().flat_map(Shape::as_array).map(|slice| {
+            let slice = draft.zeros(slice.dtype, &slice.dims).with_axis(axis);
+            slice.stretch(&slice.dims_with(axis, length))
+        });
+        let state: Vec<Value> =
+            blank.chain(self.operands.iter().copied()).chain(captures.passed).collect();
+        if state.len() < outputs + self.operands.len() {
+            return Err(self.invalid("expected arrays"));
+        }
+        let end = draft.count(length, &state, |turn, state| {
+            let at = if is_reversed { turn.like(length - 1) - turn } else { turn };
+            let (written, rest) = state.split_at(outputs);
+            let slices = rest[..inputs].iter().map(|x| x.at(axis, at).without_axis(axis));
+            let given = turn
+                .draft
+                .call(&step, &slices.chain(rest[inputs..].iter().copied()).collect::<Vec<_>>())
+                .elements();
+            let written = written
+                .iter()
+                .zip(&given)
+                .map(|(all, slice)| all.with_slice_at(axis, at, slice.with_axis(axis)));
+            written
+                .chain(
+                    rest[..inputs]
+                        .iter()
+                        .chain(given.iter().skip(outputs))
+                        .chain(&rest[inputs + carried..])
+                        .copied(),
+                )
+                .collect()
+        });
+        Ok(draft.pack(&[&end[..outputs], &end[outputs + inputs..][..carried]].concat()))
+    }
+
+    fn infeed(&self) -> Result<Value<'a>> {
+        let declared: Vec<&Shape> = self.op.results.iter().map(|(_, ty)| ty.shape()).collect();
+        Ok(match *declared {
+            [Shape::Tuple(pair)] if pair.len() == 2 => self.add(Op::Infeed(pair[0].clone())),
+            [only, _] => self.add(Op::Infeed(only.clone())),
+            _ => {
+                let shapes = declared[..declared.len().saturating_sub(1)].iter().copied().cloned();
+                let [values, token] = self.add(Op::Infeed(Shape::Tuple(shapes.collect()))).unpack();
+                self.draft.pack(&[values.elements(), vec![token]].concat())
+            }
+        })
+    }
+
+    /// In a module with symbolic sizes, an integer that is known ahead may be one.
+    fn computed_size(&self, value: Value) -> Option<Literal> {
+        (self.importer.is_dynamic && value.dtype().is_integer() && value.rank() == 0)
+            .then(|| self.constant(value))?
+    }
+
+    fn captures(&self, known: impl Fn(Value) -> Option<Literal>) -> Captures<'a> {
+        let mut captures = Captures::default();
+        for (id, value) in
+            self.op.captures().into_iter().filter_map(|id| Some((id, *self.scope.values.get(&id)?)))
+        {
+            let input =
+                known(value).map_or_else(|| Input::Parameter(value.shape()), Input::Constant);
+            captures.passed.extend(matches!(input, Input::Parameter(_)).then_some(value));
+            captures.inputs.push((id, input));
+        }
+        captures
+    }
+
+    fn function(&self, name: &str) -> Result<&'m Function> {
+        self.importer
+            .functions
+            .get(name)
+            .copied()
+            .ok_or_else(|| self.invalid(format!("there is no function {name}")))
+    }
+
+    /// A custom call names its computations in an attribute.
+    fn callee(&self, index: usize) -> Option<&'m str> {
+        match (self.op.regions.get(index), self.op.attribute("called_computations")) {
+            (Some(Body::Function(name)), _) => Some(name),
+            (None, Some(Attribute::List(names))) => names.get(index)?.text(),
+            _ => None,
+        }
+    }
+
+    fn block_of(&self, index: usize) -> Result<&'m Block> {
+        match (self.op.regions.get(index), self.callee(index)) {
+            (Some(Body::Block(block)), _) => Ok(block),
+            (_, Some(name)) => Ok(&self.function(name)?.body),
+            _ => Err(self.invalid(format!("expected {} computations", index + 1))),
+        }
+    }
+
+    fn region(
+        &self,
+        index: usize,
+        shapes: &[Shape],
+        captures: &Captures,
+        passing: Passing,
+        returns_captures: bool,
+    ) -> Result<Region> {
+        let (inputs, offset) =
+            (shapes.iter().cloned().map(Input::Parameter).collect(), self.op.offset as usize);
+        if let Some(name) = self.callee(index) {
+            return self.importer.function(self.function(name)?, inputs, passing, offset);
+        }
+        let frame = Frame {
+            captures: captures.inputs.clone(),
+            returns_captures,
+            ..Frame::new("region", offset, inputs, passing)
+        };
+        self.importer.computation(self.block_of(index)?, "", frame).map(Arc::new)
+    }
+
+    fn region_as_declared(&self, index: usize, captures: &Captures) -> Result<Region> {
+        let shapes: Vec<Shape> = self
+            .block_of(index)?
+            .arguments
+            .iter()
+            .map(|argument| argument.ty.shape().clone())
+            .collect();
+        self.region(index, &shapes, captures, Passing::Separate, false)
+    }
+
+    /// A computation of scalars, which can use nothing from outside but constants.
+    pub fn scalar_function(&self, index: usize) -> Result<Region> {
+        let captures = self.captures(|value| self.constant(value));
+        match captures.passed.is_empty() {
+            true => self.region_as_declared(index, &captures),
+            false => Err(self
+                .unsupported("its computation uses a value from outside that is not a constant")),
+        }
+    }
+
+    /// For an op that is only drawn: what its regions use from outside, and the regions.
+    pub fn regions_as_declared(&self) -> Result<(Vec<Value<'a>>, Vec<Region>)> {
+        let captures = self.captures(|_| None);
+        let regions =
+            (0..self.op.regions.len()).map(|index| self.region_as_declared(index, &captures));
+        let regions = regions.collect::<Result<_>>()?;
+        Ok((captures.passed, regions))
+    }
+}

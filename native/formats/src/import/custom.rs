@@ -1,0 +1,154 @@
+//! Custom calls, and the composites that have kernels.
+
+use super::elementwise::unary;
+use super::site::{Imported, Site};
+use crate::composites;
+use crate::error::Result;
+use rexla_compose::{Reflection, Sliding, Transposition, Triangle, Value};
+use rexla_hlo::{BinaryOp, Factorization, Op, Window};
+use rexla_tensor::{Class, DType};
+
+impl<'a> Site<'a, '_, '_> {
+    pub fn custom(&self) -> Imported<'a> {
+        if self.name() != "custom_call" {
+            return Ok(None);
+        }
+        let (op, target) = (self.op, self.op.text("call_target_name")?);
+        let last_size = || {
+            self.known_sizes(
+                *self.operands.last().ok_or_else(|| self.invalid("expected operands"))?,
+            )
+            .map(|k| k.iter().sum())
+        };
+        Ok(Some(match target {
+            "shape_assertion" => self.assert_shapes()?,
+            "mhlo.topk" => self.top_k(op.size("k")?, true)?,
+            "TopK" => self.top_k(self.declared(0)?.dims.last().copied().unwrap_or(0), true)?,
+            "stablehlo.dynamic_top_k" => self.top_k(last_size()?, true)?,
+            "ApproxTopK" => self.first_by_comparator(op.size("top_k")?)?,
+            "stablehlo.dynamic_approx_top_k" => self.first_by_comparator(last_size()?)?,
+            "stablehlo.dynamic_reduce_window" => self.dynamic_reduce_window()?,
+            _ if let Some(op) = target.strip_prefix("mhlo.").and_then(unary) => {
+                self.add(Op::Unary(op))
+            }
+            // After the prefix comes a letter for the element type.
+            _ => match target
+                .strip_prefix("lapack_")
+                .and_then(|rest| rest.get(1..)?.strip_suffix("_ffi"))
+            {
+                Some(routine) => return self.lapack(routine),
+                None => return Ok(None),
+            },
+        }))
+    }
+
+    /// Any other composite runs its decomposition.
+    pub fn known_composite(&self) -> Imported<'a> {
+        let Ok(name) = self.op.text("name") else { return Ok(None) };
+        Ok(match name.strip_prefix("chlo.") {
+            Some("top_k") => Some(self.top_k(self.op.size("k")?, true)?),
+            Some(name) => unary(name).map(|op| self.add(Op::Unary(op))),
+            None => composites::op(name, self.op)?.map(|op| self.add(op)),
+        })
+    }
+
+    fn assert_shapes(&self) -> Result<Value<'a>> {
+        if self.known_integers(self.leading::<1>()?[0])? != [0] || self.importer.is_sketch.get() {
+            return Ok(self.draft.tuple(&[]));
+        }
+        let mut message = self.op.text("error_message")?.to_string();
+        for (index, &value) in self.operands[1..].iter().enumerate().take(32) {
+            let number = self.known_integers(value)?.first().copied().unwrap_or(0);
+            message = message.replace(&format!("{{{index}}}"), &number.to_string());
+        }
+        Err(self.op.error(message))
+    }
+
+    /// An exact answer is as good an approximation as any.
+    fn first_by_comparator(&self, keep: usize) -> Result<Value<'a>> {
+        let (axis, comparator) = (self.op.size("reduction_dim")?, self.scalar_function(0)?);
+        let sorted =
+            self.draft.add_with_regions(Op::SortBy(axis), &self.leading::<2>()?, vec![comparator]);
+        let declared = self.declared(0)?.dims.get(axis).copied().unwrap_or(0);
+        Ok(self
+            .draft
+            .tuple(&sorted.unpack::<2>().map(|x| x.slice_along(axis, 0, keep.max(declared)))))
+    }
+
+    fn dynamic_reduce_window(&self) -> Result<Value<'a>> {
+        let split =
+            self.operands.split_last_chunk().ok_or_else(|| self.invalid("expected a window"))?;
+        let (operands, &[sizes, strides, base_dilations, dilations, edges]) = split;
+        let window = Window {
+            sizes: self.known_sizes(sizes)?,
+            strides: self.known_sizes(strides)?,
+            dilations: self.known_sizes(dilations)?,
+        };
+        let padding =
+            self.padding(self.known_integers(edges)?, self.known_sizes(base_dilations)?)?;
+        Ok(self.reduce_windows(operands, &self.scalar_function(0)?, &Sliding { window, padding }))
+    }
+
+    /// Options are LAPACK's letters. Most routines end their results with a status.
+    fn lapack(&self, routine: &str) -> Imported<'a> {
+        let (draft, [a]) = (self.draft, self.leading()?);
+        if a.rank() < 2 || !matches!(a.dtype().class(), Class::Float | Class::Complex) {
+            return Err(self.invalid("expected float or complex matrices"));
+        }
+        let is = |option: &str, letter: u8| {
+            Ok::<_, Box<crate::Error>>(self.op.size(option)? == letter.into())
+        };
+        let (success, [down, across]) =
+            (draft.zeros(DType::S32, &a.batch_of(&[])), a.matrix_axes());
+        Ok(Some(match routine {
+            "potrf" => {
+                let factor = a.cholesky(is("uplo", b'L')?);
+                let failed =
+                    (!factor.diagonal().real().greater(0)).reduce(BinaryOp::Or, &[down, across]);
+                draft.tuple(&[factor, failed.convert(DType::S32)])
+            }
+            "getrf" => {
+                let [packed, pivots] = a.factor(Factorization::Lu).unpack();
+                draft.tuple(&[packed, pivots + 1, success])
+            }
+            "geqrf" => {
+                let [packed, scales] = a.in_double().reflections(Reflection::ToReal);
+                draft.tuple(&[packed, scales.without_axis(down)].map(|x| x.convert(a.dtype())))
+            }
+            "orgqr" | "ungqr" => {
+                let scales = self.leading::<2>()?[1].in_double().with_axis(down);
+                a.in_double().reflected_identity(scales, a.columns()).convert(a.dtype())
+            }
+            "gesdd" | "gesvd" => {
+                let is_square = |index| {
+                    self.declared(index).map(|x| {
+                        x.dims.iter().rev().take(2).min() == x.dims.iter().rev().take(2).max()
+                    })
+                };
+                let full = is("mode", b'A')? || is("mode", b'N')? && is_square(2)? && is_square(3)?;
+                let [u, values, vt] = a.factor(Factorization::Svd { full }).unpack();
+                draft.tuple(&[a, values, u, vt, success])
+            }
+            "syevd" | "heevd" => {
+                let [vectors, values] = a.eigh(is("uplo", b'L')?).unpack();
+                draft.tuple(&[vectors, values, success])
+            }
+            "trsm" => {
+                let transposition = match (is("trans_x", b'T')?, is("trans_x", b'C')?) {
+                    (true, _) => Transposition::Transpose,
+                    (_, true) => Transposition::Adjoint,
+                    _ => Transposition::None,
+                };
+                let triangle = Triangle {
+                    left_side: is("side", b'L')?,
+                    lower: is("uplo", b'L')?,
+                    unit_diagonal: is("diag", b'U')?,
+                    transposition,
+                };
+                // Older versions of JAX pass a scale too, which is always 1.
+                a.solve_triangular(self.leading::<2>()?[1], triangle)
+            }
+            _ => return Ok(None),
+        }))
+    }
+}

@@ -1,0 +1,8 @@
+//! The readers and the importer, on StableHLO's public suite and on files of our own.
+
+mod folder;
+mod mutations;
+mod reading;
+mod running;
+mod suite;
+mod versions;

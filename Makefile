@@ -1,6 +1,9 @@
 ELIXIR := scripts/with-elixir
 
-.PHONY: demo test lint format bench embeddings
+# The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
+export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
+
+.PHONY: demo test test-with-jax lint format fuzz bench embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -12,8 +15,18 @@ test:
 	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine --test accuracy
 	$(ELIXIR) mix test --warnings-as-errors
 
+# The same, with JAX installed for the tests against XLA.
+test-with-jax:
+	scripts/with-python $(MAKE) test
+
+# Needs cargo-fuzz. `make fuzz TARGET=bytecode`; the others are mlir_text, hlo_text and container.
+fuzz:
+	cd native/formats && cargo fuzz run --sanitizer none --debug-assertions --strip-dead-code \
+		$(TARGET) -- -max_total_time=600 -timeout=10 -rss_limit_mb=1024
+
 lint:
 	cargo fmt --all --check
+	cargo fmt --manifest-path native/formats/fuzz/Cargo.toml --check
 	cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
 	$(ELIXIR) mix format --check-formatted
 	$(ELIXIR) mix compile --force --warnings-as-errors

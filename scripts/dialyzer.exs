@@ -5,7 +5,8 @@ Enum.each([:dialyzer, :syntax_tools], &Mix.ensure_application!/1)
 nx = if Mix.Project.config()[:nx_source] == :none, do: [], else: [:nx, :complex, :telemetry]
 
 folders =
-  for app <- [:erts, :kernel, :stdlib, :elixir, :logger | nx], do: :code.lib_dir(app) ++ ~c"/ebin"
+  for app <- [:erts, :kernel, :stdlib, :elixir, :logger, :mix | nx],
+      do: :code.lib_dir(app) ++ ~c"/ebin"
 
 cache = Path.join(System.get_env("XDG_CACHE_HOME", Path.expand("~/.cache")), "rexla")
 table = Path.join(cache, "dialyzer-#{:erlang.phash2({System.version(), folders})}.plt")

@@ -89,6 +89,36 @@ defmodule Rexla do
     {__MODULE__, cached?} -> cached?
   end
 
+  @doc """
+  The StableHLO text of `fun` for arguments like `args`, as EXLA gives it.
+
+  The module takes only the `:used_inputs`, which are positions among the flattened arguments.
+  `Rexla.StableHLO` has exports that can be saved and called.
+
+      iex> %{mlir_module: text, used_inputs: used} = Rexla.to_mlir_module(fn _x, y -> Nx.sin(y) end, [1.0, 2.0])
+      iex> {text =~ "stablehlo.sine", used}
+      {true, MapSet.new([1])}
+
+  """
+  @spec to_mlir_module(function, list, keyword) :: %{
+          mlir_module: String.t(),
+          used_inputs: MapSet.t(non_neg_integer),
+          output_container: term
+        }
+  def to_mlir_module(fun, args, options \\ []) do
+    outputs =
+      if options[:within_defn_compiler], do: fun.(args), else: Nx.Defn.debug_expr_apply(fun, args)
+
+    {computation, used} = Rexla.StableHLO.Tracing.on_used_arguments(outputs)
+    templates = Nx.Defn.Composite.traverse(outputs, &Nx.to_template/1)
+
+    %{
+      mlir_module: Rexla.Computation.to_stablehlo(computation),
+      used_inputs: MapSet.new(used),
+      output_container: templates
+    }
+  end
+
   defp with_compiler(options), do: Keyword.put(options, :compiler, __MODULE__)
 
   @impl true

@@ -1,15 +1,112 @@
 defmodule Rexla.Computation do
   @moduledoc """
-  A finished graph, from `Rexla.Builder.build/1`. `to_string/1` and `inspect/1` list its
-  instructions.
+  A finished graph, from `Rexla.Builder.build/1` or `parse/2`. `to_string/1` and `inspect/1` list
+  its instructions.
   """
 
-  alias Rexla.{Client, Executable, Native, Shape}
+  alias Rexla.{Client, Executable, Native, ParseError, Shape}
 
   @enforce_keys [:ref, :output_shape, :parameter_shapes]
-  defstruct @enforce_keys
+  defstruct @enforce_keys ++ [:symbolic]
 
-  @type t :: %__MODULE__{ref: reference, output_shape: Shape.t(), parameter_shapes: [Shape.t()]}
+  @typedoc "A module with symbolic sizes keeps its file in `symbolic`, to specialise it later."
+  @type t :: %__MODULE__{
+          ref: reference,
+          output_shape: Shape.t(),
+          parameter_shapes: [Shape.t()],
+          symbolic: binary | nil
+        }
+
+  @doc """
+  Reads StableHLO as text or bytecode, a `jax.export` file, or HLO text, whichever `bytes` hold.
+
+  The computation is the module's entry function. Its parameters are arrays, and its root is the
+  flat tuple of its results. What cannot run is reported by `compile/4`, and can still be drawn.
+
+  Symbolic sizes show as 1, and `compile/4` specialises them to the shapes that it is given. The
+  option `:argument_shapes` does so at once.
+
+      iex> {:ok, computation} = Rexla.Computation.parse("ENTRY e { x = f32[2] parameter(0) y = f32[2] tanh(x) }")
+      iex> {computation.parameter_shapes, to_string(computation.output_shape)}
+      {[Rexla.Shape.make_shape({:f, 32}, {2})], "(f32[2])"}
+
+      iex> {:error, error} = Rexla.Computation.parse("ENTRY e { y = f32[2] tanh(x) }")
+      iex> {error.line, error.column, error.reason}
+      {1, 27, "x is not defined"}
+
+  """
+  @spec parse(binary, argument_shapes: [Shape.t()]) :: {:ok, t} | {:error, ParseError.t()}
+  def parse(bytes, options \\ []) when is_binary(bytes) do
+    shapes = Keyword.validate!(options, [:argument_shapes])[:argument_shapes]
+    with {:ok, computation, _facts} <- read(bytes, shapes), do: {:ok, computation}
+  end
+
+  @doc "As `parse/2`, but raises the `Rexla.ParseError`."
+  @spec parse!(binary, argument_shapes: [Shape.t()]) :: t
+  def parse!(bytes, options \\ []) do
+    case parse(bytes, options) do
+      {:ok, computation} -> computation
+      {:error, error} -> raise error
+    end
+  end
+
+  @doc false
+  @spec read(binary, [Shape.t()] | nil) :: {:ok, t, Native.facts()} | {:error, ParseError.t()}
+  def read(bytes, shapes \\ nil) do
+    case Native.parse(bytes, shapes && Enum.map(shapes, fn %Shape{ref: ref} -> ref end)) do
+      {:ok, {described, facts}} ->
+        {:ok, %{from_native(described) | symbolic: if(facts.symbolic && !shapes, do: bytes)},
+         facts}
+
+      {:error, fault} ->
+        {:error, struct!(ParseError, fault)}
+    end
+  end
+
+  @doc """
+  The computation as plain StableHLO, with `format: :text`, the default, or `:bytecode`.
+
+  Tuples are flattened, in parameters and results too.
+
+      iex> computation = Rexla.Computation.parse!("ENTRY e { x = f32[2] parameter(0) y = f32[2] tanh(x) }")
+      iex> Rexla.Computation.to_stablehlo(computation) =~ "%0 = stablehlo.tanh %arg0 : tensor<2xf32>"
+      true
+
+  """
+  @spec to_stablehlo(t, format: :text | :bytecode) :: binary
+  def to_stablehlo(%__MODULE__{} = computation, options \\ []) do
+    case Keyword.validate!(options, format: :text)[:format] do
+      :text when computation.symbolic != nil ->
+        Native.module_text(computation.symbolic)
+
+      format when format in [:text, :bytecode] ->
+        export(computation, format)
+
+      other ->
+        raise ArgumentError, "expected :format to be :text or :bytecode, got: #{inspect(other)}"
+    end
+  end
+
+  @doc "The computation as HLO text that XLA reads."
+  @spec to_hlo(t) :: String.t()
+  def to_hlo(%__MODULE__{} = computation), do: export(computation, :hlo)
+
+  @doc false
+  @spec export(
+          t,
+          Native.form(),
+          [{String.t(), String.t()}],
+          {Native.nesting(), Native.nesting()} | nil
+        ) :: binary
+  def export(computation, form, attributes \\ [], nestings \\ nil)
+
+  def export(%__MODULE__{symbolic: nil, ref: ref}, form, attributes, nestings),
+    do: Native.export(ref, form, attributes, nestings)
+
+  def export(%__MODULE__{}, form, _attributes, _nestings) do
+    raise ArgumentError,
+          "a module with symbolic sizes cannot be converted to #{form}: parse it with :argument_shapes first"
+  end
 
   @doc """
   Optimises and compiles a computation whose root is a flat tuple.
@@ -20,6 +117,7 @@ defmodule Rexla.Computation do
   """
   @spec compile(t, Client.t(), [Shape.t()], keyword) :: Executable.t()
   def compile(%__MODULE__{} = computation, %Client{} = client, argument_shapes, options \\ []) do
+    computation = specialize!(computation, argument_shapes)
     check_root!(computation.output_shape)
     check_arguments!(computation.parameter_shapes, argument_shapes)
     replicas = Keyword.get(options, :num_replicas, 1)
@@ -39,6 +137,18 @@ defmodule Rexla.Computation do
       num_partitions: 1,
       device_id: if(replicas > 1, do: -1, else: Client.device_id!(client, options[:device_id]))
     }
+  end
+
+  defp specialize!(%__MODULE__{symbolic: nil} = computation, _shapes), do: computation
+
+  defp specialize!(%__MODULE__{symbolic: bytes}, shapes) do
+    case read(bytes, shapes) do
+      {:ok, computation, _facts} ->
+        computation
+
+      {:error, error} ->
+        raise ArgumentError, "cannot run on #{Shape.make_tuple_shape(shapes)}: #{error.reason}"
+    end
   end
 
   defp check_root!(shape) do

@@ -9,7 +9,7 @@ defmodule Rexla.DiskCache do
 
   require Logger
 
-  alias Rexla.{Computation, Native}
+  alias Rexla.{AtomicFile, Computation, Native}
 
   @header <<"REXLA", 1::16>>
 
@@ -28,19 +28,9 @@ defmodule Rexla.DiskCache do
 
   defp store(executable, key, path) do
     graph = executable |> Native.optimized() |> elem(0) |> Native.to_bytes()
-    temporary = "#{path}.#{System.pid()}.#{System.unique_integer([:positive])}"
 
-    with :ok <- File.mkdir_p(Path.dirname(path)),
-         :ok <- File.write(temporary, [@header, key, :erlang.md5(graph), graph]),
-         :ok <- File.rename(temporary, path) do
-      :ok
-    else
-      {:error, reason} ->
-        File.rm(temporary)
-
-        Logger.warning(
-          "Rexla could not write its cache to #{path}: #{:file.format_error(reason)}"
-        )
+    with {:error, reason} <- AtomicFile.write(path, [@header, key, :erlang.md5(graph), graph]) do
+      Logger.warning("Rexla could not write its cache to #{path}: #{:file.format_error(reason)}")
     end
   end
 

@@ -2,13 +2,14 @@ defmodule Rexla.Graph do
   @moduledoc """
   Draws computations, as SVG or as DOT. Neither needs Graphviz.
 
-  A source is a `Rexla.Computation`, a `Rexla.Executable`, or a numerical function with its
-  arguments, which may be templates.
+  A source is a `Rexla.Computation`, a `Rexla.Executable`, an export, StableHLO or HLO as a binary,
+  or a numerical function with its arguments, which may be templates.
 
   ## Options
 
     * `:jit` - `true`, the default, draws the optimised graph with its fusions, and `false` the
-      graph as it was written. An executable has only the optimised one.
+      graph as it was written. An executable has only the optimised one, and a module that cannot
+      run only the written one.
 
   ## Examples
 
@@ -24,7 +25,7 @@ defmodule Rexla.Graph do
 
   alias Rexla.{Computation, Executable, Native}
 
-  @type source :: Computation.t() | Executable.t() | function
+  @type source :: Computation.t() | Executable.t() | struct | binary | function
   @type options :: [jit: boolean]
 
   @doc "The picture as SVG."
@@ -51,7 +52,9 @@ defmodule Rexla.Graph do
         Executable.computation(source).ref
 
       {_source, true} ->
-        as_written(source, args) |> Native.compile() |> Native.optimized() |> elem(0)
+        written = as_written(source, args)
+        {_ops, _bytes, _flops, runs?} = Native.census(written)
+        if runs?, do: written |> Native.compile() |> Native.optimized() |> elem(0), else: written
 
       {_source, false} ->
         as_written(source, args)
@@ -62,6 +65,8 @@ defmodule Rexla.Graph do
   end
 
   defp as_written(%Computation{ref: ref}, []), do: ref
+  defp as_written(%{computation: %Computation{ref: ref}}, []), do: ref
+  defp as_written(bytes, []) when is_binary(bytes), do: Computation.parse!(bytes).ref
 
   if Mix.Project.config()[:nx_source] != :none do
     defp as_written(fun, args) when is_function(fun, length(args)) do
@@ -74,7 +79,7 @@ defmodule Rexla.Graph do
 
   defp as_written(source, args) do
     raise ArgumentError,
-          "expected a computation, an executable, or (with Nx) a function and its arguments, " <>
+          "expected a computation, an executable, a module, or (with Nx) a function and its arguments, " <>
             "got: #{inspect(source)} with arguments #{inspect(args)}"
   end
 end

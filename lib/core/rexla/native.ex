@@ -8,6 +8,17 @@ defmodule Rexla.Native do
   @type id :: non_neg_integer
   @type place :: {String.t() | nil, String.t() | nil, non_neg_integer | nil}
   @type described :: {reference, result :: shape, parameters :: [shape]}
+  @type form :: :text | :bytecode | :jax_export | :hlo
+  @type nesting ::
+          :leaf | :none | {:tuple | :list, [nesting]} | {:dictionary, [{String.t(), nesting}]}
+  @type facts :: %{
+          format: form,
+          name: String.t(),
+          attributes: [{String.t(), String.t()}],
+          symbolic: [[non_neg_integer | nil]] | nil,
+          signature: {inputs :: nesting, outputs :: nesting, kept :: [non_neg_integer]} | nil,
+          artifact: {offset :: non_neg_integer, length :: non_neg_integer}
+        }
   @type service :: non_neg_integer | {:infeed | :outfeed, [shape]}
   @type progress :: [binary] | reference | {reference, service, sent :: [binary]}
 
@@ -23,6 +34,9 @@ defmodule Rexla.Native do
 
   @spec encode_scalar(atom, term) :: binary
   def encode_scalar(_type, _value), do: :erlang.nif_error(:not_loaded)
+
+  @spec show_elements({atom, [non_neg_integer]}, binary, byte) :: [String.t()]
+  def show_elements(_shape, _data, _limit), do: :erlang.nif_error(:not_loaded)
 
   @spec is_aligned(binary, pos_integer) :: boolean
   def is_aligned(_data, _bits), do: :erlang.nif_error(:not_loaded)
@@ -75,6 +89,20 @@ defmodule Rexla.Native do
 
   @spec load_optimized(binary) :: reference
   def load_optimized(_bytes), do: :erlang.nif_error(:not_loaded)
+
+  @spec parse(binary, [shape] | nil) :: {:ok, {described, facts}} | {:error, map}
+  def parse(_bytes, _arguments), do: :erlang.nif_error(:not_loaded)
+
+  @spec module_text(binary) :: String.t()
+  def module_text(_bytes), do: :erlang.nif_error(:not_loaded)
+
+  @spec export(reference, form, [{String.t(), String.t()}], {nesting, nesting} | nil) :: binary
+  def export(_computation, _form, _attributes, _nestings), do: :erlang.nif_error(:not_loaded)
+
+  @spec census(reference) ::
+          {ops :: [{String.t(), pos_integer}], constant_bytes :: non_neg_integer, flops :: float,
+           runs? :: boolean}
+  def census(_computation), do: :erlang.nif_error(:not_loaded)
 
   @spec to_text(reference) :: String.t()
   def to_text(_computation), do: :erlang.nif_error(:not_loaded)

@@ -36,6 +36,31 @@ defmodule Rexla.Defn.Expression do
      scope.callbacks}
   end
 
+  @doc """
+  For an export: the computation of `results`, in which `arguments` stand for the function's, by
+  position. Raises if the function has a hook or a runtime call.
+  """
+  @spec lower_pure([Backend.tensor()], Builder.t(), [Op.t() | nil]) :: Computation.t()
+  def lower_pure(results, builder, arguments) do
+    outputs = List.to_tuple(results)
+
+    scope = %Scope{
+      builder: builder,
+      roots: outputs,
+      outputs: outputs,
+      callbacks: %Callbacks{named: :all}
+    }
+
+    {ops, scope} = lower_closed(scope, builder, outputs, arguments)
+
+    if scope.callbacks.by_id != %{} do
+      raise ArgumentError,
+            "cannot export a function with a hook, print_value or runtime_call: they run in Elixir"
+    end
+
+    Builder.build(Op.tuple(builder, ops))
+  end
+
   defp lower_all(container, scope) do
     leaves = Composite.flatten_list([container])
     {ops, scope} = Enum.map_reduce(leaves, scope, &lower_once(Expr.tensor(&1), &2))

@@ -1,0 +1,23 @@
+defmodule Rexla.AtomicFile do
+  @moduledoc false
+  # Writes beside a file and then renames, so that a reader sees the old contents or the new.
+
+  @spec write(Path.t(), iodata) :: :ok | {:error, File.posix()}
+  def write(path, data) do
+    temporary = "#{path}.#{System.pid()}.#{System.unique_integer([:positive])}"
+
+    with :ok <- File.mkdir_p(Path.dirname(path)),
+         :ok <- File.write(temporary, data, [:sync]),
+         :ok <- File.rename(temporary, path) do
+      :ok
+    else
+      error -> tap(error, fn _ -> File.rm(temporary) end)
+    end
+  end
+
+  @spec write!(Path.t(), iodata) :: :ok
+  def write!(path, data) do
+    with {:error, reason} <- write(path, data),
+         do: raise(File.Error, reason: reason, action: "write to", path: to_string(path))
+  end
+end

@@ -1,0 +1,99 @@
+defmodule Rexla.StableHLO do
+  @moduledoc """
+  Exports numerical functions as StableHLO, and runs what JAX exports.
+
+      iex> exported = Rexla.StableHLO.export(&Nx.sum(Nx.multiply(&1.w, &2)), [%{w: Nx.template({2}, :f32)}, 1.0])
+      iex> Nx.to_number(Rexla.StableHLO.call(exported, [%{w: Nx.tensor([1.0, 2.0])}, 3.0]))
+      9.0
+
+  `docs/stablehlo.md` is the guide.
+  """
+
+  alias Rexla.{AtomicFile, Computation}
+  alias Rexla.StableHLO.{Export, Summary, Tracing}
+
+  @type options :: [name: String.t(), stored: [non_neg_integer]]
+
+  @doc """
+  Traces `fun` for arguments like `templates`, which may also be tensors, and containers of either.
+
+  ## Options
+
+    * `:stored` - the positions of arguments whose tensors are stored in the export, such as a
+      model's parameters. Calls leave them out.
+    * `:name` - the module's name, by default the function's.
+
+  """
+  @spec export(function, list, options) :: Export.t()
+  def export(fun, templates, options \\ []) when is_function(fun, length(templates)),
+    do: Tracing.export(fun, templates, Keyword.validate!(options, [:name, stored: []]))
+
+  @doc """
+  Runs an export. `named` are a JAX function's keyword arguments.
+
+  Containers must have the structure that they had, though a key may be an atom or a string, and
+  a tuple may be a list. Numbers take the type that is expected. Booleans are `{:u, 8}`, as in Nx.
+  """
+  @spec call(Export.t(), list, keyword | map) :: term
+  def call(%Export{} = exported, args, named \\ []) when is_list(args),
+    do: Export.call(exported, args, Map.new(named))
+
+  @doc "The module as text."
+  @spec mlir_module(Export.t()) :: String.t()
+  def mlir_module(%Export{} = exported), do: Export.text(exported)
+
+  @doc """
+  Prints the signature, the ops, the size of the constants and the FLOPs, and gives the export.
+
+  With `verbose: true` it prints the module too.
+  """
+  @spec inspect_module(Export.t(), verbose: boolean) :: Export.t()
+  def inspect_module(%Export{} = exported, options \\ []) do
+    verbose? = Keyword.validate!(options, verbose: false)[:verbose]
+    IO.write([Summary.text(exported) | if(verbose?, do: ["\n", mlir_module(exported)], else: [])])
+    exported
+  end
+
+  @doc """
+  Writes an export, atomically: as text if `path` ends in `.mlir`, as a bare portable artifact if
+  in `.mlirbc`, and otherwise as a file for `jax.export.deserialize`.
+  """
+  @spec save(Export.t(), Path.t()) :: :ok
+  def save(%Export{} = exported, path) do
+    form =
+      Map.get(
+        %{".mlir" => :text, ".mlirbc" => :bytecode},
+        String.downcase(Path.extname(path)),
+        :jax_export
+      )
+
+    AtomicFile.write!(path, Export.encode(exported, form))
+  end
+
+  @doc """
+  Reads any file that `Rexla.Computation.parse/2` does, and raises if it cannot.
+
+  Containers are those that Rexla or JAX wrote. Any other module takes a list of tensors, and gives
+  one tensor or a tuple.
+  """
+  @spec load(Path.t()) :: Export.t()
+  def load(path) do
+    bytes = File.read!(path)
+
+    case Computation.read(bytes) do
+      {:ok, computation, facts} -> Export.from_file(bytes, computation, facts)
+      {:error, error} -> raise error
+    end
+  end
+
+  @doc "Exports, prints the module if given `inspect: true`, and saves. Gives the export."
+  @spec export_workflow(function, list, Path.t(), [{:inspect, boolean} | {atom, term}]) ::
+          Export.t()
+  def export_workflow(fun, templates, path, options \\ []) do
+    {inspect?, options} = Keyword.pop(options, :inspect, false)
+    exported = export(fun, templates, options)
+    if inspect?, do: inspect_module(exported, verbose: true)
+    save(exported, path)
+    exported
+  end
+end

@@ -1,9 +1,10 @@
 ELIXIR := scripts/with-elixir
+VIEWER := native/viz/viewer
 
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-with-jax lint format fuzz bench embeddings
+.PHONY: demo test test-with-jax viewer-tools lint format fuzz bench embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -24,7 +25,16 @@ fuzz:
 	cd native/formats && cargo fuzz run --sanitizer none --debug-assertions --strip-dead-code \
 		$(TARGET) -- -max_total_time=600 -timeout=10 -rss_limit_mb=1024
 
-lint:
+# Installs what lints the viewer, and what drives it in the `chromium` on PATH during `make test`.
+viewer-tools: $(VIEWER)/node_modules
+
+$(VIEWER)/node_modules: $(VIEWER)/package-lock.json
+	npm --prefix $(VIEWER) ci --no-audit --no-fund
+	touch $@
+
+lint: viewer-tools
+	npm --prefix $(VIEWER) run --silent lint
+	scripts/with-python sh -c 'ruff format --check --quiet && ruff check --quiet'
 	cargo fmt --all --check
 	cargo fmt --manifest-path native/formats/fuzz/Cargo.toml --check
 	cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
@@ -32,7 +42,9 @@ lint:
 	$(ELIXIR) mix compile --force --warnings-as-errors
 	$(ELIXIR) mix run --no-start scripts/dialyzer.exs
 
-format:
+format: viewer-tools
+	npm --prefix $(VIEWER) run --silent format
+	scripts/with-python ruff format --quiet
 	cargo fmt --all
 	$(ELIXIR) mix format
 

@@ -40,10 +40,12 @@ defmodule Bench.Latency do
     inputs = %{"input_ids" => ids, "attention_mask" => Nx.greater_equal(ids, 0)}
     [compile] = alternate([Bench.Kernels.compiler(fun, [params, inputs])])
     compiled = Rexla.compile(fun, [params, inputs])
-    [run] = batches([side(fn -> compiled.(params, inputs) end)])
+    plain = side(fn -> compiled.(params, inputs) end)
+    [run, profiled] = batches([plain, &elem(Rexla.profile(fn -> plain.(&1) end), 0)])
 
     IO.puts(
-      "- MiniLM on #{batch} × 128 tokens: compiles in #{format(compile)}, runs in #{format(run)}"
+      "- MiniLM on #{batch} × 128 tokens: compiles in #{format(compile)}, runs in #{format(run)}, " <>
+        "and in #{format(profiled)} while profiled"
     )
   end
 end

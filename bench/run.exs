@@ -2,7 +2,7 @@
 
 Code.require_file("../examples/support/models.exs", __DIR__)
 
-for file <- ~w(timing xla workloads kernels latency loading),
+for file <- ~w(timing xla workloads kernels latency loading pictures),
     do: Code.require_file("#{file}.exs", __DIR__)
 
 only = Enum.join(System.argv(), " ")
@@ -23,3 +23,4 @@ IO.puts("")
 if "eager" =~ only, do: Bench.Latency.eager_add()
 if "MiniLM" =~ only, do: Bench.Latency.mini_lm()
 if "loading" =~ only, do: Bench.Loading.run()
+if "pictures" =~ only, do: Bench.Pictures.run()

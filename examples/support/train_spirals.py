@@ -12,7 +12,10 @@ angle = arm * 2 * jnp.pi / 3 + 4 * radius + 0.15 * jax.random.normal(keys[2], (9
 points = jnp.stack([radius * jnp.cos(angle), radius * jnp.sin(angle)], 1)
 
 sizes = [2, 32, 32, 3]
-layers = [(jax.random.normal(key, (m, n)) * (2 / m) ** 0.5, jnp.zeros(n)) for key, m, n in zip(keys[3:], sizes, sizes[1:])]
+layers = [
+    (jax.random.normal(key, (m, n)) * (2 / m) ** 0.5, jnp.zeros(n))
+    for key, m, n in zip(keys[3:], sizes, sizes[1:])
+]
 
 
 def logits(layers, x):
@@ -22,7 +25,9 @@ def logits(layers, x):
 
 
 def step(_, layers):
-    loss = lambda layers: -jax.nn.log_softmax(logits(layers, points))[jnp.arange(900), arm].mean()
+    def loss(layers):
+        return -jax.nn.log_softmax(logits(layers, points))[jnp.arange(900), arm].mean()
+
     return jax.tree.map(lambda value, slope: value - 0.3 * slope, layers, jax.grad(loss)(layers))
 
 

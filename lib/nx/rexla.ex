@@ -14,6 +14,8 @@ defmodule Rexla do
     * `:cache` - `true`, the default, keeps the compiled function in memory, and `false` does not.
       A path also keeps its optimised graph in that file, which is checked when it is read.
     * `:hooks` - functions for named hooks. They run in the calling process.
+    * `:check` - a list of `:nan` and `:bounds`. The first op that makes a NaN, or is given an index
+      out of range, raises a `Rexla.CheckError` that names its source line.
     * `:debug` - logs cache hits and timings.
     * `:client` and `:device_id` - see `Rexla.Client`. Both are checked, and change nothing.
     * `:precision` and `:lazy_transfers` - accepted as in EXLA. Products always have the full
@@ -83,11 +85,24 @@ defmodule Rexla do
   """
   @spec cached?(function, list, keyword) :: boolean
   def cached?(fun, args, options \\ []) do
-    # Only Nx can say what the key is, and it tells a compiler.
-    compile(fun, args, [{__MODULE__, :cached?} | options])
-  catch
-    {__MODULE__, cached?} -> cached?
+    {key, vars, _trace, checked} = Defn.Interception.intercept(fun, args, options)
+    Defn.cached?(key, vars, checked)
   end
+
+  @doc """
+  Calls `fun`, and gives its result with a `Rexla.Profile` of all that ran meanwhile.
+
+  It records every process of this node, so the work of an `Nx.Serving` is included. Afterwards it
+  traces each function again to find its source lines.
+
+      iex> softplus = Rexla.jit(&Nx.log1p(Nx.exp(&1)))
+      iex> {_result, %{modules: modules}} = Rexla.profile(fn -> softplus.(Nx.tensor([1.0])) end)
+      iex> "exp, log1p" in for(module <- modules, op <- module.ops, do: op.summary)
+      true
+
+  """
+  @spec profile((-> result)) :: {result, Rexla.Profile.t()} when result: term
+  def profile(fun), do: Rexla.Profile.record(fun, &Defn.Retrace.executables/1)
 
   @doc """
   The StableHLO text of `fun` for arguments like `args`, as EXLA gives it.
@@ -130,7 +145,6 @@ defmodule Rexla do
   @spec __compile__(term, list, (list -> term), keyword) :: (list -> list)
   def __compile__(key, vars, fun, options) do
     checked = Defn.Options.new(options)
-    if options[__MODULE__] == :cached?, do: throw({__MODULE__, Defn.cached?(key, vars, checked)})
     program = Defn.fetch(key, vars, fun, checked)
     fn args_list -> Enum.map(args_list, &Defn.run(program, &1, checked)) end
   end

@@ -1,14 +1,24 @@
-Code.require_file("../support/graphs.exs", __DIR__)
-Code.require_file("../support/peer.exs", __DIR__)
-jax? = Rexla.Test.Peer.available?()
+for file <- ~w(graphs peer pictures), do: Code.require_file("../support/#{file}.exs", __DIR__)
+
+installed? = &(System.find_executable(&1) != nil)
+
+# Tests with one of these tags need something that not every machine has.
+needs = [
+  nx: {"Nx", Code.ensure_loaded?(Nx)},
+  jax: {"JAX", Rexla.Test.Peer.available?()},
+  browser: {"Chromium", installed?.("chromium") and File.dir?("native/viz/viewer/node_modules")},
+  graphviz: {"Graphviz", installed?.("dot")},
+  axon: {"Axon", Code.ensure_loaded?(Axon)},
+  kino: {"Kino", Code.ensure_loaded?(Kino)}
+]
+
+missing = for {tag, {name, false}} <- needs, do: {tag, name}
 
 System.at_exit(fn _status ->
-  unless jax?, do: IO.puts("JAX is not available, so the tests against XLA did not run.")
+  for {_tag, name} <- missing,
+      do: IO.puts("#{name} is not available, so the #{name} tests did not run.")
 
-  case Application.spec(:nx, :vsn) do
-    nil -> IO.puts("Nx is not available, so the Nx tests did not run.")
-    version -> IO.puts("The Nx tests ran, on Nx #{version}.")
-  end
+  if version = Application.spec(:nx, :vsn), do: IO.puts("The Nx tests ran, on Nx #{version}.")
 end)
 
-ExUnit.start(exclude: if(jax?, do: [], else: [:jax]))
+ExUnit.start(exclude: Keyword.keys(missing))

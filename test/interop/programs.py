@@ -33,14 +33,18 @@ def pool(x, initial, reducer):
 @program(floats(2, 4, 9, 9), floats(6, 4, 3, 3), floats(6, 1, 3, 3))
 def convolutions(x, kernel, depthwise):
     y = jax.nn.relu(lax.conv(x, kernel, (2, 1), "SAME"))
-    z = lax.conv_general_dilated(y, depthwise, (1, 1), "SAME", rhs_dilation=(2, 1), feature_group_count=6)
+    z = lax.conv_general_dilated(
+        y, depthwise, (1, 1), "SAME", rhs_dilation=(2, 1), feature_group_count=6
+    )
     up = lax.conv_transpose(x, kernel, (2, 2), "VALID", dimension_numbers=("NCHW", "OIHW", "NHWC"))
     return pool(z, -jnp.inf, lax.max), pool(y, 0.0, lax.add), up
 
 
 @program(floats(2, 4, 9, 9), floats(6, 4, 3, 3), floats(6, 1, 3, 3))
 def convolution_gradients(*arguments):
-    loss = lambda *xs: sum(jnp.mean(y**2) for y in convolutions(*xs))
+    def loss(*xs):
+        return sum(jnp.mean(y**2) for y in convolutions(*xs))
+
     return jax.grad(loss, argnums=(0, 1, 2))(*arguments)
 
 
@@ -58,7 +62,9 @@ def attention_gradients(x, weights):
 
 @program(floats(12, 5), floats(5, 5))
 def scans(xs, weights):
-    run = lambda w: lax.scan(lambda h, x: (jnp.tanh(h @ w / 3 + x),) * 2, xs[0], xs)
+    def run(w):
+        return lax.scan(lambda h, x: (jnp.tanh(h @ w / 3 + x),) * 2, xs[0], xs)
+
     gradient = jax.grad(lambda w: run(w)[1].sum())(weights)
     running = jnp.cumsum(xs, 0), lax.cummax(xs, 1, reverse=True), lax.cumlogsumexp(xs)
     return *run(weights), gradient, *running, lax.associative_scan(jnp.multiply, xs)
@@ -66,7 +72,9 @@ def scans(xs, weights):
 
 @program(np.arange(1, 7, dtype=np.int32), floats(3))
 def control_flow(starts, x):
-    step = lambda s: (jnp.where(s[0] % 2, 3 * s[0] + 1, s[0] // 2), s[1] + 1)
+    def step(s):
+        return (jnp.where(s[0] % 2, 3 * s[0] + 1, s[0] // 2), s[1] + 1)
+
     steps = jax.vmap(lambda n: lax.while_loop(lambda s: s[0] > 1, step, (n, 0))[1])(starts)
     switched = lax.switch(starts[0], [jnp.sin, lambda y: y * x, jnp.cos], x)
     return steps, switched, lax.cond(x[0] > 0, lambda: x + 1, lambda: x * 2)
@@ -107,7 +115,13 @@ def factorisations(real, z):
 @program(floats(3, 6, 5), complexes(4, 7))
 def transforms(x, z):
     half = jnp.fft.rfft2(x)
-    return half, jnp.fft.irfft2(half * 2), jnp.fft.irfft(z, 13), jnp.fft.fftn(z), jnp.fft.ifft(z, axis=0)
+    return (
+        half,
+        jnp.fft.irfft2(half * 2),
+        jnp.fft.irfft(z, 13),
+        jnp.fft.fftn(z),
+        jnp.fft.ifft(z, axis=0),
+    )
 
 
 @program(floats(6, 8), np.array([5, 0, 9, 0, -2, 3], np.int32))
@@ -145,7 +159,14 @@ def special_functions(x):
 
 @program(floats(4, 6), np.arange(-12, 12, dtype=np.int8).reshape(6, 4), np.array([True, False]))
 def types(x, n, flags):
-    product = jnp.dot(x.astype(jnp.bfloat16), n.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
-    bits = lax.bitcast_convert_type(x, jnp.uint8), lax.population_count(n), n >> 2, n.astype(jnp.int4).astype(jnp.int32)
+    product = jnp.dot(
+        x.astype(jnp.bfloat16), n.astype(jnp.bfloat16), preferred_element_type=jnp.float32
+    )
+    bits = (
+        lax.bitcast_convert_type(x, jnp.uint8),
+        lax.population_count(n),
+        n >> 2,
+        n.astype(jnp.int4).astype(jnp.int32),
+    )
     masked = jnp.where(np.arange(6) % 3 == 0, x, np.arange(24, dtype=np.float16).reshape(4, 6))
     return product, lax.dot(n, n.T, preferred_element_type=jnp.int32), *bits, masked, ~flags

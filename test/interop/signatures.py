@@ -12,7 +12,15 @@ def batched(parameters, x, flags, *, shift):
     looped = jax.lax.fori_loop(0, 3, lambda _, z: z / 2 + jnp.ones_like(z), y)
     window = jax.lax.dynamic_slice_in_dim(y, shift, x.shape[0] // 2)
     scanned = jax.lax.scan(lambda total, row: (total + row,) * 2, y[0], y)[1]
-    rows = looped, window, scanned, y.reshape(-1)[1:], jnp.cumsum(y, 0), jax.lax.top_k(y.T, 2)[0], jnp.pad(y, 1)
+    rows = (
+        looped,
+        window,
+        scanned,
+        y.reshape(-1)[1:],
+        jnp.cumsum(y, 0),
+        jax.lax.top_k(y.T, 2)[0],
+        jnp.pad(y, 1),
+    )
     return {"rows": rows, "summary": [jax.nn.softmax(y).mean(0), None, ~flags[0]]}
 
 

@@ -12,7 +12,7 @@ defmodule Rexla.Application do
       other -> raise ArgumentError, "expected :threads to be 1 to 4096, got: #{inspect(other)}"
     end
 
-    Supervisor.start_link([Rexla.Cache, Rexla.Feeds],
+    Supervisor.start_link([Rexla.BacktraceDepth, Rexla.Cache, Rexla.Feeds],
       strategy: :one_for_one,
       name: Rexla.Supervisor
     )

@@ -4,6 +4,14 @@ defmodule Rexla.AtomicFile do
 
   @spec write(Path.t(), iodata) :: :ok | {:error, File.posix()}
   def write(path, data) do
+    case File.stat(path) do
+      # Renaming would replace a device or a pipe.
+      {:ok, %{type: type}} when type in [:device, :other] -> File.write(path, data)
+      _file_or_nothing -> replace(path, data)
+    end
+  end
+
+  defp replace(path, data) do
     temporary = "#{path}.#{System.pid()}.#{System.unique_integer([:positive])}"
 
     with :ok <- File.mkdir_p(Path.dirname(path)),

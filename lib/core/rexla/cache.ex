@@ -13,6 +13,14 @@ defmodule Rexla.Cache do
   @spec get(table, term) :: term | nil
   def get(table, key), do: :ets.lookup_element(table, key, 2, nil)
 
+  @doc "The keys whose values match an ETS pattern. It reads the whole table."
+  @spec keys_of(table, term) :: [term]
+  def keys_of(table, pattern), do: :ets.select(table, [{{:"$1", pattern, :_}, [], [:"$1"]}])
+
+  @doc "One field of each value."
+  @spec fields(table, atom) :: [term]
+  def fields(table, field), do: :ets.select(table, [{{:_, %{field => :"$1"}, :_}, [], [:"$1"]}])
+
   @spec put(table, term, value) :: value when value: term
   def put(table, key, value) do
     if :ets.info(table, :size) >= capacity(), do: drop_older_half(table)

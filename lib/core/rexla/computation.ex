@@ -4,7 +4,7 @@ defmodule Rexla.Computation do
   its instructions.
   """
 
-  alias Rexla.{Client, Executable, Native, ParseError, Shape}
+  alias Rexla.{CheckError, Client, Executable, Native, ParseError, Shape}
 
   @enforce_keys [:ref, :output_shape, :parameter_shapes]
   defstruct @enforce_keys ++ [:symbolic]
@@ -112,14 +112,15 @@ defmodule Rexla.Computation do
   Optimises and compiles a computation whose root is a flat tuple.
 
   `argument_shapes` are those of its parameters. The options are `:device_id`, `:num_replicas`,
-  `:num_partitions` (which must be 1) and `:use_spmd` (which has no effect).
-  See `Rexla.Executable.run/3` for an example.
+  `:num_partitions` (which must be 1), `:use_spmd` (which has no effect) and `:check` (see
+  `Rexla.CheckError`). See `Rexla.Executable.run/3` for an example.
   """
   @spec compile(t, Client.t(), [Shape.t()], keyword) :: Executable.t()
   def compile(%__MODULE__{} = computation, %Client{} = client, argument_shapes, options \\ []) do
     computation = specialize!(computation, argument_shapes)
     check_root!(computation.output_shape)
     check_arguments!(computation.parameter_shapes, argument_shapes)
+    computation = with_checks(computation, CheckError.checks!(options[:check]))
     replicas = Keyword.get(options, :num_replicas, 1)
 
     unless is_integer(replicas) and replicas > 0 and options[:num_partitions] in [nil, 1] do
@@ -138,6 +139,13 @@ defmodule Rexla.Computation do
       device_id: if(replicas > 1, do: -1, else: Client.device_id!(client, options[:device_id]))
     }
   end
+
+  @doc false
+  @spec with_checks(t, [CheckError.check()]) :: t
+  def with_checks(computation, []), do: computation
+
+  def with_checks(computation, checks),
+    do: %{computation | ref: Native.with_checks(computation.ref, checks)}
 
   defp specialize!(%__MODULE__{symbolic: nil} = computation, _shapes), do: computation
 

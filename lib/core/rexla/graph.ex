@@ -1,85 +1,114 @@
 defmodule Rexla.Graph do
   @moduledoc """
-  Draws computations, as SVG or as DOT. Neither needs Graphviz.
+  Draws computations: as SVG, as DOT, or as a viewer in one HTML file. None needs Graphviz.
 
   A source is a `Rexla.Computation`, a `Rexla.Executable`, an export, StableHLO or HLO as a binary,
-  or a numerical function with its arguments, which may be templates.
+  or a numerical function, jitted or not, with its arguments, which may be templates.
 
   ## Options
 
     * `:jit` - `true`, the default, draws the optimised graph with its fusions, and `false` the
-      graph as it was written. An executable has only the optimised one, and a module that cannot
-      run only the written one.
+      graph as it was written. A module that has been optimised already, or that cannot run, is
+      drawn as it is.
+    * `:primary` - draws only what is around one op. Give its name, such as `"fusion.3"` or
+      `"while.2/body/add.1"`, or text from its source, such as `"model.ex:12"` or a layer's name.
+    * `:width` - how many edges from the primary op to go; 3 by default. Without `:primary`, it
+      goes out from the op that is estimated to cost most.
+    * `:metadata` - writes each op's source line and layer in its box, and not only in its tooltip.
+    * `:merge_fusions` - draws each fusion as one node.
+
+  The viewer opens with these options, and the reader can change them.
 
   ## Examples
 
       iex> builder = Rexla.Builder.new("wave")
       iex> x = Rexla.Op.parameter(builder, 0, Rexla.Shape.make_shape({:f, 32}, {8}), "x")
       iex> computation = x |> Rexla.Op.sin() |> Rexla.Op.exp() |> Rexla.Builder.build()
-      iex> Rexla.Graph.to_svg(computation) =~ "fusion"
+      iex> Rexla.Graph.to_svg(computation, [], merge_fusions: true) =~ "sin, exp"
       true
       iex> Rexla.Graph.to_dot(computation, [], jit: false) =~ "fusion"
       false
 
   """
 
-  alias Rexla.{Computation, Executable, Native}
+  alias Rexla.{AtomicFile, Computation, Executable, Instruction, Native}
+  alias Rexla.Graph.{Display, Source}
 
   @type source :: Computation.t() | Executable.t() | struct | binary | function
-  @type options :: [jit: boolean]
+  @type options :: [
+          jit: boolean,
+          primary: String.t(),
+          width: non_neg_integer,
+          metadata: boolean,
+          merge_fusions: boolean
+        ]
+
+  @doc """
+  Shows the viewer: inline in Livebook if Kino is there, or else in the desktop's browser. Where
+  there is no browser, it prints the path of the file.
+  """
+  @spec show(source, list, options) :: :ok
+  def show(source, args \\ [], options \\ []), do: Display.show(to_html(source, args, options))
 
   @doc "The picture as SVG."
   @spec to_svg(source, list, options) :: String.t()
-  def to_svg(source, args \\ [], options \\ []), do: Native.to_svg(graph(source, args, options))
+  def to_svg(source, args \\ [], options \\ []), do: draw(source, args, options, &Native.to_svg/2)
 
   @doc "The picture as DOT."
   @spec to_dot(source, list, options) :: String.t()
-  def to_dot(source, args \\ [], options \\ []), do: Native.to_dot(graph(source, args, options))
+  def to_dot(source, args \\ [], options \\ []), do: draw(source, args, options, &Native.to_dot/2)
+
+  @doc "The viewer, as a page that works offline."
+  @spec to_html(source, list, options) :: String.t()
+  def to_html(source, args \\ [], options \\ []) do
+    {source, jit, view} = open!(source, args, options)
+    Native.to_html(source.written, Source.optimized(source), jit, view)
+  end
 
   @doc "Writes `to_svg/3` to a file."
   @spec write_svg(Path.t(), source, list, options) :: :ok
   def write_svg(path, source, args \\ [], options \\ []),
-    do: File.write!(path, to_svg(source, args, options))
+    do: AtomicFile.write!(path, to_svg(source, args, options))
 
   @doc "Writes `to_dot/3` to a file."
   @spec write_dot(Path.t(), source, list, options) :: :ok
   def write_dot(path, source, args \\ [], options \\ []),
-    do: File.write!(path, to_dot(source, args, options))
+    do: AtomicFile.write!(path, to_dot(source, args, options))
 
-  defp graph(source, args, options) do
-    case {source, Keyword.validate!(options, jit: true)[:jit]} do
-      {%Executable{}, _jit} ->
-        Executable.computation(source).ref
+  @doc "Writes `to_html/3` to a file."
+  @spec write_html(Path.t(), source, list, options) :: :ok
+  def write_html(path, source, args \\ [], options \\ []),
+    do: AtomicFile.write!(path, to_html(source, args, options))
 
-      {_source, true} ->
-        written = as_written(source, args)
-        {_ops, _bytes, _flops, runs?} = Native.census(written)
-        if runs?, do: written |> Native.compile() |> Native.optimized() |> elem(0), else: written
-
-      {_source, false} ->
-        as_written(source, args)
-
-      {_source, other} ->
-        raise ArgumentError, "expected :jit to be a boolean, got: #{inspect(other)}"
+  defp draw(source, args, options, writer) do
+    case open!(source, args, options) do
+      {source, true, view} -> writer.(Source.optimized(source) || source.written, view)
+      {source, false, view} -> writer.(source.written || Source.optimized(source), view)
     end
   end
 
-  defp as_written(%Computation{ref: ref}, []), do: ref
-  defp as_written(%{computation: %Computation{ref: ref}}, []), do: ref
-  defp as_written(bytes, []) when is_binary(bytes), do: Computation.parse!(bytes).ref
+  # What takes no arguments may have its options in their place.
+  defp open!(source, [{name, _} | _] = options, [])
+       when is_atom(name) and not is_function(source),
+       do: open!(source, [], options)
 
-  if Mix.Project.config()[:nx_source] != :none do
-    defp as_written(fun, args) when is_function(fun, length(args)) do
-      {computation, _used, _callbacks} =
-        fun |> Nx.Defn.debug_expr_apply(args) |> Rexla.Defn.Expression.lower()
-
-      computation.ref
-    end
+  defp open!(source, args, options) do
+    defaults = [jit: true, primary: nil, width: nil, metadata: nil, merge_fusions: nil]
+    options = Keyword.validate!(options, defaults)
+    Enum.each(options, &check!/1)
+    {jit, view} = Keyword.pop!(options, :jit)
+    {Source.new(source, args), jit != false, Instruction.fields(:view, view)}
   end
 
-  defp as_written(source, args) do
-    raise ArgumentError,
-          "expected a computation, an executable, a module, or (with Nx) a function and its arguments, " <>
-            "got: #{inspect(source)} with arguments #{inspect(args)}"
-  end
+  defp check!({_name, nil}), do: :ok
+
+  defp check!({:primary, op}),
+    do: (is_binary(op) and String.valid?(op)) or refuse(:primary, "a string", op)
+
+  defp check!({:width, n}), do: n in 0..0xFFFFFFFF or refuse(:width, "a count of edges", n)
+  defp check!({name, flag}), do: is_boolean(flag) or refuse(name, "a boolean", flag)
+
+  @spec refuse(atom, String.t(), term) :: no_return
+  defp refuse(name, expected, got),
+    do: raise(ArgumentError, "expected #{inspect(name)} to be #{expected}, got: #{inspect(got)}")
 end

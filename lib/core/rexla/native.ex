@@ -6,6 +6,7 @@ defmodule Rexla.Native do
 
   @type shape :: {:array, {atom, [non_neg_integer]}} | {:tuple, [shape]} | :token
   @type id :: non_neg_integer
+  @type identity :: non_neg_integer
   @type place :: {String.t() | nil, String.t() | nil, non_neg_integer | nil}
   @type described :: {reference, result :: shape, parameters :: [shape]}
   @type form :: :text | :bytecode | :jax_export | :hlo
@@ -107,11 +108,42 @@ defmodule Rexla.Native do
   @spec to_text(reference) :: String.t()
   def to_text(_computation), do: :erlang.nif_error(:not_loaded)
 
-  @spec to_dot(reference) :: String.t()
-  def to_dot(_computation), do: :erlang.nif_error(:not_loaded)
+  @spec with_checks(reference, [Rexla.CheckError.check()]) :: reference
+  def with_checks(_computation, _checks), do: :erlang.nif_error(:not_loaded)
 
-  @spec to_svg(reference) :: String.t()
-  def to_svg(_computation), do: :erlang.nif_error(:not_loaded)
+  @spec written(reference) :: reference | nil
+  def written(_executable), do: :erlang.nif_error(:not_loaded)
+
+  @spec to_dot(reference, map) :: String.t()
+  def to_dot(_computation, _view), do: :erlang.nif_error(:not_loaded)
+
+  @spec to_svg(reference, map) :: String.t()
+  def to_svg(_computation, _view), do: :erlang.nif_error(:not_loaded)
+
+  @spec to_html(reference | nil, reference | nil, boolean, map) :: String.t()
+  def to_html(_written, _optimized, _jit, _view), do: :erlang.nif_error(:not_loaded)
+
+  @spec is_profiling() :: boolean
+  def is_profiling, do: :erlang.nif_error(:not_loaded)
+
+  @spec executable_identity(reference) :: identity
+  def executable_identity(_executable), do: :erlang.nif_error(:not_loaded)
+
+  @spec profile_start() :: reference
+  def profile_start, do: :erlang.nif_error(:not_loaded)
+
+  @spec profile_finish(reference) :: {log :: reference, [identity]}
+  def profile_finish(_recording), do: :erlang.nif_error(:not_loaded)
+
+  @spec profile_report(reference, [reference | nil]) ::
+          {report :: reference, modules :: [map], peaks :: {float, float}, whole? :: boolean}
+  def profile_report(_log, _twins), do: :erlang.nif_error(:not_loaded)
+
+  @spec profile_html(reference) :: String.t()
+  def profile_html(_report), do: :erlang.nif_error(:not_loaded)
+
+  @spec profile_trace(reference) :: String.t()
+  def profile_trace(_report), do: :erlang.nif_error(:not_loaded)
 
   @spec start(reference, [binary]) :: progress
   def start(_executable, _arguments), do: :erlang.nif_error(:not_loaded)

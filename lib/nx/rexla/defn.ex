@@ -4,8 +4,8 @@ defmodule Rexla.Defn do
 
   require Logger
 
-  alias Rexla.{Backend, Cache, DiskCache, Executable, Native}
-  alias Rexla.Defn.{Callbacks, Expression, Options, Template}
+  alias Rexla.{Backend, Cache, Computation, DiskCache, Executable, Native}
+  alias Rexla.Defn.{Callbacks, Expression, Options, SourceLines, Template}
 
   @enforce_keys [:executable, :used_arguments, :callbacks, :outputs]
   defstruct @enforce_keys
@@ -36,12 +36,29 @@ defmodule Rexla.Defn do
   def cached?(key, vars, options),
     do: Cache.get(:rexla_functions, cache_key(key, vars, options)) != nil
 
-  defp cache_key(key, vars, options),
-    do: {key, Enum.map(vars, &Template.new/1), Map.keys(options.hooks), options.cache}
+  defp cache_key(key, vars, %Options{hooks: hooks, check: check, cache: cache}),
+    do: {key, Enum.map(vars, &Template.new/1), Map.keys(hooks), check, cache}
+
+  @doc "What an executable was compiled from, if it is still in the cache."
+  @spec origin(reference) ::
+          {function, templates :: list, hooks :: [atom], [Rexla.CheckError.check()]} | nil
+  def origin(executable) do
+    case Cache.keys_of(:rexla_functions, %{executable: executable}) do
+      [key | _] -> Tuple.delete_at(key, 4)
+      [] -> nil
+    end
+  end
 
   defp build(key, vars, trace, options) do
-    {eval_time, expressions} = :timer.tc(trace, [vars])
-    {compile_time, program} = :timer.tc(fn -> compile(expressions, options) end)
+    # A profile finds the lines of a cached function afterwards.
+    located? = options.check != [] or (options.cache == false and Native.is_profiling())
+
+    {eval_time, {expressions, lines}} =
+      :timer.tc(fn ->
+        if located?, do: SourceLines.gather(key, vars, trace), else: {trace.(vars), nil}
+      end)
+
+    {compile_time, program} = :timer.tc(fn -> compile(expressions, options, lines) end)
 
     times = %{
       eval_time: eval_time,
@@ -58,9 +75,12 @@ defmodule Rexla.Defn do
   defp debug(%Options{}, _key, _text), do: :ok
 
   @doc "Compiles a container of traced expressions."
-  @spec compile(term, Options.t()) :: t
-  def compile(expressions, %Options{cache: cache, hooks: hooks} \\ %Options{}) do
-    {computation, used_arguments, callbacks} = Expression.lower(expressions, Map.keys(hooks))
+  @spec compile(term, Options.t(), SourceLines.t() | nil) :: t
+  def compile(expressions, %Options{cache: cache} = options \\ %Options{}, lines \\ nil) do
+    {computation, used_arguments, callbacks} =
+      Expression.lower(expressions, Map.keys(options.hooks), lines)
+
+    computation = Computation.with_checks(computation, options.check)
 
     %__MODULE__{
       executable:

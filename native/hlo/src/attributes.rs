@@ -177,3 +177,21 @@ pub struct Unsupported {
     /// What compiling it reports.
     pub reason: String,
 }
+
+/// A mistake that IEEE arithmetic and clamping would otherwise hide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Nan,
+    Bounds,
+}
+
+/// What to say when a check fails.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "assertion")]
+pub struct Assertion {
+    pub check: Check,
+    /// The op that is checked.
+    pub op: String,
+    pub reason: String,
+}

@@ -1,6 +1,7 @@
 //! What a computation costs, from its shapes alone.
 
 use crate::{Computation, Factorization, Id, Op};
+use rexla_tensor::Shape;
 
 impl Computation {
     /// Arithmetic operations in one run. A loop's body counts once, and so does the costliest
@@ -47,4 +48,42 @@ impl Computation {
             _ => 0.0,
         }
     }
+
+    /// The bytes that an instruction must read and write, each once. What a fusion keeps to
+    /// itself counts nothing, and nor does control flow.
+    pub fn bytes_of(&self, id: Id) -> f64 {
+        let instruction = &self[id];
+        let from = |first: usize| -> f64 {
+            instruction.operands[first..].iter().map(|&id| bytes(&self[id].shape)).sum()
+        };
+        let written = bytes(&instruction.shape);
+        match &instruction.op {
+            Op::Parameter { .. } | Op::Constant(_) | Op::Reshape(_) => 0.0,
+            Op::Tuple | Op::GetTupleElement(_) | Op::Call | Op::While | Op::Conditional => 0.0,
+            Op::Fusion(_) => instruction.regions[0].bytes_read() + written,
+            Op::Slice { .. } | Op::DynamicSlice(_) | Op::Gather(_) => 2.0 * written + from(1),
+            Op::DynamicUpdateSlice => 2.0 * from(1),
+            Op::Scatter { .. } => from(1) + from(2),
+            _ => from(0) + written,
+        }
+    }
+
+    /// How much of its parameters a fusion's body looks at: a slice needs only a part.
+    fn bytes_read(&self) -> f64 {
+        let mut wanted = vec![0.0; self.instructions().len()];
+        wanted[self.root().index()] = f64::INFINITY;
+        for (id, instruction) in self.instructions().rev() {
+            let own = bytes(&instruction.shape).min(wanted[id.index()]);
+            wanted[id.index()] = own;
+            for operand in &instruction.operands {
+                wanted[operand.index()] +=
+                    if instruction.op.is_view() { own } else { f64::INFINITY };
+            }
+        }
+        self.parameters().iter().fold(0.0, |total, id| total + wanted[id.index()])
+    }
+}
+
+fn bytes(shape: &Shape) -> f64 {
+    shape.leaves().iter().fold(0.0, |total, array| total + array.bytes() as f64)
 }

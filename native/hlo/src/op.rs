@@ -108,6 +108,9 @@ pub enum Op {
     Infeed(Shape),
     /// From a value and a token to a token.
     Outfeed,
+    /// Ends the run if a scalar predicate holds. An s64 scalar may follow, to be reported. Gives
+    /// a token.
+    Assert(Box<Assertion>),
     Unsupported(Box<Unsupported>),
 
     Tuple,
@@ -173,6 +176,7 @@ impl Op {
             Op::AfterAll => "after_all",
             Op::Infeed(_) => "infeed",
             Op::Outfeed => "outfeed",
+            Op::Assert(_) => "assert",
             Op::Unsupported(_) => "unsupported",
             Op::Tuple => "tuple",
             Op::GetTupleElement(_) => "get_tuple_element",
@@ -190,7 +194,7 @@ impl Op {
 
     /// Such an op runs even if nothing uses its result, and in order with others like it.
     pub fn has_effect(&self) -> bool {
-        matches!(self, Op::Infeed(_) | Op::Outfeed | Op::Unsupported(_))
+        matches!(self, Op::Infeed(_) | Op::Outfeed | Op::Assert(_) | Op::Unsupported(_))
     }
 
     /// Whether two such instructions on the same operands can be one.

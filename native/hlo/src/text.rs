@@ -51,6 +51,7 @@ impl Op {
                 vec![format!("lower={lower}"), format!("unit_diagonal={unit_diagonal}")]
             }
             Op::HostCall(call) => call.id.iter().map(|id| format!("id={id}")).collect(),
+            Op::Assert(assertion) => vec![format!("of={}", assertion.op)],
             Op::Pad(padding) => vec![show_padding(padding)],
             Op::Gather(axes) => vec![
                 list("offset_dims", &axes.offset_dims),
@@ -94,6 +95,17 @@ impl Computation {
     /// What dumps and pictures call an instruction, such as `add.3`.
     pub fn label(&self, id: Id) -> String {
         format!("{}.{}", self[id].op.shown_name(), id.0)
+    }
+
+    /// What goes before the labels in one of an instruction's regions to make them unique, such
+    /// as `while.2/body/`.
+    pub fn scope(&self, id: Id, region: usize) -> String {
+        let label = self.label(id);
+        match self[id].op {
+            Op::While => format!("{label}/{}/", ["condition", "body"][region]),
+            _ if self[id].regions.len() > 1 => format!("{label}/{region}/"),
+            _ => format!("{label}/"),
+        }
     }
 }
 

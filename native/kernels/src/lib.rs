@@ -11,6 +11,7 @@ pub mod math;
 pub mod movement;
 pub mod number;
 pub mod parallel;
+pub mod peaks;
 pub mod simd;
 pub mod sort;
 pub mod tile;

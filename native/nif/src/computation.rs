@@ -1,10 +1,10 @@
-//! Compiles, stores, counts, prints and draws finished computations.
+//! Compiles, stores, counts and prints finished computations.
 
 use crate::binary::copy_to_binary;
 use crate::error::guarded;
 use crate::run::SharedExecutable;
-use crate::terms::encode_shape;
-use rexla_hlo::{Computation, Op};
+use crate::terms::{decode, encode_shape};
+use rexla_hlo::{Check, Computation, Op};
 use rexla_runtime::Executable;
 use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
 use std::collections::{BTreeMap, HashSet};
@@ -29,8 +29,29 @@ fn compile(
     computation: ResourceArc<SharedComputation>,
 ) -> NifResult<ResourceArc<SharedExecutable>> {
     guarded(|| {
-        Ok(ResourceArc::new(SharedExecutable(Arc::new(Executable::compile(&computation.0)?))))
+        let executable =
+            Executable::compile(&computation.0)?.remembering(Arc::clone(&computation.0));
+        Ok(ResourceArc::new(SharedExecutable(Arc::new(executable))))
     })
+}
+
+/// The computation with assertions for a list of checks.
+#[rustler::nif(schedule = "DirtyCpu")]
+fn with_checks(
+    computation: ResourceArc<SharedComputation>,
+    checks: Term,
+) -> NifResult<ResourceArc<SharedComputation>> {
+    guarded(|| {
+        let checked =
+            rexla_passes::with_checks(&computation.0, &decode::<Vec<Check>>(checks, "checks")?)?;
+        Ok(ResourceArc::new(SharedComputation(Arc::new(checked))))
+    })
+}
+
+/// The graph that an executable was compiled from, unless it was loaded optimised.
+#[rustler::nif]
+fn written(executable: ResourceArc<SharedExecutable>) -> Option<ResourceArc<SharedComputation>> {
+    executable.0.written().map(|graph| ResourceArc::new(SharedComputation(Arc::clone(graph))))
 }
 
 /// The graph that an executable runs.
@@ -42,16 +63,6 @@ fn optimized(env: Env, executable: ResourceArc<SharedExecutable>) -> Described {
 #[rustler::nif(schedule = "DirtyCpu")]
 fn to_text(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
     guarded(|| Ok(computation.0.to_string()))
-}
-
-#[rustler::nif(schedule = "DirtyCpu")]
-fn to_dot(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
-    guarded(|| Ok(rexla_viz::to_dot(&computation.0)))
-}
-
-#[rustler::nif(schedule = "DirtyCpu")]
-fn to_svg(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
-    guarded(|| Ok(rexla_viz::to_svg(&computation.0)?))
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]

@@ -1,6 +1,8 @@
 //! Turns errors and panics into Elixir exceptions.
 
-use rustler::{NifException, NifResult};
+use rexla_hlo::{Check, Location};
+use rexla_runtime::{FailedCheck, RunError};
+use rustler::{Atom, NifException, NifResult};
 use std::panic::{self, AssertUnwindSafe};
 
 /// EXLA raises this for native failures too, so code that rescues it keeps working.
@@ -16,11 +18,40 @@ struct ArgumentError {
     message: String,
 }
 
+rustler::atoms! { nan, bounds }
+
+#[derive(NifException)]
+#[module = "Rexla.CheckError"]
+struct CheckError {
+    message: String,
+    check: Atom,
+    op: String,
+    layer: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+impl From<FailedCheck> for CheckError {
+    fn from(failed: FailedCheck) -> Self {
+        let message = failed.to_string();
+        let check = if failed.assertion.check == Check::Nan { nan() } else { bounds() };
+        let Location { name, file, line } = failed.location.as_deref().cloned().unwrap_or_default();
+        Self { message, check, op: failed.assertion.op, layer: name, file, line }
+    }
+}
+
 #[derive(Clone)]
 pub enum Failure {
     /// A term of the wrong form.
     Argument(String),
     Runtime(String),
+    Check(Box<FailedCheck>),
+}
+
+impl Failure {
+    pub fn of_run(error: RunError) -> Self {
+        if let RunError::Check(failed) = error { Failure::Check(failed) } else { error.into() }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -42,6 +73,7 @@ pub fn guarded<T>(body: impl FnOnce() -> Result<T>) -> NifResult<T> {
         rustler::Error::RaiseTerm(match failure {
             Failure::Argument(message) => Box::new(ArgumentError { message }),
             Failure::Runtime(message) => Box::new(RuntimeError { message }),
+            Failure::Check(failed) => Box::new(CheckError::from(*failed)),
         })
     })
 }

@@ -8,6 +8,8 @@ mod builder;
 mod computation;
 mod error;
 mod formats;
+mod pictures;
+mod profile;
 mod request;
 mod run;
 mod terms;

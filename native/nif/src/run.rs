@@ -78,7 +78,7 @@ fn advance<'a>(
     arguments: &[Binary<'a>],
     time_slice: Option<Duration>,
 ) -> Result<Term<'a>> {
-    Ok(match run.resume(&slices(arguments), time_slice)? {
+    Ok(match run.resume(&slices(arguments), time_slice).map_err(Failure::of_run)? {
         Progress::Finished(outputs) => binaries(env, outputs, arguments),
         Progress::Suspended(run) => suspended(env, run),
         Progress::Calling { run, service, sent } => {

@@ -4,11 +4,13 @@
 //! exception. Each pass builds a new computation, and building drops dead code.
 
 mod canonical;
+mod checks;
 mod expand;
 mod fuse;
 mod rewrite;
 mod simplify;
 
+pub use checks::with_checks;
 pub use fuse::ReductionShape;
 
 use rexla_hlo::{Computation, Result};

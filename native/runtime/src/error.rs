@@ -1,6 +1,8 @@
 //! Why a run could not start or finish.
 
+use rexla_hlo::{Assertion, Location};
 use rexla_tensor::{ArrayShape, OutOfMemory};
+use std::{fmt, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum RunError {
@@ -12,6 +14,24 @@ pub enum RunError {
     NotCalling,
     #[error("{source} for {what}")]
     OutOfMemory { what: &'static str, source: OutOfMemory },
+    #[error("{0}")]
+    Check(Box<FailedCheck>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailedCheck {
+    pub assertion: Assertion,
+    pub location: Option<Arc<Location>>,
+    pub got: Option<i64>,
+}
+
+impl fmt::Display for FailedCheck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.assertion.op)?;
+        self.location.iter().try_for_each(|location| write!(f, " at {location}"))?;
+        write!(f, " {}", self.assertion.reason)?;
+        self.got.iter().try_for_each(|got| write!(f, ", got {got}"))
+    }
 }
 
 impl RunError {

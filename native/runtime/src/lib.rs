@@ -8,11 +8,14 @@ mod error;
 mod kernel;
 mod plan;
 mod pool;
+mod profile;
 mod run;
+mod slots;
 mod value;
 
-pub use error::RunError;
+pub use error::{FailedCheck, RunError};
 pub use plan::Service;
+pub use profile::{Log, ModuleLog, Recording, Span, Total};
 pub use run::{Output, Progress, Run};
 pub use value::ResultBuffer;
 
@@ -24,6 +27,7 @@ use std::sync::Arc;
 /// A computation that is ready to run.
 #[derive(Debug)]
 pub struct Executable {
+    written: Option<Arc<Computation>>,
     optimized: Arc<Computation>,
     plan: Plan,
 }
@@ -35,7 +39,21 @@ impl Executable {
 
     /// Panics unless the graph is what [`computation`](Self::computation) once gave.
     pub fn from_optimized(optimized: Computation) -> Self {
-        Self { plan: Plan::new(&optimized), optimized: Arc::new(optimized) }
+        Self { written: None, plan: Plan::new(&optimized), optimized: Arc::new(optimized) }
+    }
+
+    /// Keeps what was compiled, for pictures.
+    pub fn remembering(self, written: Arc<Computation>) -> Self {
+        Self { written: Some(written), ..self }
+    }
+
+    pub fn written(&self) -> Option<&Arc<Computation>> {
+        self.written.as_ref()
+    }
+
+    /// The unique name of each instruction that takes time, in the order of a profile's totals.
+    pub fn op_names(&self) -> Vec<String> {
+        self.plan.op_names(&self.optimized)
     }
 
     /// The graph that runs.

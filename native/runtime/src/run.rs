@@ -3,11 +3,13 @@
 
 use crate::kernel::Kernel;
 use crate::plan::{Action, Plan, Service, Slot, Step, Written};
+use crate::profile::Meter;
+use crate::slots::Slots;
 use crate::value::{ResultBuffer, Value};
-use crate::{Executable, RunError};
+use crate::{Executable, FailedCheck, RunError};
 use rexla_kernels::movement::read_index;
 use rexla_kernels::parallel::Work;
-use rexla_tensor::{ArrayShape, OutOfMemory, packing};
+use rexla_tensor::{ArrayShape, DType, OutOfMemory, packing};
 use smallvec::SmallVec;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -37,14 +39,16 @@ pub enum Output<B> {
 
 pub struct Run<B> {
     executable: Arc<Executable>,
-    slots: Vec<Value<B>>,
+    slots: Slots<B>,
     /// Nothing until the arguments have been taken in.
     next: Option<usize>,
+    /// Only while a profile is being recorded.
+    meter: Option<Box<Meter>>,
 }
 
 impl<B: ResultBuffer> Run<B> {
     pub fn new(executable: Arc<Executable>) -> Self {
-        Self { executable, slots: Vec::new(), next: None }
+        Self { executable, slots: Slots::empty(), next: None, meter: None }
     }
 
     /// Goes on until the end, or until the first step that ends after `time_slice`.
@@ -59,9 +63,11 @@ impl<B: ResultBuffer> Run<B> {
         let plan = &self.executable.plan;
         check_arguments(&plan.parameters, arguments)?;
         if self.next.is_none() {
+            self.meter = Meter::start(&self.executable);
             self.slots =
-                initial_slots(plan, arguments).map_err(RunError::allocating("an argument"))?;
+                Slots::new(plan, arguments).map_err(RunError::allocating("an argument"))?;
         }
+        self.meter.iter_mut().for_each(|meter| meter.resume());
         let mut state = State { slots: &mut self.slots, arguments };
         let deadline = time_slice.map(|slice| Instant::now() + slice);
         let (mut next, mut unclocked) = (self.next.unwrap_or(0), 0);
@@ -69,7 +75,8 @@ impl<B: ResultBuffer> Run<B> {
         while let Some(step) = plan.steps.get(next) {
             if let Action::HostCall { service, sent, .. } = &step.action {
                 // The slots keep their values, so the host gets copies.
-                let values = step.reads.iter().map(|&slot| state.slots[slot].clone()).zip(sent);
+                let values =
+                    step.reads.iter().map(|&slot| state.slots.values[slot].clone()).zip(sent);
                 let sent = values.map(|(value, shape)| output(value, shape, arguments));
                 let sent =
                     sent.collect::<Result<_, _>>().map_err(RunError::allocating("the host"))?;
@@ -77,7 +84,11 @@ impl<B: ResultBuffer> Run<B> {
                 self.next = Some(next);
                 return Ok(Progress::Calling { run: self, service, sent });
             }
-            next = state.step(step).map_err(RunError::allocating(step.name))?.unwrap_or(next + 1);
+            let jump = state.step(step)?;
+            if let Some(meter) = &mut self.meter {
+                meter.charge(next, state.slots.memory.peak);
+            }
+            next = jump.unwrap_or(next + 1);
             unclocked = step.work.saturating_add(unclocked);
             if unclocked >= WORK_BETWEEN_CLOCK_READS && next < plan.steps.len() {
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -97,11 +108,14 @@ impl<B: ResultBuffer> Run<B> {
             return Err(RunError::NotCalling);
         };
         check_arguments(returned, values)?;
-        step.releases.iter().for_each(|&slot| self.slots[slot] = Value::Empty);
+        self.slots.release(&step.releases);
         for ((written, shape), data) in step.writes.iter().zip(returned).zip(values) {
-            let value = unpacked(shape, data, written.is_result);
-            self.slots[written.slot] =
-                value.map_err(RunError::allocating("a value from the host"))?;
+            let value = self.slots.memory.unpacked(shape, data, written.is_result);
+            self.slots
+                .set(written.slot, value.map_err(RunError::allocating("a value from the host"))?);
+        }
+        if let (Some(meter), Some(step)) = (&mut self.meter, self.next) {
+            meter.charge(step, self.slots.memory.peak);
         }
         self.next = self.next.map(|next| next + 1);
         Ok(())
@@ -124,63 +138,34 @@ fn check_arguments(expected: &[ArrayShape], arguments: &[&[u8]]) -> Result<(), R
     Ok(())
 }
 
-fn initial_slots<B: ResultBuffer>(
-    plan: &Plan,
-    arguments: &[&[u8]],
-) -> Result<Vec<Value<B>>, OutOfMemory> {
-    let mut slots = Vec::with_capacity(plan.slots);
-    for (index, (shape, argument)) in plan.parameters.iter().zip(arguments).enumerate() {
-        let is_aligned = argument.as_ptr().addr() & (shape.dtype.alignment() - 1) == 0;
-        slots.push(match is_aligned && !shape.dtype.is_sub_byte() {
-            true => Value::Argument(index),
-            false => unpacked(shape, argument, false)?,
-        });
-    }
-    slots.resize_with(plan.slots, || Value::Empty);
-    for (slot, literal) in &plan.constants {
-        slots[*slot] = Value::Constant(literal.clone());
-    }
-    Ok(slots)
-}
-
-fn unpacked<B: ResultBuffer>(
-    shape: &ArrayShape,
-    data: &[u8],
-    is_result: bool,
-) -> Result<Value<B>, OutOfMemory> {
-    filled(shape.bytes(), is_result, |out| packing::unpack(shape.dtype, data, out))
-}
-
-fn filled<B: ResultBuffer>(
-    bytes: usize,
-    is_result: bool,
-    fill: impl FnOnce(&mut [u8]),
-) -> Result<Value<B>, OutOfMemory> {
-    let mut value = Value::allocate(bytes, is_result)?;
-    fill(value.bytes_mut().expect("a new value is not shared"));
-    Ok(value)
-}
-
 struct State<'a, B> {
-    slots: &'a mut [Value<B>],
+    slots: &'a mut Slots<B>,
     arguments: &'a [&'a [u8]],
 }
 
 impl<B: ResultBuffer> State<'_, B> {
     fn bytes(&self, slot: Slot) -> &[u8] {
-        self.slots[slot].bytes(self.arguments)
+        self.slots.values[slot].bytes(self.arguments)
     }
 
     /// Gives the step to jump to, if it is not the next.
-    fn step(&mut self, step: &Step) -> Result<Option<usize>, OutOfMemory> {
+    fn step(&mut self, step: &Step) -> Result<Option<usize>, RunError> {
         let mut results: SmallVec<[Value<B>; 4]> = SmallVec::new();
         let mut jump = None;
         match &step.action {
-            Action::Compute(kernel) => self.compute(kernel, step, &mut results)?,
+            Action::Compute(kernel) => {
+                self.compute(kernel, step, &mut results).map_err(RunError::allocating(step.name))?
+            }
             Action::Transfer => {
-                results.extend(step.reads.iter().map(|&slot| self.slots[slot].clone()))
+                results.extend(step.reads.iter().map(|&slot| self.slots.values[slot].clone()))
             }
             Action::HostCall { .. } => unreachable!("the run pauses instead"),
+            Action::Assert(failure) if self.bytes(step.reads[0]) != [0] => {
+                let got =
+                    step.reads.get(1).map(|&slot| read_index(DType::S64, self.bytes(slot), 0));
+                return Err(RunError::Check(Box::new(FailedCheck { got, ..(**failure).clone() })));
+            }
+            Action::Assert(_) => {}
             Action::Jump(target) => jump = Some(*target),
             Action::Branch { dtype, targets } => {
                 let selector = read_index(*dtype, self.bytes(step.reads[0]), 0);
@@ -189,11 +174,11 @@ impl<B: ResultBuffer> State<'_, B> {
             }
         }
         // A transfer may write the very slots that it releases.
-        step.releases.iter().for_each(|&slot| self.slots[slot] = Value::Empty);
+        self.slots.release(&step.releases);
         step.writes
             .iter()
             .zip(results)
-            .for_each(|(written, value)| self.slots[written.slot] = value);
+            .for_each(|(written, value)| self.slots.set(written.slot, value));
         Ok(jump)
     }
 
@@ -209,7 +194,7 @@ impl<B: ResultBuffer> State<'_, B> {
             reads = &reads[1..];
         } else {
             for written in &step.writes {
-                results.push(Value::allocate(written.bytes, written.is_result)?);
+                results.push(self.slots.memory.allocate(written.bytes, written.is_result)?);
             }
         }
         let inputs: SmallVec<[&[u8]; 8]> = reads.iter().map(|&slot| self.bytes(slot)).collect();
@@ -221,16 +206,18 @@ impl<B: ResultBuffer> State<'_, B> {
     fn writable(&mut self, step: &Step, written: &Written) -> Result<Value<B>, OutOfMemory> {
         let slot = step.reads[0];
         let is_last_use = step.releases.contains(&slot) && !step.reads[1..].contains(&slot);
-        if is_last_use && self.slots[slot].bytes_mut().is_some() {
-            return Ok(self.slots[slot].take());
+        let Slots { values, memory } = self.slots;
+        if is_last_use && values[slot].bytes_mut().is_some() {
+            return Ok(values[slot].take());
         }
-        filled(written.bytes, written.is_result, |out| out.copy_from_slice(self.bytes(slot)))
+        let old = values[slot].bytes(self.arguments);
+        memory.filled(written.bytes, written.is_result, |out| out.copy_from_slice(old))
     }
 
     fn outputs(&mut self, plan: &Plan) -> Result<Vec<Output<B>>, OutOfMemory> {
         let values: SmallVec<[_; 4]> =
-            plan.results.iter().map(|(slot, _)| self.slots[*slot].clone()).collect();
-        self.slots.fill_with(|| Value::Empty);
+            plan.results.iter().map(|(slot, _)| self.slots.values[*slot].clone()).collect();
+        self.slots.values.clear();
         let results = values.into_iter().zip(&plan.results);
         results.map(|(value, (_, shape))| output(value, shape, self.arguments)).collect()
     }

@@ -62,6 +62,15 @@ impl<B: ResultBuffer> Value<B> {
         }
     }
 
+    /// The bytes that dropping this value would free.
+    pub fn held_alone(&self) -> usize {
+        match self {
+            Value::Intermediate(buffer) if Arc::strong_count(buffer) == 1 => buffer.len(),
+            Value::Result(buffer) if Arc::strong_count(buffer) == 1 => buffer.len(),
+            _ => 0,
+        }
+    }
+
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Value::Empty)
     }

@@ -1,6 +1,7 @@
 //! Writes a picture as DOT. A node with bodies becomes a cluster, at whose border edges stop.
 
-use crate::picture::{Colours, Node, Picture};
+use crate::colours::Colours;
+use crate::picture::{Node, Outline, Picture};
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
@@ -8,7 +9,7 @@ pub fn write(picture: &Picture) -> String {
     let mut lines = vec![
         "digraph {".into(),
         format!("label={}; labelloc=t; compound=true; fontname=Helvetica;", quoted(&picture.title)),
-        "node [shape=box, style=\"filled,rounded\", fontname=Helvetica, fontsize=11];".into(),
+        "node [shape=box, fontname=Helvetica, fontsize=11];".into(),
         "edge [color=\"#6e7781\", fontname=Helvetica, fontsize=9];".into(),
     ];
     write_graph(picture, "n", &mut lines);
@@ -18,7 +19,7 @@ pub fn write(picture: &Picture) -> String {
 fn write_graph(picture: &Picture, prefix: &str, lines: &mut Vec<String>) {
     let name = |index: NodeIndex| format!("{prefix}_{}", index.index());
     for index in picture.graph.node_indices() {
-        write_node(&picture.graph[index], &name(index), index == picture.root, lines);
+        write_node(&picture.graph[index], &name(index), lines);
     }
     for edge in picture.graph.edge_references() {
         let mut attributes: Vec<_> =
@@ -34,22 +35,22 @@ fn write_graph(picture: &Picture, prefix: &str, lines: &mut Vec<String>) {
     }
 }
 
-fn write_node(node: &Node, name: &str, is_root: bool, lines: &mut Vec<String>) {
-    let Colours { fill, stroke, text } = node.colours;
-    let (label, tooltip) = (quoted(&node.lines.join("\n")), quoted(&node.tooltip));
-    let width = if is_root { 2.5 } else { 1.0 };
+fn write_node(node: &Node, name: &str, lines: &mut Vec<String>) {
+    let (Colours { fill, stroke, text }, (pen, is_dashed)) = (node.colours, node.outline.pen());
+    let label = quoted(&[&node.lines[..], &node.notes].concat().join("\n"));
+    let (tooltip, dashes) = (quoted(&node.tooltip), if is_dashed { ",dashed" } else { "" });
     let look = format!(
         "label={label} tooltip={tooltip} fillcolor=\"{fill}\" color=\"{stroke}\" \
-         fontcolor=\"{text}\" penwidth={width}"
+         fontcolor=\"{text}\" penwidth={pen} style=\"filled,rounded{dashes}\""
     );
     if node.bodies.is_empty() {
         return lines.push(format!("{name} [{look}];"));
     }
-    lines.push(format!("subgraph cluster_{name} {{ graph [{look} style=\"filled,rounded\"];"));
+    lines.push(format!("subgraph cluster_{name} {{ graph [{look}];"));
     for (index, body) in node.bodies.iter().enumerate() {
         let title = quoted(&body.title);
         lines.push(format!(
-            "subgraph cluster_{name}_body{index} {{ graph [label={title} fillcolor=\"#f6f8fa\" \
+            "subgraph cluster_{name}_body{index} {{ graph [label={title} fillcolor=\"#fbfcfd\" \
              fontcolor=\"#1f2328\" penwidth=0];"
         ));
         write_graph(body, &format!("{name}_{index}"), lines);
@@ -58,15 +59,13 @@ fn write_node(node: &Node, name: &str, is_root: bool, lines: &mut Vec<String>) {
     lines.push("}".into());
 }
 
-/// An edge needs a plain node to hold on to: the root of a cluster's last body, or its first node.
+/// An edge needs a plain node to hold on to: the last or the first op of a cluster's last body.
 fn anchor(node: &Node, name: String, at_bottom: bool) -> String {
     let Some(body) = node.bodies.last() else { return name };
-    let index = if at_bottom { body.root } else { NodeIndex::new(0) };
-    anchor(
-        &body.graph[index],
-        format!("{name}_{}_{}", node.bodies.len() - 1, index.index()),
-        at_bottom,
-    )
+    let ops = body.graph.node_weights().filter(|node| node.outline != Outline::Stub).count();
+    let index = if at_bottom { ops - 1 } else { 0 };
+    let name = format!("{name}_{}_{index}", node.bodies.len() - 1);
+    anchor(&body.graph[NodeIndex::new(index)], name, at_bottom)
 }
 
 /// Graphviz reads backslash escapes and HTML entities even inside quotes.

@@ -1,41 +1,85 @@
 //! What a picture shows, before it has positions: XLA's conventions, as a petgraph graph.
 
+use crate::caption::{self, is_written_in_users, one_line};
+use crate::colours::{self, Colours};
+use crate::{Error, Result, source};
 use petgraph::graph::{DiGraph, NodeIndex};
-use rexla_hlo::{Computation, Id, Instruction, Op};
+use petgraph::visit::EdgeRef;
+use rexla_hlo::{Computation, Fusion, Id, Op};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-const LONGEST_LINE: usize = 56;
-const LARGE_PARAMETER_BYTES: usize = 4096;
+/// A small file can call its functions millions of times, and each call is drawn.
+pub const MOST_INSTRUCTIONS: usize = 500_000;
+/// What a byte moved costs beside an operation, on common processors.
+const FLOPS_PER_BYTE: f64 = 8.0;
 
 /// One computation. Nodes are in topological order, and edges lead from operands to users.
 pub struct Picture {
     pub title: String,
     /// An edge carries its operand's number where that matters.
     pub graph: DiGraph<Node, Option<usize>>,
-    pub root: NodeIndex,
 }
 
+#[derive(serde::Serialize)]
 pub struct Node {
-    /// The first line is the name.
+    /// Unique in the module, such as `while.2/body/add.3`.
+    pub name: String,
+    /// The first is the heading.
     pub lines: Vec<String>,
+    /// Short forms of the sources, to go under the lines.
+    pub notes: Vec<String>,
+    pub sources: Vec<String>,
     pub tooltip: String,
     pub colours: Colours,
+    pub outline: Outline,
+    /// An estimate of the time of one run, for where there is no profile.
+    pub cost: f64,
+    /// How a fusion looks when it is one node.
+    pub merged: Option<Merged>,
     /// A node with bodies is drawn as a box around them.
     pub bodies: Vec<Picture>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Colours {
-    pub fill: &'static str,
-    pub stroke: &'static str,
-    pub text: &'static str,
+#[derive(serde::Serialize)]
+pub struct Merged {
+    pub summary: String,
+    pub colours: Colours,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outline {
+    Plain,
+    Root,
+    Primary,
+    /// Some of its neighbours are left out.
+    Cut,
+    /// Stands, by name alone, for a node that is far away.
+    Stub,
+}
+
+impl Outline {
+    /// The width of the line, and whether it is dashed.
+    pub fn pen(self) -> (f64, bool) {
+        match self {
+            Outline::Plain => (1.0, false),
+            Outline::Root => (2.5, false),
+            Outline::Primary => (3.0, false),
+            Outline::Cut => (1.5, true),
+            Outline::Stub => (1.0, true),
+        }
+    }
 }
 
 impl Picture {
-    pub fn new(computation: &Computation) -> Self {
-        Self::titled(computation, computation.name())
+    pub fn new(computation: &Computation) -> Result<Self> {
+        match computation.size() {
+            size if size > MOST_INSTRUCTIONS => Err(Error::TooLarge(size)),
+            _ => Ok(Self::scoped(computation, computation.name(), "")),
+        }
     }
 
-    fn titled(computation: &Computation, title: &str) -> Self {
+    fn scoped(computation: &Computation, title: &str, scope: &str) -> Self {
         let mut graph = DiGraph::new();
         // The node that each value comes out of. Small constants have none.
         let mut sources: Vec<Option<NodeIndex>> = Vec::new();
@@ -45,8 +89,9 @@ impl Picture {
                 sources.push(instruction.operands.first().and_then(source_of));
                 continue;
             }
-            let node = graph.add_node(Node::new(computation, id));
-            let is_numbered = instruction.operands.len() > 1 && !is_commutative(&instruction.op);
+            let node = graph.add_node(Node::new(computation, id, scope));
+            let is_commutative = matches!(instruction.op, Op::Binary(op) if op.is_combiner());
+            let is_numbered = instruction.operands.len() > 1 && !is_commutative;
             for (position, operand) in instruction.operands.iter().enumerate() {
                 if let Some(source) = source_of(operand) {
                     graph.add_edge(source, node, is_numbered.then_some(position));
@@ -54,133 +99,84 @@ impl Picture {
             }
             sources.push(Some(node));
         }
-        let root = sources[computation.root().index()].expect("the root is always drawn");
-        Self { title: one_line(title), graph, root }
+        Self { title: one_line(title), graph }
+    }
+
+    /// Every node, each before those inside it.
+    pub fn all_nodes(&self) -> Vec<&Node> {
+        let mut nodes = Vec::new();
+        for node in self.graph.node_weights() {
+            nodes.push(node);
+            nodes.extend(node.bodies.iter().flat_map(Picture::all_nodes));
+        }
+        nodes
     }
 }
 
 impl Node {
-    fn new(computation: &Computation, id: Id) -> Self {
+    fn new(computation: &Computation, id: Id, scope: &str) -> Self {
         let instruction = &computation[id];
-        let mut lines = vec![computation.label(id)];
-        match &instruction.op {
-            Op::Parameter { index, .. } => {
-                let name = instruction.location.as_ref().and_then(|at| at.name.as_ref());
-                lines[0] = format!(
-                    "parameter {index}{}",
-                    name.map_or(String::new(), |n| format!(": {n}"))
-                );
-            }
-            Op::Constant(literal) => lines.push(literal.to_string()),
-            _ => {}
-        }
-        if id == computation.root() {
-            lines[0].insert_str(0, "ROOT ");
-        }
-        lines.extend(instruction.op.attributes());
-        let operands = instruction.operands.iter().enumerate();
-        let inline = operands.filter(|&(_, &operand)| is_written_in_users(computation, operand));
-        lines.extend(inline.map(|(position, &id)| {
-            format!("operand {position} = {}", inline_text(computation, id))
-        }));
-        lines.push(instruction.shape.to_string());
-
-        let location = instruction.location.iter().map(ToString::to_string);
-        let tooltip: Vec<_> =
-            lines.iter().cloned().chain(location).map(|line| printable(&line)).collect();
+        let (lines, locations) =
+            (caption::lines(computation, id), source::locations(computation, id));
+        let sources = caption::sources(&locations);
+        let is_named_above = matches!(instruction.op, Op::Parameter { .. });
+        let is_control = matches!(instruction.op, Op::While | Op::Conditional | Op::Call);
+        let cost = computation.flops_of(id) + FLOPS_PER_BYTE * computation.bytes_of(id);
         Self {
+            name: format!("{scope}{}", computation.label(id)),
+            tooltip: caption::tooltip(&lines, &sources),
             lines: lines.iter().map(|line| one_line(line)).collect(),
-            tooltip: tooltip.join("\n"),
-            colours: colours(instruction),
-            bodies: bodies(instruction),
+            notes: if is_named_above { Vec::new() } else { caption::notes(&locations) },
+            sources,
+            colours: colours::of(instruction),
+            outline: if id == computation.root() { Outline::Root } else { Outline::Plain },
+            cost: if is_control { 0.0 } else { cost.min(f64::MAX) },
+            merged: matches!(instruction.op, Op::Fusion(_)).then(|| Merged {
+                summary: one_line(&source::summary(computation, id)),
+                colours: colours::of(source::by_weight(computation, id)[0]),
+            }),
+            bodies: bodies(computation, id, scope),
         }
+    }
+
+    /// The node with no text but `lines`, and nothing inside.
+    pub fn showing(&self, lines: Vec<String>, outline: Outline) -> Self {
+        let (name, tooltip) = (self.name.clone(), self.tooltip.clone());
+        let (notes, sources, merged, bodies) = Default::default();
+        Self { name, lines, notes, sources, tooltip, outline, merged, bodies, ..*self }
     }
 }
 
-fn bodies(instruction: &Instruction) -> Vec<Picture> {
+fn bodies(computation: &Computation, id: Id, scope: &str) -> Vec<Picture> {
+    let instruction = &computation[id];
+    if caption::simple_function(&instruction.op, &instruction.regions).is_some() {
+        return Vec::new();
+    }
     let body = |(index, region): (usize, &rexla_hlo::Region)| {
-        let title = match instruction.op {
-            Op::Fusion(_) => String::new(),
-            Op::While => format!("{}: {}", ["condition", "body"][index], region.name()),
-            Op::Conditional => format!("branch {index}: {}", region.name()),
-            _ => region.name().into(),
+        let role = match instruction.op {
+            Op::Fusion(kind) if kind != Fusion::Foreign => None,
+            Op::While => Some(["condition", "body"][index].into()),
+            Op::Conditional => Some(format!("branch {index}")),
+            _ => Some(region.name().into()),
         };
-        Picture::titled(region, &title)
+        let title = role.map(|role: String| match role == region.name() {
+            true => role,
+            false => format!("{role}: {}", region.name()),
+        });
+        let scope = format!("{scope}{}", computation.scope(id, index));
+        Picture::scoped(region, &title.unwrap_or_default(), &scope)
     };
     instruction.regions.iter().enumerate().map(body).collect()
 }
 
-/// Scalar constants, their broadcasts, and tuple elements.
-fn is_written_in_users(computation: &Computation, id: Id) -> bool {
-    let is_scalar = |id: Id| computation[id].literal().is_some_and(|x| x.shape().rank() == 0);
-    id != computation.root()
-        && match computation[id].op {
-            Op::GetTupleElement(_) => true,
-            Op::Broadcast { .. } => is_scalar(computation[id].operands[0]),
-            _ => is_scalar(id),
-        }
-}
-
-fn inline_text(computation: &Computation, id: Id) -> String {
-    let instruction = &computation[id];
-    match &instruction.op {
-        Op::Constant(literal) => literal.to_string(),
-        Op::GetTupleElement(index) if is_written_in_users(computation, instruction.operands[0]) => {
-            format!("{}[{index}]", inline_text(computation, instruction.operands[0]))
-        }
-        Op::GetTupleElement(index) => {
-            format!("{}[{index}]", computation.label(instruction.operands[0]))
-        }
-        _ => inline_text(computation, instruction.operands[0]),
-    }
-}
-
-fn is_commutative(op: &Op) -> bool {
-    matches!(op, Op::Binary(op) if op.is_combiner())
-}
-
-fn colours(instruction: &Instruction) -> Colours {
-    let light = |fill, stroke| Colours { fill, stroke, text: "#1f2328" };
-    let dark = |fill, stroke| Colours { fill, stroke, text: "#ffffff" };
-    let bytes =
-        || instruction.shape.leaves().iter().map(|a| a.bytes()).fold(0, usize::saturating_add);
-    match &instruction.op {
-        Op::Parameter { .. } if bytes() >= LARGE_PARAMETER_BYTES => light("#ffb74d", "#c88719"),
-        Op::Parameter { .. } => light("#ffe0b2", "#cbae82"),
-        Op::Broadcast { .. } => light("#fff9c4", "#cbc693"),
-        Op::Dot(_)
-        | Op::Convolution(_)
-        | Op::Fft { .. }
-        | Op::Factor(_)
-        | Op::TriangularSolve { .. } => dark("#1565c0", "#003c8f"),
-        Op::Reduce { .. }
-        | Op::Fold(_)
-        | Op::Sort(_)
-        | Op::SortBy(_)
-        | Op::ArgReduce(_)
-        | Op::Scan { .. } => light("#e1bee7", "#af8eb5"),
-        Op::While | Op::Conditional | Op::Call | Op::Map => dark("#2e7d32", "#005005"),
-        Op::HostCall(_) | Op::Infeed(_) | Op::Outfeed => light("#d7ccc8", "#a69b97"),
-        Op::Unsupported(_) => light("#ffcdd2", "#cb9ca1"),
-        Op::Fusion(_) => light("#dde3ea", "#8c98a6"),
-        Op::Constant(_) | Op::Iota { .. } | Op::Tuple => light("#ffffff", "#9e9e9e"),
-        op if op.is_elementwise() => light("#ffffff", "#9e9e9e"),
-        _ => light("#c8e6c9", "#97b498"),
-    }
-}
-
-/// XML cannot hold control characters at all, and a line break would break a box.
-fn printable(text: &str) -> String {
-    let is_allowed = |c: char| !c.is_control() && !matches!(c, '\u{fffe}' | '\u{ffff}');
-    text.chars()
-        .map(|c| if is_allowed(c) { c.to_string() } else { c.escape_default().collect() })
-        .collect()
-}
-
-fn one_line(text: &str) -> String {
-    let text = printable(text);
-    match text.char_indices().nth(LONGEST_LINE) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text,
+impl Serialize for Picture {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let edges = self.graph.edge_references();
+        let edges = edges.map(|edge| (edge.source().index(), edge.target().index(), edge.weight()));
+        let mut fields = serializer.serialize_struct("Picture", 3)?;
+        fields.serialize_field("title", &self.title)?;
+        fields.serialize_field("nodes", &self.graph.node_weights().collect::<Vec<_>>())?;
+        fields.serialize_field("edges", &edges.collect::<Vec<_>>())?;
+        fields.end()
     }
 }

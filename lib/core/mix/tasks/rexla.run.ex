@@ -24,6 +24,8 @@ defmodule Mix.Tasks.Rexla.Run do
 
   use Mix.Task
 
+  import Mix.Rexla
+
   alias Rexla.{Arrays, AtomicFile, BinaryBuffer, Client, Computation, Executable, Npy, Shape}
 
   @requirements ["app.config"]
@@ -159,14 +161,4 @@ defmodule Mix.Tasks.Rexla.Run do
       "#{ms(Enum.at(Enum.sort(times), div(length(times), 2)))} (median of #{length(times)}, best #{ms(Enum.min(times))})"
 
   defp ms(microseconds), do: "#{:erlang.float_to_binary(microseconds / 1000, decimals: 3)} ms"
-
-  defp about(path, fun) do
-    fun.()
-  rescue
-    error in File.Error ->
-      Mix.raise(Exception.message(error))
-
-    error in [ArgumentError, RuntimeError, Rexla.ParseError] ->
-      Mix.raise("#{path}: #{Exception.message(error)}")
-  end
 end

@@ -8,7 +8,7 @@ defmodule Rexla.Defn.Expression do
   alias Nx.Defn.{Composite, Expr, Tree}
   alias Nx.Tensor
   alias Rexla.{Backend, Builder, Computation, Lowering, Op}
-  alias Rexla.Defn.{Callbacks, Scope}
+  alias Rexla.Defn.{Callbacks, Scope, SourceLines}
   alias Rexla.Lowering.Operand
 
   # Their vectors' signs are a matter of method, so a gradient must see the method that it assumes.
@@ -18,12 +18,14 @@ defmodule Rexla.Defn.Expression do
   Gives the computation, the position among the arguments of each of its parameters, and its
   callbacks. `hook_names` are the hooks that will be given a function when it runs.
   """
-  @spec lower(term, [atom]) :: {Computation.t(), [non_neg_integer], Callbacks.t()}
-  def lower(outputs, hook_names \\ []) do
+  @spec lower(term, [atom], SourceLines.t() | nil) ::
+          {Computation.t(), [non_neg_integer], Callbacks.t()}
+  def lower(outputs, hook_names \\ [], lines \\ nil) do
     callbacks = %Callbacks{named: hook_names}
 
     scope = %Scope{
-      builder: Builder.new("defn"),
+      builder: Builder.new(if(lines, do: lines.name, else: "defn")),
+      places: if(lines, do: lines.places, else: %{}),
       roots: outputs,
       outputs: outputs,
       callbacks: callbacks
@@ -73,7 +75,17 @@ defmodule Rexla.Defn.Expression do
         {lowered, scope}
 
       %{} ->
-        {lowered, scope} = lower_node(op, args, node, scope)
+        {lowered, scope} =
+          case scope.places do
+            %{^id => place} ->
+              Builder.with_location(scope.builder, place, fn ->
+                lower_node(op, args, node, scope)
+              end)
+
+            %{} ->
+              lower_node(op, args, node, scope)
+          end
+
         {lowered, %{scope | lowered: Map.put(scope.lowered, id, lowered)}}
     end
   end
@@ -86,7 +98,8 @@ defmodule Rexla.Defn.Expression do
     used =
       Map.put_new_lazy(used, position, fn ->
         index = map_size(used)
-        {index, Op.parameter(builder, index, Operand.shape(node), "argument #{position}")}
+        name = scope.places[node.data.id][:name] || "argument #{position}"
+        {index, Op.parameter(builder, index, Operand.shape(node), name)}
       end)
 
     {elem(used[position], 1), %{scope | used_arguments: used}}

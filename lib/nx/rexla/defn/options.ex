@@ -2,11 +2,16 @@ defmodule Rexla.Defn.Options do
   @moduledoc false
   # Checks the options that `Rexla` documents. Libraries pass others through, which are ignored.
 
-  alias Rexla.Client
+  alias Rexla.{CheckError, Client}
 
-  defstruct cache: true, debug: false, hooks: %{}
+  defstruct cache: true, check: [], debug: false, hooks: %{}
 
-  @type t :: %__MODULE__{cache: boolean | String.t(), debug: boolean, hooks: %{atom => function}}
+  @type t :: %__MODULE__{
+          cache: boolean | String.t(),
+          check: [CheckError.check()],
+          debug: boolean,
+          hooks: %{atom => function}
+        }
 
   @choices [
     debug: [false, true],
@@ -19,7 +24,7 @@ defmodule Rexla.Defn.Options do
     Client.device_id!(Client.fetch!(options[:client] || :host), options[:device_id])
     Enum.each(options, &check!/1)
     hooks = Map.filter(Map.new(options[:hooks] || []), fn {_name, fun} -> fun end)
-    %{struct(__MODULE__, options) | hooks: hooks}
+    %{struct(__MODULE__, options) | hooks: hooks, check: CheckError.checks!(options[:check])}
   end
 
   defp check!({:cache, cache}) when not is_boolean(cache) and not is_binary(cache),

@@ -9,20 +9,22 @@ defmodule Rexla.Defn.Scope do
   alias Rexla.Defn.Callbacks
 
   @enforce_keys [:builder, :roots, :outputs, :callbacks]
-  defstruct @enforce_keys ++ [:parameters, :owners, lowered: %{}, used_arguments: %{}]
+  defstruct @enforce_keys ++
+              [:parameters, :owners, places: %{}, lowered: %{}, used_arguments: %{}]
 
   @typedoc "A tuple node lowers to a list."
   @type lowered :: Op.t() | [Op.t()]
 
   @typedoc """
-  `outputs` and `callbacks` belong to the whole function. Its own scope has no `parameters`: it
-  declares each argument when first used, and numbers it in `used_arguments`.
+  `outputs`, `places` and `callbacks` belong to the whole function. Its own scope has no
+  `parameters`: it declares each argument when first used, and numbers it in `used_arguments`.
   """
   @type t :: %__MODULE__{
           builder: Builder.t(),
           roots: term,
           outputs: term,
           callbacks: Callbacks.t(),
+          places: Rexla.Defn.SourceLines.places(),
           parameters: tuple | nil,
           owners: %{term => :scope | reference} | nil,
           lowered: %{term => lowered},
@@ -32,9 +34,8 @@ defmodule Rexla.Defn.Scope do
   @doc "Runs `fun` in a scope of the same function that has the given `fields`."
   @spec within(t, keyword, (t -> {result, t})) :: {result, t} when result: term
   def within(%__MODULE__{} = scope, fields, fun) do
-    {result, inner} =
-      fun.(struct!(__MODULE__, [outputs: scope.outputs, callbacks: scope.callbacks] ++ fields))
-
+    shared = [outputs: scope.outputs, places: scope.places, callbacks: scope.callbacks]
+    {result, inner} = fun.(struct!(__MODULE__, shared ++ fields))
     {result, %{scope | callbacks: inner.callbacks}}
   end
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExportError {
-    #[error("a hook or a runtime call runs in Elixir, and cannot be exported")]
+    #[error("a hook, a runtime call or a check needs Elixir, and cannot be exported")]
     Hook,
     #[error("{name} cannot be exported: {reason}")]
     Unsupported { name: String, reason: String },

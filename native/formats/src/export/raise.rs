@@ -81,7 +81,7 @@ impl<'s> Raiser<'s> {
                 (Op::HostCall(call), _) if call.id.is_none() => {
                     Tree::Tuple(operands[..call.passed].into())
                 }
-                (Op::HostCall(_), _) => return Err(ExportError::Hook),
+                (Op::HostCall(_) | Op::Assert(_), _) => return Err(ExportError::Hook),
                 (Op::Unsupported(op), _) => {
                     return Err(ExportError::Unsupported {
                         name: op.name.clone(),

@@ -28,10 +28,13 @@ use std::sync::Arc;
 const COPIES: usize = 16;
 const SPARE_OPS: usize = 20_000;
 
+/// A function's name, and how it is called.
+type Instance<'m> = (&'m str, Vec<Input>, Passing);
+
 struct Importer<'m> {
     module: &'m Module,
     functions: FxHashMap<&'m str, &'m Function>,
-    imported: RefCell<FxHashMap<(&'m str, Vec<Input>, Passing), Region>>,
+    imported: RefCell<FxHashMap<Instance<'m>, Region>>,
     /// The functions being imported, and an empty name for each block.
     enclosing: RefCell<Vec<&'m str>>,
     ops_left: Cell<usize>,

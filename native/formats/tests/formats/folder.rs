@@ -12,8 +12,8 @@ static SUITE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     let Some(folder) = std::env::var_os(SETTING).filter(|name| !name.is_empty()).map(PathBuf::from)
     else {
         // Written past the test harness, which would hide it.
-        writeln!(std::io::stderr(), "\n{SETTING} is not set, so StableHLO's suite did not run.")
-            .unwrap();
+        let mut uncaptured = std::io::stderr();
+        writeln!(uncaptured, "\n{SETTING} is not set, so StableHLO's suite did not run.").unwrap();
         return None;
     };
     if folder.join("testdata").is_dir() {

@@ -21,6 +21,13 @@ pub fn with_tokens(op: &Op, operands: &[&Shape]) -> Rule<Shape> {
     }
 }
 
+pub fn assertion(operands: &[&Shape]) -> Rule<Shape> {
+    let expected = [DType::Pred, DType::S64].map(|dtype| Shape::array(dtype, &[]));
+    let fits = operands.iter().copied().eq(expected.iter().take(operands.len().max(1)));
+    require!(fits, "expected a pred[], and at most an s64[]");
+    Ok(Shape::Token)
+}
+
 pub fn with_regions(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Shape> {
     let pred = Shape::array(DType::Pred, &[]);
     match (op, operands, regions) {

@@ -42,6 +42,7 @@ pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Sh
         Op::Tuple => Shape::Tuple(operands.iter().copied().cloned().collect()),
         Op::GetTupleElement(index) => return control::tuple_element(operands, *index),
         Op::AfterAll | Op::Infeed(_) | Op::Outfeed => control::with_tokens(op, operands)?,
+        Op::Assert(_) => control::assertion(operands)?,
         _ => match (op, &*arrays(operands)?) {
             (Op::Factor(kind), [x]) => tuple_of(matrices::factor(x, *kind)?),
             (Op::HostCall(call), arrays)

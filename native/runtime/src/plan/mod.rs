@@ -6,7 +6,9 @@
 mod order;
 mod planner;
 
+use crate::FailedCheck;
 use crate::kernel::Kernel;
+use rexla_hlo::{Computation, Id};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Literal};
 use smallvec::SmallVec;
@@ -24,12 +26,38 @@ pub struct Plan {
     pub results: Vec<(Slot, ArrayShape)>,
     /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
+    /// The instructions that have steps. One with regions comes before those inside it.
+    pub origins: Vec<Origin>,
+}
+
+#[derive(Debug)]
+pub struct Origin {
+    /// The origin around this one, and which of its regions.
+    pub within: Option<(usize, usize)>,
+    pub id: Id,
+    /// Runs once each time that the instruction does.
+    pub first_step: usize,
+}
+
+impl Plan {
+    pub fn op_names(&self, entry: &Computation) -> Vec<String> {
+        let mut scopes: Vec<(&Computation, String)> = Vec::new();
+        for origin in &self.origins {
+            scopes.push(origin.within.map_or((entry, String::new()), |(outer, region)| {
+                let ((graph, scope), id) = (&scopes[outer], self.origins[outer].id);
+                (&*graph[id].regions[region], scope.clone() + &graph.scope(id, region))
+            }));
+        }
+        let scoped = scopes.into_iter().zip(&self.origins);
+        scoped.map(|((graph, scope), origin)| scope + &graph.label(origin.id)).collect()
+    }
 }
 
 #[derive(Debug)]
 pub struct Step {
     /// For error messages.
     pub name: &'static str,
+    pub origin: usize,
     pub action: Action,
     pub reads: Slots,
     pub writes: SmallVec<[Written; 1]>,
@@ -67,6 +95,8 @@ pub enum Action {
         sent: Vec<ArrayShape>,
         returned: Vec<ArrayShape>,
     },
+    /// Ends the run with this failure if the first value read is true.
+    Assert(Box<FailedCheck>),
     Jump(usize),
     /// Jumps to the target that a scalar numbers, or to the last if it numbers none.
     Branch {

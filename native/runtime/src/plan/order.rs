@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 /// Runs whatever may update a buffer in place only when nothing else can run. Other readers of
 /// the buffer then come first, and the update need not copy it.
 ///
-/// Delayed instructions keep their order among themselves, which host calls and feeds rely on.
+/// Delayed instructions keep their order among themselves, which host calls, feeds and checks rely on.
 pub fn updates_last(graph: &Computation) -> Vec<Id> {
     let entry = |id: Id| {
         let is_delayed = matches!(
@@ -19,6 +19,7 @@ pub fn updates_last(graph: &Computation) -> Vec<Id> {
                 | Op::HostCall(_)
                 | Op::Infeed(_)
                 | Op::Outfeed
+                | Op::Assert(_)
         );
         Reverse((is_delayed, id))
     };

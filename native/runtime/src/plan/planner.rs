@@ -4,7 +4,8 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Plan, Service, Slot, Slots, Step, Written, order};
+use super::{Action, Origin, Plan, Service, Slot, Slots, Step, Written, order};
+use crate::FailedCheck;
 use crate::kernel::Kernel;
 use rexla_hlo::{Computation, Id, Instruction, Op};
 use rexla_kernels::parallel::Work;
@@ -23,7 +24,7 @@ impl Plan {
             computation.parameter_shapes().flat_map(Shape::leaves).cloned().collect();
 
         let mut owned = Vec::new();
-        let results = planner.region(computation, &arguments, &mut owned);
+        let results = planner.region(computation, None, &arguments, &mut owned);
         let mut is_result = vec![false; planner.plan.slots];
         results.iter().for_each(|&slot| is_result[slot] = true);
         planner.release(owned.into_iter().filter(|&slot| !is_result[slot]));
@@ -53,12 +54,20 @@ struct Planner {
     last_use: Vec<usize>,
     /// How many loops are around the region being planned.
     loops: usize,
+    /// What the steps being added belong to.
+    origin: usize,
 }
 
 impl Planner {
     /// Adds a computation's steps, lists the slots that they write in `owned`, and gives the
     /// slots of its result.
-    fn region(&mut self, graph: &Computation, arguments: &[Slots], owned: &mut Vec<Slot>) -> Slots {
+    fn region(
+        &mut self,
+        graph: &Computation,
+        within: Option<(usize, usize)>,
+        arguments: &[Slots],
+        owned: &mut Vec<Slot>,
+    ) -> Slots {
         // Elsewhere a copy happens once, and is not worth the longer lives that reordering gives.
         let order = match self.loops {
             0 => graph.instructions().map(|(id, _)| id).collect(),
@@ -88,6 +97,7 @@ impl Planner {
                     Slots::from_slice(&of(&tuple)[starts[*index]..starts[index + 1]])
                 }
                 Op::HostCall(call) => {
+                    self.begin(within, id);
                     let mut results = operands();
                     let (reads, sent) =
                         (&results[call.passed..], &instruction.operands[call.passed..]);
@@ -101,6 +111,7 @@ impl Planner {
                     results
                 }
                 op => {
+                    self.begin(within, id);
                     let written = match op {
                         Op::While => self.while_loop(instruction, &operands()),
                         Op::Conditional => self.conditional(graph, instruction, &operands()),
@@ -111,6 +122,13 @@ impl Planner {
                             let sent = arrays(&graph[instruction.operands[0]].shape);
                             self.pause(Service::Outfeed(sent.clone()), &operands(), sent, vec![])
                         }
+                        Op::Assert(assertion) => {
+                            let (assertion, location) =
+                                ((**assertion).clone(), instruction.location.clone());
+                            let failure = Box::new(FailedCheck { assertion, location, got: None });
+                            self.push(Action::Assert(failure), &operands(), &[]);
+                            Slots::new()
+                        }
                         _ => self.compute(graph, instruction, &operands()),
                     };
                     owned.extend(&written);
@@ -120,6 +138,26 @@ impl Planner {
             slots[id.index()] = result;
         }
         slots.swap_remove(graph.root().index())
+    }
+
+    fn begin(&mut self, within: Option<(usize, usize)>, id: Id) {
+        self.origin = self.plan.origins.len();
+        self.plan.origins.push(Origin { within, id, first_step: self.plan.steps.len() });
+    }
+
+    /// Plans a region of the instruction whose steps are being added.
+    fn inner(
+        &mut self,
+        instruction: &Instruction,
+        region: usize,
+        argument: &Slots,
+        owned: &mut Vec<Slot>,
+    ) -> Slots {
+        let (outer, arguments) = (self.origin, std::slice::from_ref(argument));
+        let result =
+            self.region(&instruction.regions[region], Some((outer, region)), arguments, owned);
+        self.origin = outer;
+        result
     }
 
     fn compute(
@@ -158,18 +196,17 @@ impl Planner {
         self.plan.work = None;
         self.loops += 1;
         let state = self.slots_for(&instruction.shape);
-        let arguments = std::slice::from_ref(&state);
         let top = self.push(Action::Transfer, initial, &state) + 1;
 
         let mut owned = Vec::new();
-        let pred = self.region(&instruction.regions[0], arguments, &mut owned);
+        let pred = self.inner(instruction, 0, &state, &mut owned);
         let test = self.push(Action::Jump(0), &pred, &[]);
         self.release(owned);
 
         // The test's releases happen on the way out too, so the body needs an entry of its own.
         self.mark_use(&state);
         let mut owned = Vec::new();
-        let next = self.region(&instruction.regions[1], arguments, &mut owned);
+        let next = self.inner(instruction, 1, &state, &mut owned);
         let changes = next.into_iter().zip(state.iter().copied()).filter(|(from, to)| from != to);
         let (from, changed): (Slots, Slots) = changes.unzip();
         self.push(Action::Transfer, &from, &changed);
@@ -201,11 +238,11 @@ impl Planner {
         let mut arguments =
             operands[1..].iter().map(|slot| handed[distinct.partition_point(|x| x < slot)]);
         let (mut targets, mut exits) = (Vec::new(), Vec::new());
-        for (branch, &operand) in instruction.regions.iter().zip(&instruction.operands[1..]) {
+        for (branch, &operand) in instruction.operands[1..].iter().enumerate() {
             targets.push(self.mark_use(&handed));
             let argument = arguments.by_ref().take(graph[operand].shape.leaves().len()).collect();
             let mut owned = handed.to_vec();
-            let given = self.region(branch, &[argument], &mut owned);
+            let given = self.inner(instruction, branch, &argument, &mut owned);
             self.push(Action::Transfer, &given, &results);
             self.release(owned);
             exits.push(self.push(Action::Jump(0), &[], &[]));
@@ -238,7 +275,15 @@ impl Planner {
         let writes =
             writes.iter().map(|&slot| Written { slot, bytes: 0, is_result: false }).collect();
         let (name, reads, releases) = ("control flow", reads.into(), Slots::new());
-        self.plan.steps.push(Step { name, action, reads, writes, releases, work });
+        self.plan.steps.push(Step {
+            name,
+            origin: self.origin,
+            action,
+            reads,
+            writes,
+            releases,
+            work,
+        });
         index
     }
 

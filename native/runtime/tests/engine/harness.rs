@@ -2,7 +2,7 @@
 
 use rexla_hlo::{Builder, Computation, Id, Op};
 use rexla_reference::{Interpreter, Value};
-use rexla_runtime::{Executable, Output, Progress, Run, Service};
+use rexla_runtime::{Executable, Output, Progress, Run, RunError, Service};
 use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar, packing};
 use std::sync::Arc;
 use std::time::Duration;
@@ -86,16 +86,23 @@ pub fn same_bits(a: Scalar, b: Scalar) -> bool {
 /// Runs with no time to spare, moving the arguments at every pause. Gives the results followed by
 /// what was outfed, and the number of pauses. Feeds are served as the reference serves them.
 pub fn run(executable: &Arc<Executable>, arguments: &[Literal]) -> (Vec<Literal>, usize) {
+    try_run(executable, arguments).unwrap()
+}
+
+pub fn try_run(
+    executable: &Arc<Executable>,
+    arguments: &[Literal],
+) -> Result<(Vec<Literal>, usize), RunError> {
     let (mut run, mut pauses) = (Run::<Buffer>::new(Arc::clone(executable)), 0);
     let mut outfed: Vec<Vec<Literal>> = Vec::new();
     loop {
         let packed: Vec<Buffer> = arguments.iter().map(pack).collect();
         let packed = slices(&packed);
-        run = match run.resume(&packed, Some(Duration::ZERO)).unwrap() {
+        run = match run.resume(&packed, Some(Duration::ZERO))? {
             Progress::Finished(outputs) => {
                 let shapes = executable.computation().result_shape().leaves();
                 outfed.insert(0, literals(&outputs, shapes, &packed));
-                return (outfed.concat(), pauses);
+                return Ok((outfed.concat(), pauses));
             }
             Progress::Suspended(run) => run,
             Progress::Calling { mut run, service, sent } => {

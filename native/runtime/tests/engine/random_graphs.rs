@@ -1,9 +1,9 @@
 //! The property: a random graph gives the reference's bits once optimised.
 
 use crate::generator::Generator;
-use crate::harness::{run, same_bits};
-use rexla_hlo::{BinaryOp, Computation, Op, UnaryOp};
-use rexla_runtime::Executable;
+use crate::harness::{compare, run, same_bits, try_run};
+use rexla_hlo::{BinaryOp, Check, Computation, Op, UnaryOp};
+use rexla_runtime::{Executable, RunError};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -28,6 +28,24 @@ fn optimised_graphs_match_the_reference() {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check));
         assert!(outcome.is_ok(), "seed {seed} failed");
     }
+}
+
+#[test]
+fn checks_either_fail_or_change_nothing() {
+    let (mut passed, mut failed) = (0, BTreeSet::new());
+    for seed in seeds().step_by(3) {
+        let (generator, results) = generate(seed);
+        let (graph, arguments) = generator.case.finish(&results);
+        let checked = rexla_passes::with_checks(&graph, &[Check::Nan, Check::Bounds]).unwrap();
+        match try_run(&Arc::new(Executable::compile(&checked).unwrap()), &arguments) {
+            Err(RunError::Check(failure)) => drop(failed.insert(failure.assertion.op)),
+            _ => {
+                compare(&checked, &graph, &arguments, &format!("seed {seed}"), same_bits);
+                passed += 1;
+            }
+        }
+    }
+    assert!(passed > failed.len() && failed.contains("gather") && failed.contains("log"));
 }
 
 fn ops(graph: &Computation, found: &mut BTreeSet<&str>) {

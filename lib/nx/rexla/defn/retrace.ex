@@ -1,0 +1,50 @@
+defmodule Rexla.Defn.Retrace do
+  @moduledoc false
+  # Traces functions again, this time with their source lines, for pictures and profiles.
+
+  alias Rexla.{Cache, Computation, Defn, Native}
+  alias Rexla.Defn.{Expression, Interception, SourceLines, Wrappers}
+
+  @doc "The graph of a function, or the executable of one that has been compiled."
+  @spec function(function, list) :: Computation.t() | reference
+  def function(fun, args) do
+    case Wrappers.inside(fun) do
+      %Defn{executable: executable} ->
+        twin(executable) || executable
+
+      inner ->
+        unless is_function(fun, length(args)) do
+          raise ArgumentError,
+                "expected #{elem(Function.info(fun, :arity), 1)} arguments for #{inspect(inner)}, got #{length(args)}"
+        end
+
+        graph(inner, args, [])
+    end
+  end
+
+  @doc "A twin with source lines for each of the executables that is in the cache."
+  @spec executables([Native.identity()]) :: %{Native.identity() => reference | nil}
+  def executables(identities) do
+    wanted = MapSet.new(identities)
+
+    for executable <- Cache.fields(:rexla_functions, :executable),
+        identity = Native.executable_identity(executable),
+        identity in wanted,
+        into: %{},
+        do: {identity, twin(executable)}
+  end
+
+  defp twin(executable) do
+    with {fun, templates, hooks, checks} <- Defn.origin(executable),
+         do: Native.compile(Computation.with_checks(graph(fun, templates, hooks), checks).ref)
+  catch
+    # It may depend on the process that first traced it. What was measured is still worth having.
+    _kind, _reason -> nil
+  end
+
+  defp graph(fun, args, hooks) do
+    {key, vars, trace, _options} = Interception.intercept(fun, args, [])
+    {expressions, lines} = SourceLines.gather(key, vars, trace)
+    expressions |> Expression.lower(hooks, lines) |> elem(0)
+  end
+end

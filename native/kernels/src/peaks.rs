@@ -1,0 +1,76 @@
+//! Measures the most that this host can do, on all of the engine's threads.
+
+use crate::parallel::{self, Work};
+use crate::with_simd;
+use fearless_simd::{Simd, SimdBase, SimdFloat};
+use rexla_tensor::{Buffer, OutOfMemory};
+use std::hint::black_box;
+use std::time::Instant;
+
+const TRIES: usize = 5;
+/// Enough independent sums to hide the latency of a multiply-add.
+const SUMS: usize = 12;
+const TURNS: usize = 50_000;
+const TASKS_PER_THREAD: usize = 64;
+/// More than most caches hold.
+const STREAMED_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Peaks {
+    /// In f32.
+    pub flops_per_second: f64,
+    /// From main memory.
+    pub bytes_per_second: f64,
+}
+
+impl Peaks {
+    pub fn measure() -> Result<Self, OutOfMemory> {
+        Ok(Self { flops_per_second: arithmetic(), bytes_per_second: memory()? })
+    }
+}
+
+fn best_rate(amount: usize, mut run: impl FnMut()) -> f64 {
+    let rate = |_| {
+        let start = Instant::now();
+        run();
+        amount as f64 / start.elapsed().as_secs_f64()
+    };
+    (0..TRIES).map(rate).fold(0.0, f64::max)
+}
+
+fn arithmetic() -> f64 {
+    let task = || with_simd!(simd => multiply_add(simd));
+    let tasks = TASKS_PER_THREAD * parallel::threads_for(Work::MAX);
+    best_rate(tasks * task(), || parallel::for_each(Work::MAX, 0..tasks, |_| _ = task()))
+}
+
+/// Gives the operations that it did.
+#[inline(always)]
+fn multiply_add<S: Simd>(simd: S) -> usize {
+    let half = black_box(S::f32s::splat(simd, 0.5));
+    let mut sums = black_box([half; SUMS]);
+    for _ in 0..TURNS {
+        for sum in &mut sums {
+            *sum = sum.mul_add(half, half);
+        }
+    }
+    black_box(sums);
+    2 * TURNS * SUMS * S::f32s::LEN
+}
+
+/// The better of reading alone, and of reading and writing back.
+fn memory() -> Result<f64, OutOfMemory> {
+    let mut buffer = Buffer::zeroed(STREAMED_BYTES)?;
+    let (words, task): (&mut [u32], _) = (bytemuck::cast_slice_mut(&mut buffer), 1 << 18);
+    let updating = best_rate(2 * STREAMED_BYTES, || {
+        parallel::for_each(Work::MAX, words.chunks_mut(task), |words| {
+            with_simd!(_ => words.iter_mut().for_each(|word| *word += 1));
+        });
+    });
+    let reading = best_rate(STREAMED_BYTES, || {
+        parallel::for_each(Work::MAX, words.chunks(task), |words| {
+            black_box(with_simd!(_ => words.iter().fold(0, |all, word| all ^ word)));
+        });
+    });
+    Ok(updating.max(reading))
+}

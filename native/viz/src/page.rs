@@ -1,0 +1,89 @@
+//! Puts the viewer and its data into one HTML file. `viewer/types.d.ts` describes the data.
+
+use crate::picture::Picture;
+use crate::report::{ModuleReport, Report};
+use crate::{Result, Stages, View};
+use serde::Serialize;
+use serde_json::json;
+
+macro_rules! viewer_files {
+    ($($name:literal)*) => { [$(include_str!(concat!("../viewer/", $name))),*] };
+}
+
+/// ES modules, each after those that it imports. They become one, so no two may share a name.
+const SCRIPTS: [&str; 14] = viewer_files!(
+    "elements.js" "figures.js" "catalog.js" "state.js" "stubs.js" "view.js" "routing.js" "layout.js"
+    "svg.js" "dot.js" "camera.js" "panels.js" "timeline.js" "main.js"
+);
+
+#[derive(Serialize)]
+struct Module<'a> {
+    name: &'a str,
+    written: Option<Picture>,
+    optimized: Option<Picture>,
+    report: Option<&'a ModuleReport>,
+}
+
+impl<'a> Module<'a> {
+    fn new(stages: Stages<'a>, report: Option<&'a ModuleReport>) -> Result<Self> {
+        let name = stages.optimized.or(stages.written).map_or("", |graph| graph.name());
+        let [written, optimized] =
+            [stages.written, stages.optimized].map(|graph| graph.map(Picture::new));
+        Ok(Self { name, written: written.transpose()?, optimized: optimized.transpose()?, report })
+    }
+}
+
+pub fn of_graphs(stages: Stages, jit: bool, view: &View) -> Result<String> {
+    let module = Module::new(stages, None)?;
+    let is_optimized = module.optimized.is_some() && (jit || module.written.is_none());
+    let shown = if is_optimized { &module.optimized } else { &module.written };
+    let primary = shown.as_ref().map_or(Ok(None), |picture| view.primary_in(picture))?;
+    let opening = json!({
+        "stage": if is_optimized { "optimized" } else { "written" },
+        "op": primary, "width": view.width, "metadata": view.metadata, "merge": view.merge_fusions
+    });
+    Ok(page(&[module], opening, None))
+}
+
+pub fn of_profile(report: &Report) -> Result<String> {
+    let modules = report.modules.iter().map(|module| Module::new(module.stages(), Some(module)));
+    let profile = json!({
+        "timeline": report.timeline, "isTimelineWhole": report.is_timeline_whole,
+        "peakFlops": report.peaks.flops_per_second, "peakBandwidth": report.peaks.bytes_per_second
+    });
+    Ok(page(&modules.collect::<Result<Vec<_>>>()?, json!({}), Some(profile)))
+}
+
+fn page(
+    modules: &[Module],
+    opening: serde_json::Value,
+    profile: Option<serde_json::Value>,
+) -> String {
+    #[derive(Serialize)]
+    struct Data<'a> {
+        modules: &'a [Module<'a>],
+        opening: serde_json::Value,
+        profile: Option<serde_json::Value>,
+    }
+    let data =
+        serde_json::to_string(&Data { modules, opening, profile }).expect("it is plain data");
+    // Inside a script element only `<` means anything to HTML, and JSON has it only in strings.
+    let data = data.replace('<', "\\u003c");
+    let [template, style, dagre, licence] =
+        viewer_files!("index.html" "style.css" "vendor/dagre.min.js" "vendor/dagre.LICENSE");
+    let own: String = SCRIPTS.iter().flat_map(|script| without_imports(script)).collect();
+    let inside = format!(
+        "<style>\n{style}</style>\n<script id=\"data\" type=\"application/json\">{data}</script>\n\
+         <script>\n/* dagre\n{licence}*/\n{dagre}</script>\n<script type=\"module\">\n{own}</script>"
+    );
+    template.replacen("<!-- contents -->", &inside, 1)
+}
+
+fn without_imports(script: &str) -> impl Iterator<Item = &str> {
+    let mut is_import = false;
+    script.split_inclusive('\n').filter(move |line| {
+        let is_dropped = is_import || line.starts_with("import ");
+        is_import = is_dropped && !line.trim_end().ends_with(';');
+        !is_dropped
+    })
+}

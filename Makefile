@@ -48,9 +48,9 @@ format: viewer-tools
 	cargo fmt --all
 	$(ELIXIR) mix format
 
-# `make bench ONLY=softmax` runs the workloads whose names contain that text.
+# `make bench ONLY=softmax` runs the workloads whose names match that pattern.
 bench:
-	@$(ELIXIR) scripts/with-python scripts/run-with-models bench/run.exs $(ONLY)
+	@$(ELIXIR) scripts/with-python scripts/run-with-models bench/run.exs '$(ONLY)'
 
 embeddings:
 	@$(ELIXIR) scripts/with-python scripts/run-with-models examples/embeddings.exs --check

@@ -1,7 +1,9 @@
 defmodule Bench.Timing do
   @moduledoc "Times are in seconds. A side is a function that takes a number of calls to time."
 
-  @rounds 11
+  @rounds String.to_integer(System.get_env("ROUNDS", "11"))
+  @fewest_rounds min(@rounds, 5)
+  @patience_seconds 5
   @batch_seconds 0.1
 
   @doc "The side that calls `fun`. Collecting its garbage is part of the time."
@@ -24,17 +26,19 @@ defmodule Bench.Timing do
   def batches(sides) do
     alternate(
       for side <- sides do
-        side.(3)
-        calls = ceil(@batch_seconds / side.(10))
+        warm_up = min(10, ceil(@batch_seconds / side.(1)))
+        calls = ceil(@batch_seconds / side.(warm_up))
         fn -> side.(calls) end
       end
     )
   end
 
-  @doc "The median of what each function measures, taking turns."
+  @doc "The median of what each function measures, taking turns. Slow ones get fewer turns."
   def alternate(measures) do
+    deadline = System.monotonic_time(:second) + @patience_seconds
+
     rounds =
-      for _round <- 1..@rounds do
+      for round <- 1..@rounds, round <= @fewest_rounds or System.monotonic_time(:second) < deadline do
         for measure <- measures do
           # Lets the other side's threads stop spinning.
           Process.sleep(20)
@@ -42,7 +46,7 @@ defmodule Bench.Timing do
         end
       end
 
-    Enum.zip_with(rounds, &Enum.at(Enum.sort(&1), div(@rounds, 2)))
+    Enum.zip_with(rounds, &Enum.at(Enum.sort(&1), div(length(rounds), 2)))
   end
 
   def format(seconds) when seconds < 1.0e-3, do: "#{digits(seconds * 1.0e6)} µs"

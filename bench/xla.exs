@@ -13,7 +13,7 @@ defmodule Bench.XLA do
     Port.open({:spawn_executable, System.find_executable("python")}, [
       :binary,
       :exit_status,
-      line: 1024,
+      line: 65_536,
       args: [Path.join(__DIR__, "xla.py")],
       env: for({name, value} <- @allocator, do: {~c"#{name}", ~c"#{value}"})
     ])
@@ -25,6 +25,37 @@ defmodule Bench.XLA do
     receive do
       {^port, {:data, {:eol, line}}} -> :json.decode(line)
       {^port, {:exit_status, status}} -> raise "xla.py ended with status #{status}"
+    end
+  end
+
+  @doc "Calls a method that reads files. An array is a tensor, a buffer or a binary."
+  def call_with_arrays(port, method, arrays) do
+    in_folder(fn folder ->
+      Enum.with_index(arrays, &File.write!("#{folder}/#{&2}", bytes(&1)))
+      call(port, method, [folder])
+    end)
+  end
+
+  @doc "Calls a method that writes files, and gives its answer with their contents."
+  def call_for_files(port, method, arguments) do
+    in_folder(fn folder ->
+      answer = call(port, method, [folder | arguments])
+      {answer, for(n <- 0..(length(File.ls!(folder)) - 1), do: File.read!("#{folder}/#{n}"))}
+    end)
+  end
+
+  defp bytes(%Nx.Tensor{} = tensor), do: Nx.to_binary(tensor)
+  defp bytes(%Rexla.DeviceBuffer{} = buffer), do: Rexla.DeviceBuffer.read(buffer)
+  defp bytes(binary), do: binary
+
+  defp in_folder(fun) do
+    folder = Path.join(System.tmp_dir!(), "rexla-bench-#{System.pid()}")
+    File.mkdir!(folder)
+
+    try do
+      fun.(folder)
+    after
+      File.rm_rf!(folder)
     end
   end
 end

@@ -64,15 +64,8 @@ defmodule Rexla.Graph.Display do
 
   # An opener fails at once, but one that works may stay for as long as the browser does.
   defp started?(program, arguments) do
-    {_pid, monitor} =
-      spawn_monitor(fn ->
-        exit(elem(System.cmd(program, arguments, stderr_to_stdout: true), 1))
-      end)
-
-    receive do
-      {:DOWN, ^monitor, :process, _pid, status} -> status == 0
-    after
-      1000 -> Process.demonitor(monitor, [:flush])
-    end
+    task = Task.async(fn -> System.cmd(program, arguments, stderr_to_stdout: true) end)
+    outcome = Task.yield(task, 1000) || Task.ignore(task)
+    outcome == nil or match?({:ok, {_output, 0}}, outcome)
   end
 end

@@ -40,17 +40,18 @@ defmodule Rexla.Defn.Expression do
 
   @doc """
   For an export: the computation of `results`, in which `arguments` stand for the function's, by
-  position. Raises if the function has a hook or a runtime call.
+  position. Raises if the function has a hook or a runtime call. A hook that has only a name is
+  dropped instead, unless it is among `hook_names`.
   """
-  @spec lower_pure([Backend.tensor()], Builder.t(), [Op.t() | nil]) :: Computation.t()
-  def lower_pure(results, builder, arguments) do
+  @spec lower_pure([Backend.tensor()], Builder.t(), [Op.t() | nil], [atom] | :all) :: Computation.t()
+  def lower_pure(results, builder, arguments, hook_names \\ :all) do
     outputs = List.to_tuple(results)
 
     scope = %Scope{
       builder: builder,
       roots: outputs,
       outputs: outputs,
-      callbacks: %Callbacks{named: :all}
+      callbacks: %Callbacks{named: hook_names}
     }
 
     {ops, scope} = lower_closed(scope, builder, outputs, arguments)

@@ -133,11 +133,7 @@ defmodule Rexla.StableHLO.Export do
     tensors = Enum.zip_with(exported.kept, expected, &argument!(elem(leaves, &1), &2, exported))
     executable = exported.executable || specialized(exported.computation, tensors)
 
-    feeds = fn _service, _sent ->
-      raise "a module with feeds runs through Rexla.Executable.run/3"
-    end
-
-    results = Executable.execute(executable.ref, Enum.map(tensors, &Backend.bytes/1), feeds)
+    results = Executable.execute(executable.ref, Enum.map(tensors, &Backend.bytes/1), &refuse_feed/2)
 
     Structure.fill(
       exported.outputs,
@@ -199,10 +195,13 @@ defmodule Rexla.StableHLO.Export do
          {%Shape{dtype: dtype, dims: dims}, data}
        ) do
     # Nx has no empty tensors, and says so here.
-    tensor = Backend.holding(Nx.template(dims, nx_type(dtype)), data)
-    tensor = if axes == [], do: tensor, else: Nx.vectorize(tensor, axes)
-    if names, do: Nx.rename(tensor, names), else: tensor
+    template = Nx.template(dims, nx_type(dtype))
+    template = if axes == [], do: template, else: Nx.vectorize(template, axes)
+    Backend.holding(if(names, do: Nx.rename(template, names), else: template), data)
   end
+
+  @spec refuse_feed(term, term) :: no_return
+  defp refuse_feed(_service, _sent), do: raise("a module with feeds runs through Rexla.Executable.run/3")
 
   defp nx_type({:pred, 8}), do: {:u, 8}
   defp nx_type(dtype), do: dtype

@@ -58,7 +58,7 @@ defmodule Rexla.StableHLO.Tracing do
           do: {position, Op.parameter(builder, index, shape, "argument #{position}")}
 
     arguments = Enum.map(0..Enum.max(positions, fn -> 0 end), &parameters[&1])
-    {Expression.lower_pure(Composite.flatten_list([outputs]), builder, arguments), positions}
+    {Expression.lower_pure(Composite.flatten_list([outputs]), builder, arguments, []), positions}
   end
 
   defp stored!(positions, count) do

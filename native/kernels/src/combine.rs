@@ -3,6 +3,7 @@
 //! The order of combination depends only on a row's length.
 
 use crate::number::{Number, Ordered};
+use crate::sums::sum_rows;
 use crate::{match_type, with_simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_traits::{Bounded, PrimInt};
@@ -17,6 +18,8 @@ pub type RowFn = fn(rows: &[u8], row: usize, out: &mut [u8]);
 pub struct Combine {
     /// `totals[i] = totals[i] op values[i]`
     pub accumulate: fn(totals: &mut [u8], values: &[u8]),
+    /// `totals[places[i]] = totals[places[i]] op values[i]`, where there is such a place.
+    pub scatter: fn(totals: &mut [u8], places: &[usize], values: &[u8]),
     pub reduce_rows: RowFn,
     pub scan_rows: RowFn,
 }
@@ -24,6 +27,12 @@ pub struct Combine {
 impl Combine {
     pub fn new(op: BinaryOp, dtype: DType) -> Option<Self> {
         match op {
+            BinaryOp::Add if dtype == DType::F32 => {
+                Some(Self { reduce_rows: sum_rows::<f32>, ..of::<f32, Sum>() })
+            }
+            BinaryOp::Add if dtype == DType::F64 => {
+                Some(Self { reduce_rows: sum_rows::<f64>, ..of::<f64, Sum>() })
+            }
             BinaryOp::Add | BinaryOp::Multiply => match_type!(dtype,
                 T in reals => Some(arithmetic::<T>(op)),
                 T in complex => Some(arithmetic::<T>(op)),
@@ -145,6 +154,15 @@ fn of<T: Number, C: Combiner<T>>() -> Combine {
         accumulate: |totals, values| {
             let (totals, values): (&mut [T], &[T]) = (cast_slice_mut(totals), cast_slice(values));
             with_simd!(_ => accumulate::<T, C>(totals, values))
+        },
+        scatter: |totals, places, values| {
+            let totals: &mut [T] = cast_slice_mut(totals);
+            for (&place, &value) in places.iter().zip(cast_slice(values)) {
+                totals
+                    .get_mut(place)
+                    .into_iter()
+                    .for_each(|total| *total = C::apply(*total, value));
+            }
         },
         reduce_rows: |rows, row, out| {
             let (rows, out): (&[T], &mut [T]) = (cast_slice(rows), cast_slice_mut(out));

@@ -14,5 +14,7 @@ pub mod parallel;
 pub mod peaks;
 pub mod simd;
 pub mod sort;
+mod streaming;
+mod sums;
 pub mod tile;
 pub mod workspace;

@@ -7,6 +7,7 @@
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use rexla_tensor::OutOfMemory;
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock, TryLockError};
 use std::time::{Duration, Instant};
@@ -19,6 +20,10 @@ const WORTH_SHARING: Work = 1_000_000;
 const TASK: Work = 400_000;
 /// How long the caller spins for a helper's last task before it sleeps.
 const PATIENCE: Duration = Duration::from_millis(2);
+
+/// How long a helper waits for the next kernel before it may sleep. Waking takes tens of
+/// microseconds, which is most of a small kernel.
+const LINGERING: Duration = Duration::from_micros(200);
 
 static HELPERS: LazyLock<RwLock<Option<ThreadPool>>> = LazyLock::new(|| {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
@@ -37,6 +42,7 @@ pub fn set_threads(threads: usize) -> Result<(), ThreadPoolBuildError> {
 }
 
 /// How many threads would share this much work.
+#[inline]
 pub fn threads_for(work: Work) -> usize {
     if work < WORTH_SHARING {
         return 1;
@@ -46,6 +52,7 @@ pub fn threads_for(work: Work) -> usize {
 }
 
 /// How many items of the given cost make one task.
+#[inline]
 pub fn items_per_task(work_per_item: Work) -> usize {
     (TASK / work_per_item.max(1)).max(1)
 }
@@ -62,7 +69,7 @@ where
     Tasks: DoubleEndedIterator + ExactSizeIterator + Send,
 {
     let mut state = start()?;
-    let threads = threads_for(work).min(tasks.len());
+    let threads = if work < WORTH_SHARING { 1 } else { threads_for(work).min(tasks.len()) };
     if threads <= 1 {
         tasks.for_each(|task| run(&mut state, task));
         return Ok(());
@@ -117,6 +124,22 @@ impl Invitation {
     }
 }
 
+fn linger() {
+    thread_local!(static IS_LINGERING: Cell<bool> = const { Cell::new(false) });
+    // The jobs that come meanwhile run inside this one.
+    if IS_LINGERING.replace(true) {
+        return;
+    }
+    let mut since = Instant::now();
+    while since.elapsed() < LINGERING {
+        match rayon::yield_now() {
+            Some(rayon::Yield::Executed) => since = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    IS_LINGERING.set(false);
+}
+
 fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
     // SAFETY: helpers use the reference only under the read lock, and `withdraw` removes it under
     // the write lock before this function returns or unwinds.
@@ -127,7 +150,10 @@ fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
         if let Some(pool) = &*HELPERS.read().unwrap_or_else(PoisonError::into_inner) {
             for _ in 0..helpers {
                 let invitation = Arc::clone(&invitation);
-                pool.spawn(move || invitation.accept());
+                pool.spawn(move || {
+                    invitation.accept();
+                    linger();
+                });
             }
         }
         own_part();

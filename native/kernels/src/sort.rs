@@ -1,14 +1,16 @@
 //! Sorts rows. Each element becomes one integer, its key above its position, so that any
 //! integer sort is stable and the same code serves values, positions and the first few.
 
-use crate::match_type;
 use crate::number::{Ordered, match_width};
 use crate::parallel::{self, Work};
 use crate::workspace::Workspace;
+use crate::{match_type, with_simd};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_traits::{AsPrimitive, Bounded, PrimInt};
 use rexla_hlo::Sort;
 use rexla_tensor::{ArrayShape, DType, OutOfMemory};
+
+const STRETCH: usize = 64;
 
 /// The sort of the last axis of an array that is not empty.
 #[derive(Debug)]
@@ -42,7 +44,12 @@ impl RowSort {
     }
 
     fn row_work(&self) -> Work {
-        self.length.saturating_mul(100 + 30 * self.sort.keep.ilog2() as usize)
+        let each = if self.keeps_few() { 10 } else { 100 + 30 * self.sort.keep.ilog2() as usize };
+        self.length.saturating_mul(each)
+    }
+
+    fn keeps_few(&self) -> bool {
+        self.sort.keep.saturating_mul(32).saturating_add(2 * STRETCH) <= self.length
     }
 
     pub fn run(&self, input: &[u8], out: &mut [u8]) -> Result<(), OutOfMemory> {
@@ -60,13 +67,39 @@ impl RowSort {
         parallel::for_each_with(self.work(), tasks, start, |entries, (input, out)| {
             let entries: &mut [E] = cast_slice_mut(entries);
             for (row, out) in input.chunks_exact(row_bytes).zip(out.chunks_exact_mut(out_bytes)) {
-                match_type!(self.dtype,
-                    T in reals => encode::<T, E>(cast_slice(row), self.sort.descending, entries),
+                let count = match_type!(self.dtype,
+                    T in reals => self.candidates::<T, E>(cast_slice(row), entries),
                     _ => unreachable!("only native, real types are sorted"));
-                self.order(entries);
+                self.order(&mut entries[..count]);
                 self.decode(row, entries, out);
             }
         })
+    }
+
+    /// Writes the entries that may be kept, and gives their number. Where few are, a stretch with
+    /// nothing better than the worst kept so far is skipped.
+    fn candidates<T: Ordered<Key: Into<i128>>, E: Entry>(
+        &self,
+        row: &[T],
+        entries: &mut [E],
+    ) -> usize {
+        let Sort { keep, descending, .. } = self.sort;
+        if !self.keeps_few() {
+            encode(row, 0, descending, entries);
+            return row.len();
+        }
+        let (mut count, mut bar) = (0, None);
+        for (number, stretch) in row.chunks(STRETCH).enumerate() {
+            if bar.is_none_or(|bar| with_simd!(_ => has_better(stretch, bar, descending))) {
+                encode(stretch, number * STRETCH, descending, &mut entries[count..]);
+                count += stretch.len();
+            }
+            if count >= 2 * keep + STRETCH {
+                let worst = entries[..count].select_nth_unstable(keep - 1).1.position();
+                (count, bar) = (keep, Some(key(row[worst])));
+            }
+        }
+        count
     }
 
     /// Puts the entries that are kept at the front, in order.
@@ -106,11 +139,30 @@ impl RowSort {
     }
 }
 
-fn encode<T: Ordered<Key: Into<i128>>, E: Entry>(row: &[T], descending: bool, entries: &mut [E]) {
+/// Adding zero turns -0 into +0, so that the two tie.
+#[inline(always)]
+fn key<T: Ordered>(value: T) -> T::Key {
+    value.plus(T::zero()).key(T::Key::max_value())
+}
+
+#[inline(always)]
+fn has_better<T: Ordered>(values: &[T], bar: T::Key, descending: bool) -> bool {
+    let (mut least, mut greatest) = (bar, bar);
+    for &value in values {
+        (least, greatest) = (least.min(key(value)), greatest.max(key(value)));
+    }
+    bar != if descending { greatest } else { least }
+}
+
+fn encode<T: Ordered<Key: Into<i128>>, E: Entry>(
+    values: &[T],
+    first: usize,
+    descending: bool,
+    entries: &mut [E],
+) {
     let (least, greatest) = (T::Key::min_value().into(), T::Key::max_value().into());
-    for ((position, &value), entry) in (0u64..).zip(row).zip(entries) {
-        // Adding zero turns -0 into +0, so that the two tie.
-        let key: i128 = value.plus(T::zero()).key(T::Key::max_value()).into();
+    for ((position, &value), entry) in (first as u64..).zip(values).zip(entries) {
+        let key: i128 = key(value).into();
         let rank = if descending { greatest - key } else { key - least } as u64;
         *entry = <E as From<u64>>::from(rank) << E::HALF | position.into();
     }

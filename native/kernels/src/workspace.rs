@@ -44,7 +44,8 @@ impl DerefMut for Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        let kept = self.buffer.take().filter(|buffer| buffer.len() <= LARGEST_KEPT);
-        SPARE.with_borrow_mut(|spare| spare.extend(kept));
+        if let Some(kept) = self.buffer.take().filter(|buffer| buffer.len() <= LARGEST_KEPT) {
+            SPARE.with_borrow_mut(|spare| spare.push(kept));
+        }
     }
 }

@@ -65,6 +65,18 @@ fn f32_functions_keep_their_bounds() {
 }
 
 #[test]
+fn f32_erf_inv_keeps_its_bound() {
+    let step = std::env::var("REXLA_SWEEP_STEP").map_or(1021, |step| step.parse().unwrap());
+    let (one, tail) = (1f32.to_bits(), 0.99f32.to_bits());
+    let bits = (0..tail).step_by(step).chain(tail..one + 2);
+    let inputs: Vec<f32> = bits.map(f32::from_bits).flat_map(|x| [x, -x]).collect();
+    for (x, got) in inputs.iter().zip(apply(Op::Unary(UnaryOp::ErfInv), &inputs, &[])) {
+        let error = error_in_ulp(got, rexla_kernels::math::erf_inv(x.widen()));
+        assert!(error <= 3.0, "erf_inv({x:e}) is {error} ULP off");
+    }
+}
+
+#[test]
 fn f64_functions_keep_their_bounds() {
     let mut rng = fastrand::Rng::with_seed(7);
     let inputs = (0..600_000).map(|index| match index % 4 {

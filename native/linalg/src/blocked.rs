@@ -9,40 +9,36 @@ use rexla_kernels::movement::transpose;
 use rexla_kernels::simd::{Lane, prefetch};
 use rexla_kernels::with_simd;
 
-/// The packed right operand stays in the second-level cache, and six left rows in the first.
-const PACKED_BYTES: usize = 512 << 10;
-const DEPTH_BYTES: usize = 4 << 10;
+/// The packed right operand stays in half of the second-level cache, and six left rows in the
+/// first. Both sizes count vectors, since processors with wider ones have larger caches.
+const PACKED_VECTORS: usize = 8 << 10;
+const DEPTH_VECTORS: usize = 64;
+/// Up to this depth, one pass is worth a narrower block.
+const SINGLE_PASS_BYTES: usize = 3 << 10;
 const MOST_COLUMNS: usize = 512;
 /// Left rows that are not contiguous are copied this many at a time.
 const GROUP: usize = 8 * ROWS;
 
-/// Each streamed pass prefetches the rows of the next, and the totals stay in the first cache.
-const STREAMED_ROWS: usize = ROWS_AHEAD;
-const STREAMED_TOTALS_BYTES: usize = 24 << 10;
+/// A narrow result is handed on in stretches of about this many elements.
+const STRETCH: usize = 1024;
 
 /// Copies each block of the right operand into panels first.
 pub fn packing<T: Lane>(inner: usize) -> Method<T> {
-    let depth = inner.div_ceil(inner.div_ceil(DEPTH_BYTES / size_of::<T>()));
-    let panel = microkernel::panel_width::<T>();
-    let columns = (PACKED_BYTES / size_of::<T>() / depth / panel * panel).min(MOST_COLUMNS);
-    Method { depth, columns, workspace: workspace::<T>, multiply: multiply::<T, false> }
-}
-
-/// Reads the right operand's contiguous rows where they are, for a left one of few `rows`.
-pub fn streaming<T: Lane>(rows: usize) -> Method<T> {
-    let columns = STREAMED_TOTALS_BYTES / size_of::<T>() / rows;
-    Method {
-        depth: STREAMED_ROWS,
-        columns,
-        workspace: workspace::<T>,
-        multiply: multiply::<T, true>,
-    }
+    let (vector, panel) = (microkernel::vector_width::<T>(), microkernel::panel_width::<T>());
+    let passes = if inner * size_of::<T>() <= SINGLE_PASS_BYTES {
+        1
+    } else {
+        inner.div_ceil(DEPTH_VECTORS * vector)
+    };
+    let depth = inner.div_ceil(passes);
+    let columns = (PACKED_VECTORS * vector / depth / panel * panel).min(MOST_COLUMNS);
+    Method { depth, columns, workspace: workspace::<T>, multiply: multiply::<T> }
 }
 
 /// The sizes of the packed right operand, the totals, and the copied left rows.
 fn parts<T>([rows, inner, columns]: [usize; 3], depth: usize) -> [usize; 3] {
     let columns = columns.next_multiple_of(microkernel::panel_width::<T>());
-    let live_rows = if inner > depth { rows } else { ROWS };
+    let live_rows = if inner > depth { rows } else { rows.min(GROUP) };
     [depth * columns, live_rows * columns, GROUP.min(rows) * depth]
 }
 
@@ -50,7 +46,7 @@ fn workspace<T>(sizes: [usize; 3], depth: usize) -> usize {
     parts::<T>(sizes, depth).iter().sum()
 }
 
-fn multiply<T: Lane, const STREAMED: bool>(
+fn multiply<T: Lane>(
     lhs: Left<T>,
     rhs: ArrayView2<T>,
     depth: usize,
@@ -63,31 +59,36 @@ fn multiply<T: Lane, const STREAMED: bool>(
     let (totals, copied) = workspace.split_at_mut(totals_size);
     let vector = microkernel::vector_width::<T>();
     let stride = columns.next_multiple_of(vector);
-    let direct = if STREAMED { columns / vector * vector } else { 0 };
 
     for (pass, rhs) in ranges(inner, depth).zip(rhs.axis_chunks_iter(Axis(0), depth)) {
-        let (in_place, to_pack) = rhs.split_at(Axis(1), direct);
-        let panels = [
-            (direct > 0).then(|| (0, Panels::in_place(in_place))),
-            (direct < columns).then(|| (direct, pack(to_pack, packed))),
-        ];
-        let mut top = 0;
+        let panels = pack(rhs, packed);
         for group in ranges(rows, GROUP) {
+            let first = if inner > depth { group.start * stride } else { 0 };
+            let (top, totals) = (group.start, &mut totals[first..]);
             let group = lhs.part(group, pass.clone(), copied);
             // Equal heights: two tiles of 4 rows beat one of 6 and one of 2.
             let height = group.nrows().div_ceil(group.nrows().div_ceil(ROWS));
+            // Rows that have been handed on, and where the next go among the totals.
+            let (mut emitted, mut done) = (0, 0);
             for lhs in group.axis_chunks_iter(Axis(0), height) {
-                let first = if inner > depth { top * stride } else { 0 };
-                let totals = &mut totals[first..][..lhs.nrows() * stride];
-                for (left, panels) in panels.iter().flatten() {
-                    let totals =
-                        Totals { data: &mut totals[*left..], stride, accumulate: pass.start > 0 };
-                    microkernel::multiply(lhs, panels, totals);
+                let base = if inner > depth { 0 } else { emitted };
+                let data = &mut totals[(done - base) * stride..];
+                microkernel::multiply(
+                    lhs,
+                    &panels,
+                    Totals { data, stride, accumulate: pass.start > 0 },
+                );
+                done += lhs.nrows();
+                if pass.end == inner
+                    && ((done - emitted) * columns >= STRETCH || done == group.nrows())
+                {
+                    emit(
+                        top + emitted,
+                        &mut totals[(emitted - base) * stride..(done - base) * stride],
+                        stride,
+                    );
+                    emitted = done;
                 }
-                if pass.end == inner {
-                    emit(top, totals, stride);
-                }
-                top += lhs.nrows();
             }
         }
     }

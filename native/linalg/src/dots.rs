@@ -8,12 +8,13 @@ use ndarray::ArrayView2;
 use rexla_kernels::simd::Lane;
 use rexla_kernels::with_simd;
 
-/// Columns that share each load of a row.
-const TOGETHER: usize = 4;
+/// Columns that share each load of a row. They are far apart, since memory is quickest when
+/// several long stretches are read side by side.
+const TOGETHER: usize = 8;
 
 pub fn method<T: Lane>() -> Method<T> {
     let workspace = |[rows, inner, columns]: [usize; 3], _| rows * (inner + columns);
-    Method { depth: 4096, columns: 256, workspace, multiply }
+    Method { depth: 4096, columns: 512, workspace, multiply }
 }
 
 fn multiply<T: Lane>(
@@ -27,17 +28,19 @@ fn multiply<T: Lane>(
     let (totals, copied) = workspace.split_at_mut(rows * columns);
     let lhs = lhs.part(0..rows, 0..inner, copied);
     totals.fill(T::zero());
-    with_simd!(simd => for left in (0..columns).step_by(TOGETHER) {
+    let apart = columns.div_ceil(TOGETHER);
+    with_simd!(simd => for first in 0..apart {
         for part in ranges(inner, depth) {
             // Past the edge, the last column is computed again and ignored.
-            let group = [0, 1, 2, 3].map(|offset| {
-                let column = rhs.column((left + offset).min(columns - 1));
-                &column.to_slice().expect("contiguous columns")[part.clone()]
-            });
+            let mut group = [&[][..]; TOGETHER];
+            for (index, member) in group.iter_mut().enumerate() {
+                let column = rhs.column((first + index * apart).min(columns - 1));
+                *member = &column.to_slice().expect("contiguous columns")[part.clone()];
+            }
             for (index, totals) in totals.chunks_exact_mut(columns).enumerate() {
                 let row = &lhs.row(index).to_slice().expect("contiguous rows")[part.clone()];
                 let sums = dots::<_, T::Vector<_>>(simd, row, group);
-                totals[left..].iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+                totals[first..].iter_mut().step_by(apart).zip(sums).for_each(|(total, sum)| *total += sum);
             }
         }
     });
@@ -52,10 +55,11 @@ fn dots<S: Simd, V: SimdFloat<S>>(
 ) -> [V::Element; TOGETHER] {
     let mut sums = [V::splat(simd, Default::default()); TOGETHER];
     let whole = row.len() / V::LEN * V::LEN;
-    let [a, b, c, d] = columns.map(|column| column[..whole].chunks_exact(V::LEN));
-    for ((((row, a), b), c), d) in row[..whole].chunks_exact(V::LEN).zip(a).zip(b).zip(c).zip(d) {
-        for (sum, column) in sums.iter_mut().zip([a, b, c, d]) {
-            *sum = V::from_slice(simd, row).mul_add(V::from_slice(simd, column), *sum);
+    assert!(columns.iter().all(|column| column.len() == row.len()));
+    for start in (0..row.len() / V::LEN).map(|vector| vector * V::LEN) {
+        let factors = V::from_slice(simd, &row[start..start + V::LEN]);
+        for (sum, column) in sums.iter_mut().zip(columns) {
+            *sum = factors.mul_add(V::from_slice(simd, &column[start..start + V::LEN]), *sum);
         }
     }
     let mut totals = [V::Element::default(); TOGETHER];

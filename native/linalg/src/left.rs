@@ -1,7 +1,7 @@
 //! The left operand of one block, handed out in parts whose rows are contiguous.
 
 use bytemuck::{Pod, cast_slice_mut};
-use ndarray::{ArrayView2, ArrayViewMut2, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use rexla_kernels::movement::{Strided, transpose};
 use std::ops::Range;
 
@@ -36,7 +36,7 @@ impl<T: Pod> Left<'_, '_, T> {
         let space = &mut space[..dim.0 * dim.1];
         match self {
             Left::Matrix(matrix) => {
-                let part = matrix.slice(s![rows, columns]);
+                let part = within(matrix.view(), rows, columns);
                 if dim.1 == 1 || part.strides()[1] == 1 {
                     return part;
                 }
@@ -56,4 +56,14 @@ impl<T: Pod> Left<'_, '_, T> {
 /// Consecutive ranges of at most `size` that cover `0..length`.
 pub fn ranges(length: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..length).step_by(size).map(move |start| start..length.min(start + size))
+}
+
+/// A block of a matrix. Slicing takes several times as long as splitting.
+pub fn within<T>(
+    matrix: ArrayView2<T>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+) -> ArrayView2<T> {
+    let rows = matrix.split_at(Axis(0), rows.end).0.split_at(Axis(0), rows.start).1;
+    rows.split_at(Axis(1), columns.end).0.split_at(Axis(1), columns.start).1
 }

@@ -12,6 +12,7 @@ mod left;
 mod microkernel;
 mod plain;
 mod product;
+mod streamed;
 
 pub use factor::{Factor, TriangularSolve};
 pub use fourier::Fourier;

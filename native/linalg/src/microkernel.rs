@@ -42,7 +42,10 @@ pub struct Panels<'a, T> {
     depth: usize,
     columns: usize,
     row_stride: isize,
-    panel_stride: isize,
+    /// How far past an element to prefetch.
+    ahead: isize,
+    /// Nothing where the panels are one matrix, whose rows go on from one to the next.
+    panel_stride: Option<isize>,
     data: PhantomData<&'a [T]>,
 }
 
@@ -51,17 +54,34 @@ impl<'a, T> Panels<'a, T> {
     pub fn packed(data: &'a [T], depth: usize, columns: usize) -> Self {
         let [vector, panel] = widths::<T>();
         assert!(data.len() >= depth * columns.next_multiple_of(panel));
-        let (row_stride, panel_stride) = (panel as isize, (depth * panel) as isize);
+        let (row_stride, panel_stride) = (panel as isize, Some((depth * panel) as isize));
         let columns = columns.next_multiple_of(vector);
-        Self { first: data.as_ptr(), depth, columns, row_stride, panel_stride, data: PhantomData }
+        let ahead = row_stride * ROWS_AHEAD as isize;
+        Self {
+            first: data.as_ptr(),
+            depth,
+            columns,
+            row_stride,
+            ahead,
+            panel_stride,
+            data: PhantomData,
+        }
     }
 
     /// A matrix read where it is. Its rows must be contiguous, and a whole number of vectors.
-    pub fn in_place(matrix: ArrayView2<'a, T>) -> Self {
-        let ([vector, panel], (depth, columns)) = (widths::<T>(), matrix.dim());
+    pub fn in_place(matrix: ArrayView2<'a, T>, ahead: isize) -> Self {
+        let (vector, (depth, columns)) = (vector_width::<T>(), matrix.dim());
         assert!(columns.is_multiple_of(vector) && (columns == 0 || matrix.strides()[1] == 1));
-        let (row_stride, panel_stride) = (matrix.strides()[0], panel as isize);
-        Self { first: matrix.as_ptr(), depth, columns, row_stride, panel_stride, data: PhantomData }
+        let (row_stride, panel_stride) = (matrix.strides()[0], None);
+        Self {
+            first: matrix.as_ptr(),
+            depth,
+            columns,
+            row_stride,
+            ahead,
+            panel_stride,
+            data: PhantomData,
+        }
     }
 }
 
@@ -91,17 +111,23 @@ fn across<S: Simd, V: SimdFloat<S>>(
     let Totals { data, stride, accumulate } = totals;
     let (mut panel, mut done, all) = (rhs.first, 0, rhs.columns / V::LEN);
     while done < all {
-        let vectors = panel_vectors::<S>().min(all - done);
+        // Few rows need more columns to keep enough sums going.
+        let vectors = match (rhs.panel_stride, lhs.nrows(), all - done) {
+            (None, 1, 8..) => 8,
+            (None, 1 | 2, left) => left.min(4),
+            (.., left) => left.min(panel_vectors::<S>()),
+        };
         let totals = Totals { data: &mut data[done * V::LEN..], stride, accumulate };
         macro_rules! by_size {
             ($($rows:literal)*) => {
                 match (lhs.nrows(), vectors) {
                     $(
-                        ($rows, 1) => tile::<S, V, $rows, 1>(simd, lhs, panel, rhs.row_stride, totals),
-                        ($rows, 2) => tile::<S, V, $rows, 2>(simd, lhs, panel, rhs.row_stride, totals),
-                        ($rows, 3) => tile::<S, V, $rows, 3>(simd, lhs, panel, rhs.row_stride, totals),
-                        ($rows, 4) => tile::<S, V, $rows, 4>(simd, lhs, panel, rhs.row_stride, totals),
+                        ($rows, 1) => tile::<S, V, $rows, 1>(simd, lhs, panel, [rhs.row_stride, rhs.ahead], totals),
+                        ($rows, 2) => tile::<S, V, $rows, 2>(simd, lhs, panel, [rhs.row_stride, rhs.ahead], totals),
+                        ($rows, 3) => tile::<S, V, $rows, 3>(simd, lhs, panel, [rhs.row_stride, rhs.ahead], totals),
+                        ($rows, 4) => tile::<S, V, $rows, 4>(simd, lhs, panel, [rhs.row_stride, rhs.ahead], totals),
                     )*
+                    (1, 8) => tile::<S, V, 1, 8>(simd, lhs, panel, [rhs.row_stride, rhs.ahead], totals),
                     _ => unreachable!("a tile fits the registers"),
                 }
             };
@@ -109,7 +135,10 @@ fn across<S: Simd, V: SimdFloat<S>>(
         // SAFETY: `multiply` checked `lhs` and `totals`, and the constructors of `Panels` that this
         // panel has `vectors` vectors in each of its rows.
         unsafe { by_size!(1 2 3 4 5 6) };
-        (panel, done) = (panel.wrapping_offset(rhs.panel_stride), done + vectors);
+        (panel, done) = (
+            panel.wrapping_offset(rhs.panel_stride.unwrap_or((vectors * V::LEN) as isize)),
+            done + vectors,
+        );
     }
 }
 
@@ -122,32 +151,50 @@ unsafe fn tile<S: Simd, V: SimdFloat<S>, const M: usize, const N: usize>(
     simd: S,
     lhs: ArrayView2<V::Element>,
     mut panel: *const V::Element,
-    panel_row_stride: isize,
+    [panel_row_stride, ahead]: [isize; 2],
     totals: Totals<V::Element>,
 ) {
     let zero = V::splat(simd, Default::default());
     let (left, left_stride) = (lhs.as_ptr(), lhs.strides()[0]);
     let mut sums = [[zero; N]; M];
-    for k in 0..lhs.ncols() as isize {
-        let ahead = panel.wrapping_offset(panel_row_stride * ROWS_AHEAD as isize);
-        for line in 0..(N * size_of::<V>()).div_ceil(CACHE_LINE) {
-            prefetch(ahead.wrapping_byte_add(line * CACHE_LINE));
-        }
-        let mut right = [zero; N];
-        for j in 0..N {
-            // SAFETY: `panel` is at row `k`, which has `N` vectors.
-            right[j] = V::from_slice(simd, unsafe {
-                slice::from_raw_parts(panel.add(j * V::LEN), V::LEN)
-            });
-        }
-        for i in 0..M {
-            // SAFETY: `[i, k]` is an element of `lhs`.
-            let factor = V::splat(simd, unsafe { *left.offset(i as isize * left_stride + k) });
-            for j in 0..N {
-                sums[i][j] = factor.mul_add(right[j], sums[i][j]);
+    macro_rules! step {
+        ($k:expr) => {
+            let k: isize = $k;
+            // With few rows or few registers, the processor's own prefetching does better.
+            if M > 2 && has_many_registers::<S>() {
+                let ahead = panel.wrapping_offset(ahead);
+                for line in 0..(N * size_of::<V>()).div_ceil(CACHE_LINE) {
+                    prefetch(ahead.wrapping_byte_add(line * CACHE_LINE));
+                }
             }
-        }
-        panel = panel.wrapping_offset(panel_row_stride);
+            let mut right = [zero; N];
+            for j in 0..N {
+                // SAFETY: `panel` is at row `k`, which has `N` vectors.
+                right[j] = V::from_slice(simd, unsafe {
+                    slice::from_raw_parts(panel.add(j * V::LEN), V::LEN)
+                });
+            }
+            for i in 0..M {
+                // SAFETY: `[i, k]` is an element of `lhs`.
+                let factor = V::splat(simd, unsafe { *left.offset(i as isize * left_stride + k) });
+                for j in 0..N {
+                    sums[i][j] = factor.mul_add(right[j], sums[i][j]);
+                }
+            }
+            panel = panel.wrapping_offset(panel_row_stride);
+        };
+    }
+    let depth = lhs.ncols() as isize;
+    // The loop's own instructions would otherwise be a fifth of a small tile's.
+    let unrolled = if M * N >= 8 && !has_many_registers::<S>() { depth / 4 * 4 } else { 0 };
+    for k in (0..unrolled / 4).map(|turn| 4 * turn) {
+        step!(k);
+        step!(k + 1);
+        step!(k + 2);
+        step!(k + 3);
+    }
+    for k in unrolled..depth {
+        step!(k);
     }
     for i in 0..M {
         for j in 0..N {

@@ -1,26 +1,32 @@
 //! Chooses a method for a batch of products, and shares its blocks among threads.
 
-use crate::left::Left;
-use crate::{blocked, dots, microkernel, plain};
+use crate::left::{Left, ranges, within};
+use crate::{blocked, dots, microkernel, plain, streamed};
 use bytemuck::{cast_slice, cast_slice_mut};
-use ndarray::{ArrayView2, s};
+use ndarray::{ArrayView2, ShapeBuilder};
 use rexla_kernels::match_type;
 use rexla_kernels::movement::Strided;
 use rexla_kernels::number::Number;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::Lane;
-use rexla_kernels::tile::{Binding, Program};
+use rexla_kernels::tile::{Binding, Machine, Program};
 use rexla_kernels::workspace::Workspace;
 use rexla_tensor::{DType, Layout, OutOfMemory};
+use std::ops::Range;
 
 /// Up to this many rows, reading the right operand is most of the work, so it is not packed.
 const FEW_ROWS: usize = 8;
 /// The most rows in a block: enough that packing the right operand again costs little.
 const BLOCK_ROWS: usize = 1024;
 
+/// A product of few rows is cut along its inner axis into parts of about this much of the right
+/// operand, so that each thread reads whole rows.
+const PART_BYTES: usize = 512 << 10;
+const MOST_PARTS: usize = 16;
+
 /// Takes finished rows of a block: the number of the first, their values, and the distance
 /// from one row to the next among those.
-pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(usize, &[T], usize);
+pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(usize, &mut [T], usize);
 
 /// One way to multiply.
 pub(crate) struct Method<T> {
@@ -95,12 +101,11 @@ impl Product {
         let [m, k, _] = self.sizes;
         match *self.rhs.matrix.strides {
             [1, _] if m <= FEW_ROWS && k >= 32 => dots::method(),
-            [_, 1] if m <= FEW_ROWS => blocked::streaming(m),
+            [_, 1] if m <= FEW_ROWS => streamed::method(self.sizes),
             _ => blocked::packing(k),
         }
     }
 
-    #[allow(unsafe_code)]
     fn run_with<T: Number>(
         &self,
         method: Method<T>,
@@ -108,60 +113,65 @@ impl Product {
         epilogue: &Binding,
     ) -> Result<(), OutOfMemory> {
         let ([m, k, n], work) = (self.sizes, self.work());
-        let [rows, columns] = self.block_size::<T>(method.columns, parallel::threads_for(work));
-        let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-        let tasks = 0..self.batch * down * across;
-        let bytes = (method.workspace)([rows, k, columns], method.depth) * size_of::<T>();
         let (Operand::Gathered(layout) | Operand::Matrices(Matrices { matrix: layout, .. })) =
             &self.lhs;
-        let source = Strided::new(data[0], layout, size_of::<T>());
+        let factors =
+            Factors { product: self, data, source: Strided::new(data[0], layout, size_of::<T>()) };
+        if let parts @ 2.. = self.parts() {
+            return factors.multiply_in_parts(&method, parts, epilogue);
+        }
+        let [rows, columns] = self.block_size::<T>(method.columns, parallel::threads_for(work));
+        let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
+        let bytes = (method.workspace)([rows, k, columns], method.depth) * size_of::<T>();
         let start = || Ok((epilogue.machine()?, Workspace::take(bytes)?));
 
-        parallel::for_each_with(work, tasks, start, |(machine, workspace), task| {
-            let (batch, top, left) =
-                (task / across / down, task / across % down * rows, task % across * columns);
-            let width = columns.min(n - left);
-            let (bottom, rhs) = (m.min(top + rows), self.rhs.get::<T>(data[1], batch));
-            let lhs = match &self.lhs {
-                Operand::Matrices(lhs) => {
-                    Left::Matrix(lhs.get(data[0], batch).slice_move(s![top..bottom, ..]))
-                }
-                Operand::Gathered(_) => Left::Gathered {
-                    source: &source,
-                    first: (batch * m + top) * k,
-                    dim: (bottom - top, k),
-                },
-            };
-            let rhs = rhs.slice(s![.., left..left + width]);
+        parallel::for_each_with(
+            work,
+            0..self.batch * down * across,
+            start,
+            |(machine, workspace), task| {
+                let (batch, top, left) =
+                    (task / across / down, task / across % down * rows, task % across * columns);
+                let (rows, columns) = (top..m.min(top + rows), left..n.min(left + columns));
+                let (width, (lhs, rhs)) =
+                    (columns.len(), factors.block(batch, rows, 0..k, columns));
+                (method.multiply)(
+                    lhs,
+                    rhs,
+                    method.depth,
+                    cast_slice_mut(workspace),
+                    &mut |row, values, stride| {
+                        feed(
+                            machine,
+                            (batch * m + top + row) * n + left,
+                            values,
+                            [width, stride, n],
+                        );
+                    },
+                );
+            },
+        )
+    }
 
-            (method.multiply)(
-                lhs,
-                rhs,
-                method.depth,
-                cast_slice_mut(workspace),
-                &mut |row, values, stride| {
-                    let first = (batch * m + top + row) * n + left;
-                    // Whole rows without padding are one stretch of the result.
-                    let (stride, length) = if stride == n && width == n {
-                        (values.len(), values.len())
-                    } else {
-                        (stride, width)
-                    };
-                    for (index, values) in values.chunks(stride).enumerate() {
-                        // SAFETY: blocks do not overlap, and each belongs to one task.
-                        unsafe {
-                            machine.run(first + index * n, length, cast_slice(&values[..length]))
-                        };
-                    }
-                },
-            );
-        })
+    /// Into how many parts the inner axis is cut. It depends on the shapes alone.
+    fn parts(&self) -> usize {
+        let [m, k, n] = self.sizes;
+        let is_streamed = m <= FEW_ROWS && self.rhs.matrix.strides[1] == 1;
+        if !is_streamed || self.batch > 1 || matches!(self.lhs, Operand::Gathered(_)) {
+            return 1;
+        }
+        let parts =
+            (k * n * self.dtype.width() / PART_BYTES).min(k / (32 * m)).clamp(1, MOST_PARTS);
+        1 << parts.ilog2()
     }
 
     /// Blocks of about equal size, whose number suits the threads.
     fn block_size<T>(&self, most_columns: usize, threads: usize) -> [usize; 2] {
         let ([m, _, n], batch) = (self.sizes, self.batch);
         let panel = microkernel::panel_width::<T>();
+        if threads == 1 && n <= most_columns && m <= BLOCK_ROWS {
+            return [m, n];
+        }
         let is_uneven = |blocks: usize| blocks < 8 * threads && !blocks.is_multiple_of(threads);
 
         let mut columns = n;
@@ -178,6 +188,118 @@ impl Product {
             down += 1;
         }
         [m.div_ceil(down), columns]
+    }
+}
+
+/// Runs the epilogue on rows of `width` values that are `stride` apart, for rows of the result
+/// that are `n` apart from element `first` on.
+#[allow(unsafe_code)]
+fn feed<T: Number>(
+    machine: &mut Machine,
+    first: usize,
+    values: &mut [T],
+    [width, stride, n]: [usize; 3],
+) {
+    let rows = values.len() / stride;
+    // Whole rows without their padding are one stretch of the result.
+    if width == n && stride != n {
+        match width {
+            ..8 => (0..rows * width)
+                .zip((0..rows).flat_map(|row| row * stride..row * stride + width))
+                .for_each(|(to, from)| values[to] = values[from]),
+            _ => (1..rows).for_each(|row| {
+                values.copy_within(row * stride..row * stride + width, row * width)
+            }),
+        }
+    }
+    let (stretches, length) = if width == n { (1, rows * n) } else { (rows, width) };
+    for index in 0..stretches {
+        // SAFETY: blocks do not overlap, and each belongs to one task.
+        unsafe {
+            machine.run(first + index * n, length, cast_slice(&values[index * stride..][..length]))
+        };
+    }
+}
+
+/// A product with its operands.
+struct Factors<'a> {
+    product: &'a Product,
+    data: [&'a [u8]; 2],
+    source: Strided<'a>,
+}
+
+impl Factors<'_> {
+    /// A gathered left operand has all of the inner axis.
+    fn block<T: Number>(
+        &self,
+        batch: usize,
+        rows: Range<usize>,
+        inner: Range<usize>,
+        columns: Range<usize>,
+    ) -> (Left<'_, '_, T>, ArrayView2<'_, T>) {
+        let Product { sizes: [m, k, _], ref lhs, ref rhs, .. } = *self.product;
+        let lhs = match lhs {
+            Operand::Matrices(lhs) => {
+                Left::Matrix(within(lhs.get(self.data[0], batch), rows, inner.clone()))
+            }
+            Operand::Gathered(_) => Left::Gathered {
+                source: &self.source,
+                first: (batch * m + rows.start) * k,
+                dim: (rows.len(), k),
+            },
+        };
+        (lhs, within(rhs.get(self.data[1], batch), inner, columns))
+    }
+
+    fn multiply_in_parts<T: Number>(
+        &self,
+        method: &Method<T>,
+        parts: usize,
+        epilogue: &Binding,
+    ) -> Result<(), OutOfMemory> {
+        let ([m, k, n], mut sums) = (
+            self.product.sizes,
+            Workspace::take(
+                parts * self.product.sizes[0] * self.product.sizes[2] * size_of::<T>(),
+            )?,
+        );
+        let (sums, columns): (&mut [T], _) = (cast_slice_mut(&mut sums), method.columns.min(n));
+        let start =
+            || Workspace::take((method.workspace)([m, k, columns], method.depth) * size_of::<T>());
+        parallel::for_each_with(
+            self.product.work(),
+            sums.chunks_mut(m * n).enumerate(),
+            start,
+            |workspace, (part, sums)| {
+                for columns in ranges(n, columns) {
+                    let (lhs, rhs) = self.block(
+                        0,
+                        0..m,
+                        part * k / parts..(part + 1) * k / parts,
+                        columns.clone(),
+                    );
+                    (method.multiply)(
+                        lhs,
+                        rhs,
+                        method.depth,
+                        cast_slice_mut(workspace),
+                        &mut |top, values, stride| {
+                            for (sums, values) in
+                                sums.chunks_mut(n).skip(top).zip(values.chunks(stride))
+                            {
+                                sums[columns.clone()].copy_from_slice(&values[..columns.len()]);
+                            }
+                        },
+                    );
+                }
+            },
+        )?;
+        let (total, others) = sums.split_at_mut(m * n);
+        for other in others.chunks(m * n) {
+            total.iter_mut().zip(other).for_each(|(total, &value)| *total = total.plus(value));
+        }
+        feed(&mut epilogue.machine()?, 0, total, [n; 3]);
+        Ok(())
     }
 }
 
@@ -212,7 +334,17 @@ impl Matrices {
     }
 
     fn get<'a, T: Number>(&self, data: &'a [u8], index: usize) -> ArrayView2<'a, T> {
-        let layout = Layout { offset: self.batch.offset_of(index), ..self.matrix.clone() };
-        layout.view(cast_slice(data)).into_dimensionality().expect("a matrix has two axes")
+        let (offset, data) = (self.batch.offset_of(index), cast_slice(data));
+        if let ([rows, columns], &[down @ (0..), across @ (0..)]) =
+            (&*self.matrix.dims, &*self.matrix.strides)
+        {
+            let shape = (*rows, *columns).strides((down as usize, across as usize));
+            return ArrayView2::from_shape(shape, &data[offset..])
+                .expect("a layout stays inside its buffer");
+        }
+        Layout { offset, ..self.matrix.clone() }
+            .view(data)
+            .into_dimensionality()
+            .expect("a matrix has two axes")
     }
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use rexla_runtime::ResultBuffer;
-use rexla_tensor::{Buffer, OutOfMemory};
+use rexla_tensor::{Buffer, OutOfMemory, prefer_huge_pages};
 use rustler::{Binary, Env, OwnedBinary};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut, Range};
@@ -18,7 +18,8 @@ pub struct ResultBinary {
 impl ResultBuffer for ResultBinary {
     fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
         let alignment = if bytes < WORTH_ALIGNING { 1 } else { Buffer::ALIGNMENT };
-        let binary = try_allocate(bytes + alignment - 1).ok_or(OutOfMemory { bytes })?;
+        let mut binary = try_allocate(bytes + alignment - 1).ok_or(OutOfMemory { bytes })?;
+        prefer_huge_pages(&mut binary);
         let start = binary.as_ptr().addr().wrapping_neg() % alignment;
         Ok(Self { binary, data: start..start + bytes })
     }

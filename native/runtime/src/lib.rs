@@ -1,8 +1,9 @@
 //! Compiles a computation into a plan, and runs plans.
 //!
-//! A plan is one flat list of steps over numbered slots, with jumps for loops and branches. A
-//! [`Run`] is a position in that list and the slots' values, so it can stop after any step and
-//! go on later, on another thread.
+//! A plan is one flat list of steps over numbered slots, with jumps for loops and branches. It
+//! runs as scalar code, which does control flow and tiny arrays itself and stops for each kernel.
+//! A [`Run`] is a position in that code and the slots' values, so it can pause at any stop and go
+//! on later, on another thread.
 
 mod error;
 mod kernel;
@@ -10,14 +11,14 @@ mod plan;
 mod pool;
 mod profile;
 mod run;
-mod slots;
-mod value;
+mod scalar;
+mod storage;
 
 pub use error::{FailedCheck, RunError};
 pub use plan::Service;
 pub use profile::{Log, ModuleLog, Recording, Span, Total};
-pub use run::{Output, Progress, Run};
-pub use value::ResultBuffer;
+pub use run::{Progress, Run};
+pub use storage::{Output, ResultBuffer};
 
 use plan::Plan;
 use rexla_hlo::Computation;

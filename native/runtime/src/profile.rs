@@ -128,6 +128,7 @@ pub(crate) struct Meter {
     start: Instant,
     /// When the step that is running began.
     mark: Instant,
+    paused: Option<Instant>,
     ops: Vec<Total>,
     spans: Vec<Span>,
     peak_bytes: usize,
@@ -139,13 +140,26 @@ impl Meter {
             let (logs, ops) =
                 (lock(&OPEN).clone(), vec![Total::default(); executable.plan.origins.len()]);
             let (executable, spans, start) = (Arc::clone(executable), Vec::new(), Instant::now());
-            Box::new(Self { logs, executable, start, mark: start, ops, spans, peak_bytes: 0 })
+            Box::new(Self {
+                logs,
+                executable,
+                start,
+                mark: start,
+                paused: None,
+                ops,
+                spans,
+                peak_bytes: 0,
+            })
         })
     }
 
-    /// The wait for a scheduler is no op's time.
+    /// The wait for a scheduler is no op's time, though the wait for the host is.
+    pub fn pause(&mut self) {
+        self.paused = Some(Instant::now());
+    }
+
     pub fn resume(&mut self) {
-        self.mark = Instant::now();
+        self.mark += self.paused.take().map_or(Duration::ZERO, |since| since.elapsed());
     }
 
     /// Gives a step the time since the last one.
@@ -154,7 +168,8 @@ impl Meter {
         let step = &plan.steps[index];
         let runs = u64::from(plan.origins[step.origin].first_step == index);
         self.ops[step.origin].add(Total { runs, time: end - start });
-        let is_work = matches!(step.action, Action::Compute(_) | Action::HostCall { .. });
+        let is_work =
+            matches!(step.action, Action::Compute(_) | Action::Scalar(_) | Action::HostCall { .. });
         if is_work && self.spans.len() < MOST_SPANS {
             self.spans.push(Span { module: 0, op: Some(step.origin), start, end });
         }

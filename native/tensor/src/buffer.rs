@@ -35,7 +35,9 @@ impl Buffer {
         let allocation = unsafe { alloc::alloc_zeroed(layout) };
         let allocation = NonNull::new(allocation).ok_or(OutOfMemory { bytes })?;
         let padding = allocation.addr().get().wrapping_neg() % Self::ALIGNMENT;
-        Ok(Self { allocation, layout, padding })
+        let mut buffer = Self { allocation, layout, padding };
+        prefer_huge_pages(&mut buffer);
+        Ok(buffer)
     }
 
     pub fn copy_of(bytes: &[u8]) -> Result<Self, OutOfMemory> {
@@ -44,6 +46,7 @@ impl Buffer {
         Ok(buffer)
     }
 
+    #[inline]
     fn data(&self) -> NonNull<[u8]> {
         // SAFETY: the padding is less than the `ALIGNMENT` spare bytes of the allocation.
         let start = unsafe { self.allocation.add(self.padding) };
@@ -51,9 +54,25 @@ impl Buffer {
     }
 }
 
+/// Asks Linux for 2 MB pages under large memory that has not been touched yet. They fault in
+/// faster, and are read up to a third faster.
+pub fn prefer_huge_pages(memory: &mut [u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let bytes = memory.len().saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is inside `memory`, and this advice changes no contents.
+        unsafe {
+            libc::madvise(memory[skipped..].as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
 impl Deref for Buffer {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         // SAFETY: the data is initialised and lives as long as `self`.
         unsafe { self.data().as_ref() }
@@ -61,6 +80,7 @@ impl Deref for Buffer {
 }
 
 impl DerefMut for Buffer {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`, and `self` is borrowed exclusively.
         unsafe { self.data().as_mut() }

@@ -23,6 +23,7 @@ impl Layout {
         Self { offset: 0, dims: Dims::from_slice(dims), strides }
     }
 
+    #[inline]
     pub fn count(&self) -> usize {
         self.dims.iter().product()
     }
@@ -120,6 +121,7 @@ impl Layout {
     }
 
     /// Where the element that comes `index`-th in row-major order sits.
+    #[inline]
     pub fn offset_of(&self, mut index: usize) -> usize {
         let mut offset = self.offset;
         for (&size, &stride) in self.dims.iter().zip(&self.strides).rev() {
@@ -127,6 +129,17 @@ impl Layout {
             index /= size;
         }
         offset
+    }
+
+    /// Whether every element sits among the first `count`.
+    #[inline]
+    pub fn fits(&self, count: usize) -> bool {
+        let (mut lowest, mut highest) = (self.offset as i128, self.offset as i128);
+        for (&size, &stride) in self.dims.iter().zip(&self.strides) {
+            let span = (size as i128 - 1) * stride as i128;
+            (lowest, highest) = (lowest + span.min(0), highest + span.max(0));
+        }
+        self.dims.contains(&0) || lowest >= 0 && highest < count as i128
     }
 
     /// Panics if the layout reaches outside `data`.

@@ -64,6 +64,9 @@ pub fn unary_kernel<T: Real>(op: UnaryOp) -> Option<Kernel> {
         UnaryOp::Erf if is_f32::<T>() => unary!(|x: f32| math::erf(x)).costing(VECTOR_MATH),
         UnaryOp::Erf => scalar!(libm::erf),
         UnaryOp::Erfc => scalar!(libm::erfc),
+        UnaryOp::ErfInv if is_f32::<T>() => {
+            unary!(|x: f32| math::erf_inv_f32(x)).costing(3 * VECTOR_MATH)
+        }
         UnaryOp::ErfInv => scalar!(math::erf_inv),
         UnaryOp::IsNan => unary!(|x: T| u8::from(x.is_nan())),
         UnaryOp::IsInfinity => unary!(|x: T| u8::from(x.is_infinite())),

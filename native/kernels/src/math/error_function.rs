@@ -12,6 +12,33 @@ const FAR: &[f32] = &[-2.6684167, -3.8072124, -1.2165194, -0.059187945, 0.013021
 #[allow(clippy::approx_constant)] // The fit is not the Taylor series.
 const EXP2: &[f32] = &[1.0, 0.693147, 0.24022242, 0.05550734, 0.009671514, 0.0013264709];
 
+/// erf⁻¹(x) / x, with w = -log(1 - x²): in w - 2.5 below 5, and in √w - 3 from there. The variables
+/// are those of Giles, "Approximating the erfinv function".
+const INVERSE_NEAR: &[f32] = &[
+    1.5014094,
+    0.24664028,
+    -0.004177387,
+    -0.0012527419,
+    2.1834444e-04,
+    -4.9633477e-06,
+    -3.4627049e-06,
+    4.6617066e-07,
+    2.3232644e-08,
+    -8.791057e-09,
+];
+const INVERSE_FAR: &[f32] = &[
+    2.8329768,
+    1.0016751,
+    0.009445684,
+    -0.00763941,
+    0.005683172,
+    -0.0035869875,
+    0.0014958581,
+    -7.662014e-05,
+    -3.1872437e-04,
+    1.2896485e-04,
+];
+
 /// Within 2 ULP.
 #[inline(always)]
 pub fn erf(x: f32) -> f32 {
@@ -24,6 +51,16 @@ pub fn erf(x: f32) -> f32 {
     let far = factor.mul_add(-f32::power_of_two(rounded.rounded_integer()), 1.0);
 
     (if magnitude < 1.0 { near } else { far }).copysign(x)
+}
+
+/// Within 3 ULP.
+#[inline(always)]
+pub fn erf_inv_f32(x: f32) -> f32 {
+    let w = -super::log((-x).mul_add(x, 1.0));
+    let (near, far) =
+        ((w - 2.5).polynomial(INVERSE_NEAR), (w.sqrt() - 3.0).polynomial(INVERSE_FAR));
+    let ratio = if w < 5.0 { near } else { far };
+    x * if w == f32::INFINITY { w } else { ratio }
 }
 
 /// Within 3 ULP. This one does not vectorise.

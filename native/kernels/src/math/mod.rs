@@ -10,7 +10,7 @@ mod logarithm;
 mod real;
 mod trigonometric;
 
-pub use error_function::{erf, erf_inv};
+pub use error_function::{erf, erf_inv, erf_inv_f32};
 pub use exponential::{exp, expm1, sigmoid, tanh};
 pub use logarithm::{log, log1p};
 pub use real::Real;

@@ -1,13 +1,24 @@
 //! Gathers and scatters windows of a dense array, at positions read from another array.
 
 use super::WORK_PER_BYTE;
+use crate::number::match_width;
 use crate::parallel::{self, Work};
-use crate::{combine::Combine, match_type};
+use crate::simd::{CACHE_LINE, prefetch};
+use crate::streaming::Writer;
+use crate::{combine::Combine, match_type, with_simd};
+use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_tensor::{ArrayShape, DType, Layout};
 use smallvec::SmallVec;
 
 /// What it costs to read an index vector and jump to where it points.
-const WORK_PER_WINDOW: Work = 200;
+const WORK_PER_WINDOW: Work = 60;
+/// Indices are turned into offsets this many at a time.
+const BATCH: usize = 256;
+/// The offset of a window that is out of range.
+const NOWHERE: usize = usize::MAX;
+/// How many windows ahead to prefetch, and how much of each.
+const AHEAD: usize = 6;
+const PREFETCHED_BYTES: usize = 1024;
 
 /// Element `position` of an array of integers, saturated.
 #[inline]
@@ -60,21 +71,37 @@ impl Windows {
 
     /// What it costs to move `bytes` of windows.
     pub fn work(&self, bytes: usize) -> Work {
-        (bytes / self.run_bytes).saturating_mul(WORK_PER_WINDOW + self.run_bytes * WORK_PER_BYTE)
+        (bytes / self.run_bytes)
+            .saturating_mul(WORK_PER_WINDOW + self.run_bytes * 2 * WORK_PER_BYTE)
     }
 
     /// Fills `out` with one window for each index vector, moved into range if it is not.
     pub fn gather(&self, array: &[u8], indices: Indices, out: &mut [u8]) {
-        let bytes = self.window_bytes();
-        let (work, per_task) = (self.work(out.len()), parallel::items_per_task(self.work(bytes)));
+        let (bytes, whole) = (self.window_bytes(), out.len());
+        let (work, per_task) = (self.work(whole), parallel::items_per_task(self.work(bytes)));
         parallel::for_each(work, out.chunks_mut(per_task * bytes).enumerate(), |(task, out)| {
-            for (window, out) in (task * per_task..).zip(out.chunks_exact_mut(bytes)) {
-                let (start, _) = self.locate(indices, window);
-                for (run, out) in out.chunks_exact_mut(self.run_bytes).enumerate() {
-                    out.copy_from_slice(&array[self.run_range(start, run)]);
-                }
+            let (count, mut out, mut starts) =
+                (out.len() / bytes, Writer::new(out, whole), [0; BATCH]);
+            for first in (0..count).step_by(BATCH) {
+                let starts = &mut starts[..BATCH.min(count - first)];
+                self.locate::<true>(indices, task * per_task + first, starts);
+                self.gather_at(array, starts, &mut out);
             }
         });
+    }
+
+    fn gather_at(&self, array: &[u8], starts: &[usize], out: &mut Writer) {
+        if self.window_bytes() == self.width {
+            return match_width!(self.width, T => {
+                let (array, out): (&[T], &mut [T]) = (cast_slice(array), cast_slice_mut(out.take(starts.len() * self.width)));
+                out.iter_mut().zip(starts).for_each(|(out, &start)| *out = array[start])
+            });
+        }
+        let runs = self.runs.count();
+        for (window, &start) in starts.iter().enumerate() {
+            self.prefetch(array, starts.get(window + AHEAD));
+            (0..runs).for_each(|run| out.write(&array[self.run_range(start, run)]));
+        }
     }
 
     /// Writes or combines each window of `updates` into `array`, in order. Windows that are out
@@ -86,11 +113,57 @@ impl Windows {
         updates: &[u8],
         with: Option<Combine>,
     ) {
-        let apply = with.map_or(<[u8]>::copy_from_slice as fn(&mut _, &_), |c| c.accumulate);
-        for (window, update) in updates.chunks_exact(self.window_bytes()).enumerate() {
-            if let (start, true) = self.locate(indices, window) {
-                for (run, update) in update.chunks_exact(self.run_bytes).enumerate() {
-                    apply(&mut array[self.run_range(start, run)], update);
+        // Whole rows never straddle two threads' parts, so each thread can pick out its own.
+        let (work, row) = (self.work(updates.len()), self.run_bytes / self.width);
+        let are_rows = self.runs.count() == 1
+            && self.axes.iter().all(|&(last, stride)| last == 0 || stride % row == 0);
+        let threads =
+            if are_rows && self.run_bytes >= CACHE_LINE { parallel::threads_for(work) } else { 1 };
+        let size = array.len().div_ceil(threads).next_multiple_of(self.run_bytes);
+        parallel::for_each(work, array.chunks_mut(size).enumerate(), |(part, array)| {
+            let (first, bytes, mut starts) =
+                (part * size / self.width, self.window_bytes(), [0; BATCH]);
+            for (batch, updates) in updates.chunks(BATCH * bytes).enumerate() {
+                let starts = &mut starts[..updates.len() / bytes];
+                self.locate::<false>(indices, batch * BATCH, starts);
+                starts.iter_mut().for_each(|start| *start = start.wrapping_sub(first));
+                self.scatter_at(array, starts, updates, with);
+            }
+        });
+    }
+
+    /// A start past the end of `array` is skipped.
+    fn scatter_at(
+        &self,
+        array: &mut [u8],
+        starts: &[usize],
+        updates: &[u8],
+        with: Option<Combine>,
+    ) {
+        match with {
+            Some(combine) if self.window_bytes() == self.width => {
+                (combine.scatter)(array, starts, updates)
+            }
+            None if self.window_bytes() == self.width => match_width!(self.width, T => {
+                let (array, updates): (&mut [T], &[T]) = (cast_slice_mut(array), cast_slice(updates));
+                for (&start, &update) in starts.iter().zip(updates) {
+                    array.get_mut(start).into_iter().for_each(|old| *old = update);
+                }
+            }),
+            _ => {
+                let apply =
+                    with.map_or(<[u8]>::copy_from_slice as fn(&mut _, &_), |c| c.accumulate);
+                let count = array.len() / self.width;
+                for (window, update) in updates.chunks_exact(self.window_bytes()).enumerate() {
+                    self.prefetch(
+                        array,
+                        starts.get(window + AHEAD).filter(|&&start| start < count),
+                    );
+                    let runs =
+                        update.chunks_exact(self.run_bytes).filter(|_| starts[window] < count);
+                    runs.enumerate().for_each(|(run, update)| {
+                        apply(&mut array[self.run_range(starts[window], run)], update)
+                    });
                 }
             }
         }
@@ -100,21 +173,41 @@ impl Windows {
         self.runs.count() * self.run_bytes
     }
 
-    /// Where a window starts once clamped, and whether it was in range.
     #[inline]
-    fn locate(&self, indices: Indices, window: usize) -> (usize, bool) {
-        let (mut start, mut in_range) = (0, true);
-        for (position, &(last, stride)) in (window * self.axes.len()..).zip(&self.axes) {
-            let index = read_index(indices.dtype, indices.data, position);
-            in_range &= (0..=last).contains(&index);
-            start += index.clamp(0, last) as usize * stride;
+    fn prefetch(&self, array: &[u8], start: Option<&usize>) {
+        let Some(first) = start.map(|start| array.as_ptr().wrapping_add(start * self.width)) else {
+            return;
+        };
+        for offset in (0..self.run_bytes.min(PREFETCHED_BYTES)).step_by(CACHE_LINE) {
+            prefetch(first.wrapping_add(offset));
         }
-        (start, in_range)
+    }
+
+    /// Fills `starts` with where the windows from `first` on begin, in elements. One that is out
+    /// of range is either clamped or [`NOWHERE`].
+    fn locate<const CLAMP: bool>(&self, indices: Indices, first: usize, starts: &mut [usize]) {
+        starts.fill(0);
+        let (length, mut all) = (self.axes.len(), [0; BATCH]);
+        let own = &mut all[..starts.len()];
+        for (position, &(last, stride)) in self.axes.iter().enumerate() {
+            match_type!(indices.dtype.native(),
+                T in integers => {
+                    let given = cast_slice::<_, T>(indices.data)[first * length + position..].iter();
+                    let widen = |(out, &index): (&mut i64, &T)| *out = i128::from(index).min(i64::MAX.into()) as i64;
+                    if length == 1 { own.iter_mut().zip(given).for_each(widen) } else { own.iter_mut().zip(given.step_by(length)).for_each(widen) }
+                },
+                _ => unreachable!("indices are integers"));
+            with_simd!(_ => for (start, &index) in starts.iter_mut().zip(&*own) {
+                let clamped = index.max(0).min(last);
+                let moved = start.wrapping_add(clamped as usize * stride);
+                *start = if CLAMP || (clamped == index) & (*start != NOWHERE) { moved } else { NOWHERE };
+            })
+        }
     }
 
     #[inline]
     fn run_range(&self, start: usize, run: usize) -> std::ops::Range<usize> {
-        let first = (start + self.runs.offset_of(run)) * self.width;
+        let first = (start + if run == 0 { 0 } else { self.runs.offset_of(run) }) * self.width;
         first..first + self.run_bytes
     }
 }

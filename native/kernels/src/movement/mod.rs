@@ -1,15 +1,18 @@
 //! Moves elements between layouts. Only their width matters, not their type.
 
+mod block;
 mod indexed;
 mod strided;
 mod transpose;
 
+pub use block::Block;
 pub use indexed::{Indices, Windows, read_index};
 pub use strided::{Run, Strided};
 pub use transpose::transpose;
 
 use crate::number::match_width;
 use crate::parallel::{self, Work};
+use crate::streaming::Writer;
 use crate::with_simd;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Ix2};
@@ -45,6 +48,9 @@ pub fn read(data: &[u8], layout: &Layout, width: usize, out: &mut [u8]) {
         Some(axis) if layout.strides[last] > 1 && layout.dims[axis].min(layout.dims[last]) >= 8 => {
             match_width!(width, T => read_transposed::<T>(data, &layout, axis, out))
         }
+        None if layout.strides[..] == [1] => {
+            copy_bytes(&data[layout.offset * width..][..out.len()], out)
+        }
         _ => {
             let source = Strided::new(data, &layout, width);
             let elements = parallel::items_per_task(width * WORK_PER_BYTE);
@@ -55,17 +61,17 @@ pub fn read(data: &[u8], layout: &Layout, width: usize, out: &mut [u8]) {
     }
 }
 
-/// Copies the elements of `data` that `from` picks to the places in `out` that `to` picks.
-pub fn copy(data: &[u8], from: &Layout, width: usize, out: &mut [u8], to: &Layout) {
-    if to.is_contiguous() {
-        return read(data, from, width, &mut out[to.offset * width..][..to.count() * width]);
+/// `copy_from_slice`, on as many threads as pay off.
+#[inline]
+pub fn copy_bytes(from: &[u8], to: &mut [u8]) {
+    let (bytes, size) = (to.len(), parallel::items_per_task(WORK_PER_BYTE));
+    if bytes <= size {
+        return to.copy_from_slice(from);
     }
-    // Fewer axes make longer inner loops.
-    let runs = to.collapsed();
-    let (from, to) = from.reshape(&runs.dims).map_or((from.clone(), to), |from| (from, &runs));
-    match_width!(width, T => {
-        to.view_mut(cast_slice_mut::<_, T>(out)).assign(&from.view(cast_slice(data)))
-    })
+    let tasks = from.chunks(size).zip(to.chunks_mut(size));
+    parallel::for_each(bytes * WORK_PER_BYTE, tasks, |(from, to)| {
+        Writer::new(to, bytes).write(from)
+    });
 }
 
 /// Reads a layout that is contiguous along `axis` rather than along its last.

@@ -4,12 +4,13 @@
 use crate::number::match_width;
 use crate::with_simd;
 use bytemuck::{Pod, cast_slice_mut};
-use ndarray::ArrayViewD;
 use rexla_tensor::Layout;
 
-/// An array of elements of any width: a view of bytes whose last axis spans one element.
+/// An array of elements of any width. Unlike an ndarray view, it takes nanoseconds to make.
 pub struct Strided<'a> {
-    view: ArrayViewD<'a, u8>,
+    data: &'a [u8],
+    layout: &'a Layout,
+    width: usize,
     count: usize,
 }
 
@@ -21,34 +22,21 @@ pub enum Run<'a> {
 }
 
 impl<'a> Strided<'a> {
-    /// Panics if the layout reaches outside `data`.
-    pub fn new(data: &'a [u8], layout: &Layout, width: usize) -> Self {
-        let mut bytes = layout.clone();
-        while bytes.dims.len() < 2 {
-            bytes.dims.insert(0, 1);
-            bytes.strides.insert(0, 0);
-        }
-        bytes.offset *= width;
-        bytes.strides.iter_mut().for_each(|stride| *stride *= width as isize);
-        bytes.dims.push(width);
-        bytes.strides.push(1);
-        Self { view: bytes.view(data), count: layout.count() }
+    /// Panics if the layout has no axes, or reaches outside `data`.
+    pub fn new(data: &'a [u8], layout: &'a Layout, width: usize) -> Self {
+        assert!(!layout.dims.is_empty() && layout.fits(data.len() / width));
+        Self { data, layout, width, count: layout.count() }
     }
 
     /// The `length` elements from `start`, if they lie along the last axis in a simple way.
+    #[inline]
     pub fn run(&self, start: usize, length: usize) -> Option<Run<'a>> {
-        assert!(start < self.count);
-        let (&[.., columns, width], &[.., stride, _]) = (self.view.shape(), self.view.strides())
-        else {
-            unreachable!("the view has at least three axes")
-        };
-        if length > columns || (stride != 0 && stride != width as isize) {
+        let (columns, stride) = self.axis_from_end(1);
+        if length > columns || (stride != 0 && stride != self.width as isize) {
             return None;
         }
         let (first, _, column) = self.locate(start);
-        // SAFETY: `first` is an element of the view, and `bytes` covers either it alone or the
-        // elements that follow it without gaps in the same row.
-        let bytes = |count| unsafe { std::slice::from_raw_parts(first, count * width) };
+        let bytes = |count: usize| &self.data[first..][..count * self.width];
         (column + length <= columns).then(|| {
             if stride == 0 { Run::Repeated(bytes(1)) } else { Run::Contiguous(bytes(length)) }
         })
@@ -56,7 +44,7 @@ impl<'a> Strided<'a> {
 
     /// Fills `out` with the elements from `start` on.
     pub fn read(&self, start: usize, out: &mut [u8]) {
-        match_width!(self.view.shape()[self.view.ndim() - 1], T => {
+        match_width!(self.width, T => {
             let out = cast_slice_mut::<_, T>(out);
             assert!(start <= self.count && out.len() <= self.count - start);
             with_simd!(_ => self.read_as(start, out))
@@ -66,37 +54,58 @@ impl<'a> Strided<'a> {
     /// `T` is as wide as an element, and all the elements asked for exist.
     #[inline(always)]
     fn read_as<T: Pod>(&self, mut start: usize, mut out: &mut [T]) {
-        let (&[.., rows, columns, _], &[.., row_stride, stride, _]) =
-            (self.view.shape(), self.view.strides())
-        else {
-            unreachable!("the view has at least three axes")
-        };
+        let ((rows, row_stride), (columns, stride)) =
+            (self.axis_from_end(2), self.axis_from_end(1));
         while !out.is_empty() {
-            let (mut first, row, mut column) = self.locate(start);
-            for _ in row..rows {
-                let length = (columns - column).min(out.len());
-                let Some(part) = out.split_off_mut(..length).filter(|_| length > 0) else { return };
-                // SAFETY: `first` is at `column` of an existing row, which has `length` more.
+            let (first, row, mut column) = self.locate(start);
+            let mut first = self.data.as_ptr().wrapping_add(first);
+            let length = ((rows - row) * columns - column).min(out.len());
+            let plane = out.split_off_mut(..length).expect("that many are left");
+            // A row that repeats is read once, and then doubled.
+            let distinct =
+                if row_stride == 0 && column == 0 { columns.min(length) } else { length };
+            let mut done = 0;
+            while done < distinct {
+                let part = &mut plane[done..distinct.min(done + columns - column)];
+                // SAFETY: `first` is at `column` of an existing row, which has that many more, and
+                // `new` saw that every element is inside the data.
                 unsafe { read_row(first, stride, part) };
                 first = first.wrapping_offset(row_stride - column as isize * stride);
-                (start, column) = (start + length, 0);
+                (done, column) = (done + part.len(), 0);
             }
+            while done < length {
+                plane.copy_within(..done.min(length - done), done);
+                done *= 2;
+            }
+            start += length;
         }
     }
 
-    /// The address, row and column of an existing element.
+    /// Its size, and its stride in bytes. Axes before the first have one element.
     #[inline(always)]
-    fn locate(&self, index: usize) -> (*const u8, usize, usize) {
-        let (dims, strides) = (self.view.shape(), self.view.strides());
-        let last = dims.len() - 2;
-        let (mut rest, column) = (index / dims[last], index % dims[last]);
-        let (mut offset, mut row) = (column as isize * strides[last], rest);
-        for axis in (1..last).rev() {
-            let position = rest % dims[axis];
-            row = if axis == last - 1 { position } else { row };
-            (offset, rest) = (offset + position as isize * strides[axis], rest / dims[axis]);
+    fn axis_from_end(&self, back: usize) -> (usize, isize) {
+        let Layout { dims, strides, .. } = self.layout;
+        dims.len()
+            .checked_sub(back)
+            .map_or((1, 0), |axis| (dims[axis], strides[axis] * self.width as isize))
+    }
+
+    /// The offset in bytes, row and column of an existing element.
+    #[inline(always)]
+    fn locate(&self, mut index: usize) -> (usize, usize, usize) {
+        let (dims, strides) = (&self.layout.dims[..], &self.layout.strides[..]);
+        let (mut offset, mut row, mut column) = (self.layout.offset as isize, 0, 0);
+        for axis in (0..dims.len()).rev() {
+            let position = if axis == 0 { index } else { index % dims[axis] };
+            index = if axis == 0 { 0 } else { index / dims[axis] };
+            offset += position as isize * strides[axis];
+            match dims.len() - axis {
+                1 => column = position,
+                2 => row = position,
+                _ => {}
+            }
         }
-        (self.view.as_ptr().wrapping_offset(offset + rest as isize * strides[0]), row, column)
+        (offset as usize * self.width, row, column)
     }
 }
 
@@ -112,6 +121,10 @@ unsafe fn read_row<T: Pod>(first: *const u8, stride: isize, out: &mut [T]) {
     } else if stride == size_of::<T>() as isize {
         for (index, out) in (0..).zip(out) {
             *out = element(index, size_of::<T>() as isize);
+        }
+    } else if stride == 2 * size_of::<T>() as isize {
+        for (index, out) in (0..).zip(out) {
+            *out = element(index, 2 * size_of::<T>() as isize);
         }
     } else {
         for (index, out) in (0..).zip(out) {

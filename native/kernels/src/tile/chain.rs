@@ -7,7 +7,7 @@
 
 use super::Value;
 use crate::simd::{CACHE_LINE, Lane, has_many_registers, prefetch};
-use crate::with_simd;
+use crate::{streaming, with_simd};
 use fearless_simd::{Select, Simd, SimdFloat};
 use rexla_hlo::{BinaryOp, Op, UnaryOp};
 use rexla_tensor::DType;
@@ -24,6 +24,8 @@ const PREFETCH_BYTES: usize = 4096;
 pub enum Operation {
     Load,
     Store,
+    /// A store to a large output that the program does not read again.
+    Stream,
     /// Asks for a later block of a contiguous input or output.
     Prefetch,
     Add,
@@ -80,25 +82,28 @@ pub struct Slot {
     pub holds: Holds,
 }
 
+/// The numbers serve as a mask on an index, and in choosing a link's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(isize)]
 pub enum Holds {
-    Tile,
+    Tile = -2,
     /// Each block overwrites the one before, in as many elements as fit [`BLOCK_BYTES`].
-    Block,
+    Block = 0,
     /// The one element that the whole tile repeats. It is never stored to.
-    Element,
+    Element = 1,
 }
 
 impl Slot {
     #[inline(always)]
     fn at<T>(self, index: usize) -> *mut T {
-        self.data.cast::<T>().wrapping_add(if self.holds == Holds::Tile { index } else { 0 })
+        self.data.wrapping_add((index * size_of::<T>()) & self.holds as usize).cast()
     }
 }
 
 /// # Safety
-/// The slot of each value that a link loads, combines or stores must be aligned and valid for
-/// that access, for what it holds of a tile of `length` elements.
+/// Each link's value must have a slot. If the link loads, combines or stores it, that must be
+/// aligned and valid for the access, for what it holds of a tile of `length` elements.
+/// What is streamed needs a [`streaming::fence`].
 pub unsafe fn run<T: Lane>(links: &[Link], slots: &[Slot], length: usize) {
     let done = with_simd!(simd => {
         // SAFETY: passed on from the caller.
@@ -130,6 +135,8 @@ unsafe fn vectors<S: Simd, V: SimdFloat<S>>(
     }
     if has_many_registers::<S>() {
         blocks_of!(BLOCK_VECTORS);
+    } else {
+        blocks_of!(12);
     }
     blocks_of!(8);
     blocks_of!(4);
@@ -146,7 +153,8 @@ unsafe fn block<S: Simd, V: SimdFloat<S>, const N: usize>(
 ) {
     let mut held = [V::splat(simd, Default::default()); N];
     for link in links {
-        let slot = slots[link.value.0];
+        // SAFETY: the caller vouches for the slot.
+        let slot = unsafe { *slots.get_unchecked(link.value.0) };
         let data = slot.at::<V::Element>(start);
         macro_rules! update {
             (|$a:pat_param| $body:expr) => {
@@ -155,50 +163,75 @@ unsafe fn block<S: Simd, V: SimdFloat<S>, const N: usize>(
                     *vector = $body;
                 }
             };
-            (|$a:pat_param, $b:ident| $body:expr) => {
-                if slot.holds == Holds::Element {
-                    // SAFETY: the caller vouches for the element at `data`.
-                    let $b = V::splat(simd, unsafe { data.read() });
-                    update!(|$a| $body)
-                } else {
-                    // SAFETY: the caller vouches for `N` vectors at `data`.
-                    let values = unsafe { slice::from_raw_parts(data, N * V::LEN) };
-                    for (vector, lanes) in held.iter_mut().zip(values.chunks_exact(V::LEN)) {
-                        let ($a, $b) = (*vector, V::from_slice(simd, lanes));
-                        *vector = $body;
+        }
+        // One flat match is one jump, which matters when a link is a handful of cycles.
+        macro_rules! dispatch {
+            ($($binary:ident |$a:pat_param, $b:ident| $body:expr,)* _ => $others:expr) => {
+                match 2 * link.operation as usize + (slot.holds as usize & 1) {
+                    $(
+                        Code::<{ Operation::$binary as usize }>::ON_ELEMENT => {
+                            // SAFETY: the caller vouches for the element at `data`.
+                            let $b = V::splat(simd, unsafe { data.read() });
+                            update!(|$a| $body)
+                        }
+                        Code::<{ Operation::$binary as usize }>::ON_VECTORS => {
+                            // SAFETY: the caller vouches for `N` vectors at `data`.
+                            let values = unsafe { slice::from_raw_parts(data, N * V::LEN) };
+                            for (vector, lanes) in held.iter_mut().zip(values.chunks_exact(V::LEN)) {
+                                let ($a, $b) = (*vector, V::from_slice(simd, lanes));
+                                *vector = $body;
+                            }
+                        }
+                    )*
+                    Code::<{ Operation::Stream as usize }>::ON_VECTORS
+                        if (data.addr() | (N * size_of::<V>())).is_multiple_of(CACHE_LINE) =>
+                    {
+                        for (index, &vector) in held.iter().enumerate() {
+                            // SAFETY: the caller vouches for `N` writable vectors at `data`, and fences.
+                            unsafe { streaming::store(data.cast::<V>().add(index), vector) };
+                        }
                     }
+                    Code::<{ Operation::Store as usize }>::ON_VECTORS | Code::<{ Operation::Stream as usize }>::ON_VECTORS => {
+                        for (index, vector) in held.iter().enumerate() {
+                            // SAFETY: the caller vouches for `N` writable vectors at `data`.
+                            let lanes = unsafe { slice::from_raw_parts_mut(data.add(index * V::LEN), V::LEN) };
+                            vector.store_slice(lanes);
+                        }
+                    }
+                    _ => $others,
                 }
             };
         }
-        match link.operation {
-            Operation::Load => update!(|_, b| b),
-            Operation::Store => {
-                for (index, vector) in held.iter().enumerate() {
-                    // SAFETY: the caller vouches for `N` writable vectors at `data`.
-                    let lanes =
-                        unsafe { slice::from_raw_parts_mut(data.add(index * V::LEN), V::LEN) };
-                    vector.store_slice(lanes);
+        dispatch!(
+            Load |_, b| b,
+            Add |a, b| a + b,
+            Subtract |a, b| a - b,
+            SubtractFrom |a, b| b - a,
+            Multiply |a, b| a * b,
+            Divide |a, b| a / b,
+            DivideInto |a, b| b / a,
+            Max |a, b| pick(a, b, a.simd_gt(b), a.to_bits() & b.to_bits()),
+            Min |a, b| pick(a, b, a.simd_lt(b), a.to_bits() | b.to_bits()),
+            _ => match link.operation {
+                Operation::Negate => update!(|a| -a),
+                Operation::Abs => update!(|a| a.abs()),
+                Operation::Sqrt => update!(|a| a.sqrt()),
+                _ => {
+                    let ahead = data.cast::<u8>().wrapping_add(PREFETCH_BYTES);
+                    for line in 0..N * size_of::<V>() / CACHE_LINE {
+                        prefetch(ahead.wrapping_add(line * CACHE_LINE));
+                    }
                 }
             }
-            Operation::Prefetch => {
-                let ahead = data.cast::<u8>().wrapping_add(PREFETCH_BYTES);
-                for line in 0..N * size_of::<V>() / CACHE_LINE {
-                    prefetch(ahead.wrapping_add(line * CACHE_LINE));
-                }
-            }
-            Operation::Add => update!(|a, b| a + b),
-            Operation::Subtract => update!(|a, b| a - b),
-            Operation::SubtractFrom => update!(|a, b| b - a),
-            Operation::Multiply => update!(|a, b| a * b),
-            Operation::Divide => update!(|a, b| a / b),
-            Operation::DivideInto => update!(|a, b| b / a),
-            Operation::Max => update!(|a, b| pick(a, b, a.simd_gt(b), a.to_bits() & b.to_bits())),
-            Operation::Min => update!(|a, b| pick(a, b, a.simd_lt(b), a.to_bits() | b.to_bits())),
-            Operation::Negate => update!(|a| -a),
-            Operation::Abs => update!(|a| a.abs()),
-            Operation::Sqrt => update!(|a| a.sqrt()),
-        }
+        );
     }
+}
+
+struct Code<const OPERATION: usize>;
+
+impl<const OPERATION: usize> Code<OPERATION> {
+    const ON_VECTORS: usize = 2 * OPERATION;
+    const ON_ELEMENT: usize = 2 * OPERATION + 1;
 }
 
 /// `Ordered::greater_of` and `Ordered::lesser_of` on vectors.
@@ -215,7 +248,7 @@ unsafe fn element<T: Lane>(links: &[Link], slots: &[Slot], index: usize) {
         let value = || unsafe { data.read() };
         held = match link.operation {
             Operation::Load => value(),
-            Operation::Store => {
+            Operation::Store | Operation::Stream => {
                 // SAFETY: the caller vouches that the element is writable.
                 unsafe { data.write(held) };
                 held

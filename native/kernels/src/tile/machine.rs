@@ -9,6 +9,7 @@ use super::chain::{self, Holds, Slot};
 use super::program::{Extent, Program, Step};
 use super::{Level, Value};
 use crate::movement::{self, Run, Strided};
+use crate::streaming;
 use crate::workspace::Workspace;
 use rexla_tensor::OutOfMemory;
 use smallvec::{SmallVec, smallvec};
@@ -20,7 +21,7 @@ pub struct Binding<'a> {
     program: &'a Program,
     /// The first element of each contiguous input and of each output.
     streams: SmallVec<[(Value, *mut u8); 8]>,
-    loads: Vec<Strided<'a>>,
+    loads: SmallVec<[Strided<'a>; 2]>,
     outputs: PhantomData<&'a mut [u8]>,
 }
 
@@ -30,6 +31,7 @@ unsafe impl Sync for Binding<'_> {}
 
 impl<'a> Binding<'a> {
     /// Panics if a buffer is too small or misaligned.
+    #[inline]
     pub fn new(program: &'a Program, inputs: &[&'a [u8]], outputs: &'a mut [&mut [u8]]) -> Self {
         let place = |value: Value| program.places[value.0];
         let bytes =
@@ -56,6 +58,7 @@ impl<'a> Binding<'a> {
     }
 
     /// Registers for one thread.
+    #[inline]
     pub fn machine(&self) -> Result<Machine<'_, 'a>, OutOfMemory> {
         let program = self.program;
         let mut workspace = Workspace::take(program.workspace_bytes)?;
@@ -92,6 +95,14 @@ pub struct Machine<'b, 'a> {
     /// The current tile, at each level.
     start: [usize; 2],
     length: [usize; 2],
+}
+
+impl Drop for Machine<'_, '_> {
+    fn drop(&mut self) {
+        if self.program.streams {
+            streaming::fence();
+        }
+    }
 }
 
 impl Machine<'_, '_> {
@@ -172,14 +183,16 @@ impl Machine<'_, '_> {
                 positions.iter_mut().zip(start..).for_each(|(out, position)| *out = position);
             }
             Step::Map { kernel, ref operands, result } => {
-                let mut tiles: [&[u8]; 3] = [&[]; 3];
-                tiles.iter_mut().zip(operands).for_each(|(tile, &value)| *tile = self.tile(value));
-                kernel(&tiles, self.tile_mut(result));
+                let operands = &operands[..];
+                let tile =
+                    |index: usize| operands.get(index).map_or(&[][..], |&value| self.tile(value));
+                kernel(&[tile(0), tile(1), tile(2)], self.tile_mut(result));
             }
             Step::Chain { ref links, width, level } => {
                 let run = if width == 4 { chain::run::<f32> } else { chain::run::<f64> };
-                // SAFETY: a chain's values all have its width and level, their slots are current,
-                // and those that it stores are registers or outputs.
+                // SAFETY: a chain's values all have its width and level, they have current slots,
+                // and those that it stores are registers or outputs. Nothing reads what it streams
+                // before the machine is dropped.
                 unsafe { run(links, &self.slots, self.length[level as usize]) }
             }
             Step::Rows { kernel, operand, result } => {

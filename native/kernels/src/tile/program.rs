@@ -25,6 +25,8 @@ pub struct Program {
     pub(super) fed: Option<Value>,
     pub(super) tap: Option<Value>,
     pub(super) steps: Vec<Step>,
+    /// Whether a chain streams to an output.
+    pub(super) streams: bool,
     pub(super) work: Work,
 }
 
@@ -106,6 +108,12 @@ impl Program {
     #[allow(unsafe_code)]
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
         let binding = Binding::new(self, inputs, outputs);
+        if parallel::threads_for(self.work) == 1 {
+            // SAFETY: there is no other machine.
+            return binding
+                .machine()
+                .map(|mut machine| unsafe { machine.run(0, self.elements, &[]) });
+        }
         let size = self.tile * parallel::items_per_task(self.work / self.elements * self.tile);
         let starts = (0..self.elements).step_by(size);
         parallel::for_each_with(

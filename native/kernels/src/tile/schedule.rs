@@ -6,6 +6,7 @@ use super::program::{Extent, Load, Place, Program, Step, Stream};
 use super::{Level, Value};
 use crate::movement::WORK_PER_BYTE;
 use crate::parallel::Work;
+use crate::streaming;
 use rexla_tensor::{Buffer, Layout};
 use smallvec::SmallVec;
 
@@ -14,6 +15,8 @@ const TILE_BYTES: usize = 24 << 10;
 const TILE_RANGE: [usize; 2] = [256, 2048];
 /// From this length on, going row by row beats copying rows into a longer tile.
 const LONG_ROW: usize = 512;
+/// The same, where the rows would have to be copied anew for each tile.
+const LONG_CHANGING_ROW: usize = 192;
 /// Fewer elements are likely to be in a near cache already.
 const WORTH_PREFETCHING: usize = 1 << 15;
 /// Links between one prefetch and the next, so that they do not queue up.
@@ -35,14 +38,16 @@ pub fn schedule(builder: &Builder, outputs: &[Value], tap: Option<Value>) -> Pro
         fed: None,
         tap,
         steps: Vec::new(),
+        streams: false,
         work: 0,
     };
     add_steps(&mut program, builder, &kept);
     let registers = assign_registers(&mut program, builder, &kept);
     size_tile(&mut program, &registers);
     lay_out_workspace(&mut program, &registers);
+    let streamed = stream_outputs(&mut program, builder);
     if program.elements >= WORTH_PREFETCHING {
-        add_prefetches(&mut program);
+        add_prefetches(&mut program, &streamed);
     }
     program.work = work(builder, outputs);
     program
@@ -217,9 +222,10 @@ fn size_tile(program: &mut Program, registers: &[Place]) {
 
     let runs = program.loads.iter().filter_map(|load| load.layout.dims.last().copied());
     let shortest_run = runs.min().unwrap_or(1);
+    let all_repeat = program.loads.iter().all(|load| load.period.is_some());
     let tile = if program.has_rows() {
         program.row * if program.row >= LONG_ROW { 1 } else { (fitting / program.row).max(1) }
-    } else if shortest_run >= LONG_ROW {
+    } else if shortest_run >= if all_repeat { LONG_ROW } else { LONG_CHANGING_ROW } {
         program.boundary = Some(shortest_run);
         fitting
     } else {
@@ -247,11 +253,35 @@ fn lay_out_workspace(program: &mut Program, registers: &[Place]) {
     }
 }
 
+/// Gives the outputs that now go past the caches.
+fn stream_outputs(program: &mut Program, builder: &Builder) -> SmallVec<[Value; 4]> {
+    let mut streamed = SmallVec::new();
+    for step in &mut program.steps {
+        let Step::Chain { links, width, level: Level::Element } = step else { continue };
+        if !streaming::is_worthwhile(program.elements.saturating_mul(*width)) {
+            continue;
+        }
+        for link in links.iter_mut().filter(|link| link.operation == Operation::Store) {
+            let is_read =
+                builder.definitions.iter().any(|other| other.operands.contains(&link.value));
+            if program.outputs.contains(&link.value) && program.tap != Some(link.value) && !is_read
+            {
+                link.operation = Operation::Stream;
+                streamed.push(link.value);
+            }
+        }
+    }
+    program.streams = !streamed.is_empty();
+    streamed
+}
+
 /// Hardware prefetchers fall behind when memory is touched in bursts, a tile at a time. So the
 /// chains, where most time goes, take turns to ask for what the next tiles will need.
-fn add_prefetches(program: &mut Program) {
+fn add_prefetches(program: &mut Program, streamed: &[Value]) {
     let inputs = program.inputs.iter().map(|stream| &stream.value);
-    for (turn, &value) in inputs.chain(&program.outputs).enumerate() {
+    for (turn, &value) in
+        inputs.chain(&program.outputs).filter(|value| !streamed.contains(value)).enumerate()
+    {
         let Place { width, level, .. } = program.places[value.0];
         let chains = program.steps.iter_mut().filter_map(|step| step.chain_of(width, level));
         let mut chains: SmallVec<[_; 8]> = chains.collect();

@@ -2,9 +2,11 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use faer::traits::ComplexField;
-use faer::{Mat, MatRef, Side};
+use faer::{ColMut, Mat, MatMut, MatRef, Side};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use num_complex::ComplexFloat;
 use rexla_hlo::Factorization;
+use rexla_kernels::movement::transpose;
 use rexla_kernels::number::Number;
 
 pub trait Element:
@@ -12,6 +14,9 @@ pub trait Element:
 {
 }
 impl<T: Number + ComplexField<Real = f64> + ComplexFloat<Real = f64> + From<f64>> Element for T {}
+
+/// Columns that are transposed together.
+const BAND: usize = 16;
 
 type Results<'a, 'b> = &'a mut [&'b mut [u8]];
 
@@ -21,28 +26,62 @@ pub fn factor<T: Element>(
     [rows, columns]: [usize; 2],
     results: Results,
 ) {
-    let a = MatRef::<T>::from_row_major_slice(cast_slice(input), rows, columns);
+    let is_finite = cast_slice::<_, f64>(input).iter().fold(true, |all, x| all & x.is_finite());
+    let a = load::<T>(cast_slice(input), rows, columns);
     let written = match kind {
-        Factorization::Lu => lu(a, results),
+        Factorization::Lu => lu(a.as_ref(), results),
         // Iterations need not end on such input.
-        _ if !a.is_all_finite() => None,
-        Factorization::Cholesky => cholesky(a, results),
-        Factorization::Qr { complete } => qr(a, complete, results),
-        Factorization::Eigh { rising } => eigh(a, rising, results),
-        Factorization::Svd { full } => svd(a, full, results),
+        _ if !is_finite => None,
+        Factorization::Cholesky => cholesky(a.as_ref(), results),
+        Factorization::Qr { complete } => qr(a.as_ref(), complete, results),
+        Factorization::Eigh { rising } => eigh(a.as_ref(), rising, results),
+        Factorization::Svd { full } => svd(a.as_ref(), full, results),
     };
     if written.is_none() {
         results.iter_mut().for_each(|result| cast_slice_mut(result).fill(f64::NAN));
     }
 }
 
+/// faer keeps matrices by columns, and its own copies across the grain are slow.
+fn load<T: Element>(data: &[T], rows: usize, columns: usize) -> Mat<T> {
+    let mut matrix = Mat::zeros(rows, columns);
+    let all = ArrayView2::from_shape((rows, columns), data).expect("a whole matrix");
+    let mut band = vec![T::zero(); BAND.min(columns) * rows];
+    for (number, from) in all.axis_chunks_iter(Axis(1), BAND).enumerate() {
+        transpose(
+            from.t(),
+            ArrayViewMut2::from_shape(from.t().dim(), &mut band).expect("room for a band"),
+        );
+        for (index, column) in band.chunks(rows).take(from.ncols()).enumerate() {
+            matrix.col_as_slice_mut(number * BAND + index).copy_from_slice(column);
+        }
+    }
+    matrix
+}
+
 fn store<T: Element>(matrix: MatRef<T>, out: &mut [u8]) {
-    faer::MatMut::from_row_major_slice_mut(
-        cast_slice_mut::<_, T>(out),
-        matrix.nrows(),
-        matrix.ncols(),
-    )
-    .copy_from(matrix);
+    store_columns(matrix, 0..matrix.ncols(), out);
+}
+
+/// Stores all the columns, in the given order.
+fn store_columns<T: Element>(
+    matrix: MatRef<T>,
+    mut order: impl Iterator<Item = usize>,
+    out: &mut [u8],
+) {
+    let (rows, columns) = matrix.shape();
+    let mut all = ArrayViewMut2::from_shape((rows, columns), cast_slice_mut::<_, T>(out))
+        .expect("a whole matrix");
+    let mut band = vec![T::zero(); BAND.min(columns) * rows];
+    for to in all.axis_chunks_iter_mut(Axis(1), BAND) {
+        for (column, index) in band.chunks_mut(rows).take(to.ncols()).zip(&mut order) {
+            ColMut::from_slice_mut(column).copy_from(matrix.col(index));
+        }
+        transpose(
+            ArrayView2::from_shape((to.ncols(), rows), &band).expect("room for a band").t(),
+            to,
+        );
+    }
 }
 
 fn cholesky<T: Element>(a: MatRef<T>, results: Results) -> Option<()> {
@@ -114,8 +153,9 @@ fn eliminate<T: Element>(a: MatRef<T>) -> (Mat<T>, Vec<usize>) {
 fn qr<T: Element>(a: MatRef<T>, complete: bool, results: Results) -> Option<()> {
     let (qr, (m, n)) = (a.qr(), a.shape());
     let mut q = if complete { qr.compute_Q() } else { qr.compute_thin_Q() };
-    let mut r =
-        Mat::from_fn(q.ncols(), n, |i, j| if i <= j { qr.thin_R()[(i, j)] } else { T::zero() });
+    let r: &mut [T] = cast_slice_mut(results[1]);
+    r.fill(T::zero());
+    store(qr.thin_R(), cast_slice_mut(&mut r[..m.min(n) * n]));
 
     // Nx's real reflections leave a positive diagonal. A last row has no reflection of its own,
     // and takes the sign that keeps the determinant.
@@ -123,15 +163,14 @@ fn qr<T: Element>(a: MatRef<T>, complete: bool, results: Results) -> Option<()> 
     let mut is_odd = false;
     for k in (0..m.min(n)).filter(|_| T::IS_REAL) {
         let is_reflected = taus[(k % taus.nrows(), k)].is_finite();
-        if if k + 1 == m { is_odd } else { is_reflected && r[(k, k)].re() < 0.0 } {
+        if if k + 1 == m { is_odd } else { is_reflected && r[k * n + k].re() < 0.0 } {
             is_odd = !is_odd;
             let negate = |x: &mut T| *x = T::zero() - *x;
             q.col_mut(k).iter_mut().for_each(negate);
-            r.row_mut(k).iter_mut().for_each(negate);
+            r[k * n..][..n].iter_mut().for_each(negate);
         }
     }
     store(q.as_ref(), results[0]);
-    store(r.as_ref(), results[1]);
     Some(())
 }
 
@@ -144,7 +183,7 @@ fn eigh<T: Element>(a: MatRef<T>, rising: bool, results: Results) -> Option<()> 
         order.sort_by(|&i, &j| value(j).abs().total_cmp(&value(i).abs()));
     }
     cast_slice_mut(results[0]).iter_mut().zip(&order).for_each(|(out, &index)| *out = value(index));
-    store(Mat::from_fn(n, n, |i, j| eigen.U()[(i, order[j])]).as_ref(), results[1]);
+    store_columns(eigen.U(), order.into_iter(), results[1]);
     Some(())
 }
 
@@ -154,9 +193,7 @@ fn svd<T: Element>(a: MatRef<T>, full: bool, results: Results) -> Option<()> {
     let values = svd.S().column_vector().iter();
     cast_slice_mut(results[1]).iter_mut().zip(values).for_each(|(out, value)| *out = value.re());
     let v = svd.V();
-    store(
-        Mat::from_fn(v.ncols(), v.nrows(), |i, j| ComplexFloat::conj(v[(j, i)])).as_ref(),
-        results[2],
-    );
+    MatMut::from_column_major_slice_mut(cast_slice_mut::<_, T>(results[2]), v.nrows(), v.ncols())
+        .copy_from(v.conjugate());
     Some(())
 }

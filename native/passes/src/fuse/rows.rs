@@ -63,5 +63,5 @@ pub fn spreads_along(graph: &Computation, view: Id, row: usize) -> bool {
 /// that its epilogue can see whole rows.
 pub fn product_row(graph: &Computation, dot: Id) -> Option<usize> {
     let [.., inner, columns] = *graph[graph[dot].operands[1]].array().dims else { return None };
-    (columns <= 1024 && inner * columns <= 1 << 16).then_some(columns)
+    (columns <= 2048 && inner * columns <= 1 << 17).then_some(columns)
 }

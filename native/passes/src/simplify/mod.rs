@@ -5,6 +5,7 @@
 
 mod algebra;
 mod fold;
+mod loops;
 mod views;
 
 pub use fold::compute;
@@ -61,6 +62,9 @@ impl Rewrite for Simplifier {
     }
 
     fn emit_control(&mut self, op: Op, operands: &[Id], regions: &[Region]) -> Result<Id> {
+        if op == Op::While {
+            return self.simplify_loop(operands[0], regions);
+        }
         let (Op::Conditional, Some(Scalar::Int(selector))) = (&op, self.uniform(operands[0]))
         else {
             return self.keep_control(op, operands, regions);

@@ -2,7 +2,7 @@
 
 use rexla_hlo::{Computation, Instruction, Op, Padding};
 use rexla_kernels::combine::Combine;
-use rexla_kernels::movement::{self, Indices, WORK_PER_BYTE, Windows, read_index};
+use rexla_kernels::movement::{self, Block, Indices, WORK_PER_BYTE, Windows, read_index};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Dims, Layout};
 use smallvec::SmallVec;
@@ -18,9 +18,9 @@ pub struct Movement {
 enum Kind {
     Read(Layout),
     /// Where each operand goes.
-    Concatenate(Vec<Layout>),
+    Concatenate(Vec<Block>),
     /// The elements that are not cropped away, and where they go.
-    Pad(Option<[Layout; 2]>),
+    Pad(Option<Block>),
     DynamicSlice(DynamicWindow),
     DynamicUpdateSlice(DynamicWindow),
     Gather(Windows, DType),
@@ -30,7 +30,7 @@ enum Kind {
 impl Movement {
     /// Copies a view into a dense array.
     pub fn read(layout: Layout, result: &ArrayShape) -> Self {
-        Self::writing(Kind::Read(layout), result)
+        Self::writing(Kind::Read(layout.collapsed()), result)
     }
 
     pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
@@ -41,12 +41,13 @@ impl Movement {
             Op::Concatenate(axis) => Kind::Concatenate(concatenation(&operands, *axis, result)),
             Op::Pad(padding) => Kind::Pad(padded(operands[0], padding, result)),
             Op::DynamicSlice(sizes) => {
-                Kind::DynamicSlice(DynamicWindow::new(operands[0], sizes, &operands[1..]))
+                Kind::DynamicSlice(DynamicWindow::new(operands[0], sizes, &operands[1..], false))
             }
             Op::DynamicUpdateSlice => Kind::DynamicUpdateSlice(DynamicWindow::new(
                 result,
                 &operands[1].dims,
                 &operands[2..],
+                true,
             )),
             Op::Gather(axes) => {
                 let windows = Windows::new(operands[0], &axes.slice_sizes, &axes.start_index_map);
@@ -64,7 +65,8 @@ impl Movement {
             }
             op => unreachable!("{} is fused or planned elsewhere", op.name()),
         };
-        let mut movement = Self::writing(kind, result);
+        let is_update = instruction.op == Op::DynamicUpdateSlice;
+        let mut movement = Self::writing(kind, if is_update { operands[1] } else { result });
         if let Kind::Gather(windows, _) | Kind::Scatter(windows, ..) = &movement.kind {
             let moved = operands.get(2).unwrap_or(&result).bytes();
             movement.work = movement.work.saturating_add(windows.work(moved));
@@ -84,22 +86,19 @@ impl Movement {
 
     pub fn run(&self, inputs: &[&[u8]], out: &mut [u8]) {
         let width = self.width;
-        let place = |data, to: &Layout, out: &mut [u8]| {
-            movement::copy(data, &Layout::dense(&to.dims), width, out, to)
-        };
         match &self.kind {
             Kind::Read(layout) => movement::read(inputs[0], layout, width, out),
-            Kind::Concatenate(places) => {
-                inputs.iter().zip(places).for_each(|(data, to)| place(data, to, out))
+            Kind::Concatenate(blocks) => {
+                inputs.iter().zip(blocks).for_each(|(data, block)| block.copy(data, out))
             }
-            Kind::Pad(kept) => {
-                movement::fill(out, inputs[1]);
-                kept.iter().for_each(|[from, to]| movement::copy(inputs[0], from, width, out, to));
-            }
+            Kind::Pad(Some(kept)) => kept.copy_padding(inputs[0], out, inputs[1]),
+            Kind::Pad(None) => movement::fill(out, inputs[1]),
             Kind::DynamicSlice(window) => {
-                movement::read(inputs[0], &window.at(&inputs[1..]), width, out)
+                window.block.copy(&inputs[0][window.start(&inputs[1..])..], out)
             }
-            Kind::DynamicUpdateSlice(window) => place(inputs[0], &window.at(&inputs[1..]), out),
+            Kind::DynamicUpdateSlice(window) => {
+                window.block.copy(inputs[0], &mut out[window.start(&inputs[1..])..])
+            }
             &Kind::Gather(ref windows, dtype) => {
                 windows.gather(inputs[0], Indices { dtype, data: inputs[1] }, out)
             }
@@ -110,17 +109,17 @@ impl Movement {
     }
 }
 
-fn concatenation(operands: &[&ArrayShape], axis: usize, result: &ArrayShape) -> Vec<Layout> {
+fn concatenation(operands: &[&ArrayShape], axis: usize, result: &ArrayShape) -> Vec<Block> {
     let (whole, mut starts) = (Layout::dense(&result.dims), Dims::from_elem(0, result.rank()));
     let place = |operand: &&ArrayShape| {
         let window = whole.window(&starts, &operand.dims);
         starts[axis] += operand.dims[axis];
-        window
+        Block::new(&Layout::dense(&operand.dims), &window, result.dtype.width())
     };
     operands.iter().map(place).collect()
 }
 
-fn padded(source: &ArrayShape, padding: &[Padding], result: &ArrayShape) -> Option<[Layout; 2]> {
+fn padded(source: &ArrayShape, padding: &[Padding], result: &ArrayShape) -> Option<Block> {
     let [mut skipped, mut kept, mut starts, mut steps] = [(); 4].map(|()| Dims::new());
     for ((&size, padding), &room) in source.dims.iter().zip(padding).zip(&result.dims) {
         // Element `i` lands at `low + i * step`, which negative padding can put outside.
@@ -137,28 +136,44 @@ fn padded(source: &ArrayShape, padding: &[Padding], result: &ArrayShape) -> Opti
         steps.push(step as usize);
     }
     let from = Layout::dense(&source.dims).window(&skipped, &kept);
-    Some([from, Layout::dense(&result.dims).slice(&starts, &kept, &steps)])
+    Some(Block::new(
+        &from,
+        &Layout::dense(&result.dims).slice(&starts, &kept, &steps),
+        result.dtype.width(),
+    ))
 }
 
 /// A window whose starts arrive as scalars.
 #[derive(Debug)]
 struct DynamicWindow {
-    array: Layout,
-    sizes: Dims,
-    start_types: SmallVec<[DType; 8]>,
+    /// With the window at the array's start.
+    block: Block,
+    /// For each axis along which it can move: that axis, its start's type, its last start, and
+    /// its stride in bytes.
+    axes: SmallVec<[(usize, DType, i64, usize); 2]>,
 }
 
 impl DynamicWindow {
-    fn new(array: &ArrayShape, sizes: &[usize], starts: &[&ArrayShape]) -> Self {
-        let start_types = starts.iter().map(|start| start.dtype).collect();
-        Self { array: Layout::dense(&array.dims), sizes: sizes.into(), start_types }
+    fn new(array: &ArrayShape, sizes: &[usize], starts: &[&ArrayShape], is_written: bool) -> Self {
+        let (whole, width) = (Layout::dense(&array.dims), array.dtype.width());
+        let (window, alone) = (whole.window(&[], sizes), Layout::dense(sizes));
+        let [from, to] = if is_written { [alone, window] } else { [window, alone] };
+        let axes = (0..sizes.len()).filter(|&axis| sizes[axis] < array.dims[axis]).map(|axis| {
+            (
+                axis,
+                starts[axis].dtype,
+                (array.dims[axis] - sizes[axis]) as i64,
+                whole.strides[axis] as usize * width,
+            )
+        });
+        Self { block: Block::new(&from, &to, width), axes: axes.collect() }
     }
 
-    fn at(&self, starts: &[&[u8]]) -> Layout {
-        let clamped = starts.iter().enumerate().map(|(axis, start)| {
-            let last = self.array.dims[axis] - self.sizes[axis];
-            read_index(self.start_types[axis], start, 0).clamp(0, last as i64) as usize
-        });
-        self.array.window(&clamped.collect::<Dims>(), &self.sizes)
+    /// In bytes.
+    fn start(&self, starts: &[&[u8]]) -> usize {
+        let along = |&(axis, dtype, last, stride): &(usize, DType, i64, usize)| {
+            read_index(dtype, starts[axis], 0).clamp(0, last) as usize * stride
+        };
+        self.axes.iter().map(along).sum()
     }
 }

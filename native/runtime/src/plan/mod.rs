@@ -8,10 +8,12 @@ mod planner;
 
 use crate::FailedCheck;
 use crate::kernel::Kernel;
+use crate::scalar::{self, Code, Move, Registers};
 use rexla_hlo::{Computation, Id};
 use rexla_kernels::parallel::Work;
-use rexla_tensor::{ArrayShape, DType, Literal};
+use rexla_tensor::{ArrayShape, Literal};
 use smallvec::SmallVec;
+use std::sync::OnceLock;
 
 pub type Slot = usize;
 pub type Slots = SmallVec<[Slot; 4]>;
@@ -20,14 +22,28 @@ pub type Slots = SmallVec<[Slot; 4]>;
 pub struct Plan {
     /// These take the first slots.
     pub parameters: Vec<ArrayShape>,
+    /// Those that are not in `registers`.
     pub constants: Vec<(Slot, Literal)>,
-    pub slots: usize,
+    /// Of each slot.
+    pub places: Vec<Place>,
+    pub registers: Registers,
     pub steps: Vec<Step>,
     pub results: Vec<(Slot, ArrayShape)>,
     /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
     /// The instructions that have steps. One with regions comes before those inside it.
     pub origins: Vec<Origin>,
+    code: Code,
+    timed_code: OnceLock<Code>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub bytes: usize,
+    /// Where a small array is, for the whole run. Later slots have later registers.
+    pub register: Option<usize>,
+    /// Whether the caller may come to keep what is written here.
+    pub is_result: bool,
 }
 
 #[derive(Debug)]
@@ -40,6 +56,14 @@ pub struct Origin {
 }
 
 impl Plan {
+    pub fn code(&self, is_timed: bool) -> &Code {
+        if is_timed {
+            self.timed_code.get_or_init(|| scalar::assemble(self, true))
+        } else {
+            &self.code
+        }
+    }
+
     pub fn op_names(&self, entry: &Computation) -> Vec<String> {
         let mut scopes: Vec<(&Computation, String)> = Vec::new();
         for origin in &self.origins {
@@ -60,18 +84,21 @@ pub struct Step {
     pub origin: usize,
     pub action: Action,
     pub reads: Slots,
-    pub writes: SmallVec<[Written; 1]>,
+    pub writes: Slots,
     /// Emptied after reading and before writing.
     pub releases: Slots,
     pub work: Work,
 }
 
-#[derive(Debug)]
-pub struct Written {
-    pub slot: Slot,
-    pub bytes: usize,
-    /// Whether the caller will keep it.
-    pub is_result: bool,
+impl Step {
+    /// Whether there is more to it than scalar code.
+    pub fn needs_stop(&self) -> bool {
+        match self.action {
+            Action::Compute(_) | Action::HostCall { .. } | Action::Assert(_) => true,
+            Action::Transfer { .. } if !self.writes.is_empty() => true,
+            _ => !self.releases.is_empty(),
+        }
+    }
 }
 
 /// What a paused run asks of its caller.
@@ -87,8 +114,14 @@ pub enum Service {
 #[derive(Debug)]
 pub enum Action {
     Compute(Kernel),
-    /// Hands each value read to the slot written at the same position, all at once.
-    Transfer,
+    /// Its jumps count from its own start.
+    Scalar(Vec<scalar::Instruction>),
+    /// Hands each value read to the slot written at the same position, all at once. Small values
+    /// are `moves` instead, with as many `spare` registers.
+    Transfer {
+        moves: Vec<Move>,
+        spare: usize,
+    },
     /// Pauses, to give the caller the values read and take from it those to write.
     HostCall {
         service: Service,
@@ -98,9 +131,6 @@ pub enum Action {
     /// Ends the run with this failure if the first value read is true.
     Assert(Box<FailedCheck>),
     Jump(usize),
-    /// Jumps to the target that a scalar numbers, or to the last if it numbers none.
-    Branch {
-        dtype: DType,
-        targets: Vec<usize>,
-    },
+    /// Jumps if the predicate that it reads is false.
+    JumpUnless(usize),
 }

@@ -4,15 +4,17 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Origin, Plan, Service, Slot, Slots, Step, Written, order};
+use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, order};
 use crate::FailedCheck;
 use crate::kernel::Kernel;
-use rexla_hlo::{Computation, Id, Instruction, Op};
+use crate::scalar::{self, SMALL_BYTES};
+use rexla_hlo::{BinaryOp, Computation, Id, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Shape};
 
 /// What a step costs beside its kernel.
 const STEP_WORK: Work = 5_000;
+const INSTRUCTION_WORK: Work = 100;
 
 impl Plan {
     pub fn new(computation: &Computation) -> Self {
@@ -25,14 +27,13 @@ impl Plan {
 
         let mut owned = Vec::new();
         let results = planner.region(computation, None, &arguments, &mut owned);
-        let mut is_result = vec![false; planner.plan.slots];
-        results.iter().for_each(|&slot| is_result[slot] = true);
-        planner.release(owned.into_iter().filter(|&slot| !is_result[slot]));
+        results.iter().for_each(|&slot| planner.plan.places[slot].is_result = true);
+        owned.retain(|&slot| !planner.plan.places[slot].is_result);
+        planner.release(owned);
 
         let mut plan = planner.plan;
-        for written in plan.steps.iter_mut().flat_map(|step| &mut step.writes) {
-            written.is_result = is_result[written.slot];
-        }
+        plan.mark_results();
+        plan.code = scalar::assemble(&plan, false);
         let shapes = computation.result_shape().leaves();
         plan.results = results.into_iter().zip(shapes.into_iter().cloned()).collect();
         // An argument or a result may have to be copied on its way.
@@ -44,6 +45,20 @@ impl Plan {
         plan.work =
             plan.work.map(|work| ends.fold(work, |work, shape| work.saturating_add(shape.bytes())));
         plan
+    }
+
+    /// A result that comes out of a loop or an update starts in memory that the caller can keep.
+    fn mark_results(&mut self) {
+        for step in self.steps.iter().rev() {
+            let handed_on = match &step.action {
+                Action::Transfer { .. } => &step.reads[..],
+                Action::Compute(kernel) if kernel.updates_first_operand() => &step.reads[..1],
+                _ => &[],
+            };
+            for (&from, &to) in handed_on.iter().zip(&step.writes) {
+                self.places[from].is_result |= self.places[to].is_result;
+            }
+        }
     }
 }
 
@@ -84,7 +99,10 @@ impl Planner {
                 Op::Parameter { index, .. } => arguments[*index].clone(),
                 Op::Constant(literal) => {
                     let slots = self.slots_for(&instruction.shape);
-                    self.plan.constants.push((slots[0], literal.clone()));
+                    match self.plan.places[slots[0]].register {
+                        Some(offset) => self.plan.registers.set(offset, literal.bytes()),
+                        None => self.plan.constants.push((slots[0], literal.clone())),
+                    }
                     slots
                 }
                 Op::Tuple | Op::Reshape(_) | Op::AfterAll => operands(),
@@ -166,15 +184,18 @@ impl Planner {
         instruction: &Instruction,
         operands: &[Slot],
     ) -> Slots {
-        let (kernel, results) =
-            (Kernel::new(graph, instruction), self.slots_for(&instruction.shape));
-        let index = self.push(Action::Compute(kernel), operands, &results);
-        let step = &mut self.plan.steps[index];
-        step.name = instruction.op.name();
+        let results = self.slots_for(&instruction.shape);
+        let registers = |slots: &[Slot]| -> Option<Slots> {
+            slots.iter().map(|&slot| self.plan.places[slot].register).collect()
+        };
+        let code = registers(operands).zip(registers(&results)).and_then(|(operands, results)| {
+            scalar::lower(graph, instruction, [&operands, &results], &mut self.plan.registers)
+        });
+        let action =
+            code.map_or_else(|| Action::Compute(Kernel::new(graph, instruction)), Action::Scalar);
+        let index = self.push(action, operands, &results);
+        self.plan.steps[index].name = instruction.op.name();
         results.iter().for_each(|&slot| self.last_use[slot] = index);
-        for (written, shape) in step.writes.iter_mut().zip(instruction.shape.leaves()) {
-            written.bytes = shape.bytes();
-        }
         results
     }
 
@@ -186,7 +207,7 @@ impl Planner {
         returned: Vec<ArrayShape>,
     ) -> Slots {
         self.plan.work = None;
-        let written = self.new_slots(returned.len());
+        let written = self.new_slots(returned.iter().map(ArrayShape::bytes));
         self.push(Action::HostCall { service, sent, returned }, reads, &written);
         self.mark_use(&written);
         written
@@ -196,7 +217,7 @@ impl Planner {
         self.plan.work = None;
         self.loops += 1;
         let state = self.slots_for(&instruction.shape);
-        let top = self.push(Action::Transfer, initial, &state) + 1;
+        let top = self.transfer(initial, &state) + 1;
 
         let mut owned = Vec::new();
         let pred = self.inner(instruction, 0, &state, &mut owned);
@@ -209,14 +230,13 @@ impl Planner {
         let next = self.inner(instruction, 1, &state, &mut owned);
         let changes = next.into_iter().zip(state.iter().copied()).filter(|(from, to)| from != to);
         let (from, changed): (Slots, Slots) = changes.unzip();
-        self.push(Action::Transfer, &from, &changed);
+        self.transfer(&from, &changed);
         self.release(owned.into_iter().chain(changed));
         self.push(Action::Jump(top), &[], &[]);
 
         self.loops -= 1;
         let exit = self.mark_use(&state);
-        self.plan.steps[test].action =
-            Action::Branch { dtype: DType::Pred, targets: vec![exit, test + 1] };
+        self.plan.steps[test].action = Action::JumpUnless(exit);
         state
     }
 
@@ -230,37 +250,76 @@ impl Planner {
         let mut distinct = operands[1..].to_vec();
         distinct.sort_unstable();
         distinct.dedup();
-        let handed = self.new_slots(distinct.len());
-        self.push(Action::Transfer, &distinct, &handed);
-        let choice = self.push(Action::Jump(0), &operands[..1], &[]);
+        let sizes: Vec<usize> = distinct.iter().map(|&slot| self.plan.places[slot].bytes).collect();
+        let handed = self.new_slots(sizes);
+        self.transfer(&distinct, &handed);
 
         let results = self.slots_for(&instruction.shape);
         let mut arguments =
             operands[1..].iter().map(|slot| handed[distinct.partition_point(|x| x < slot)]);
-        let (mut targets, mut exits) = (Vec::new(), Vec::new());
+        let (dtype, mut exits) = (graph[instruction.operands[0]].array().dtype, Vec::new());
         for (branch, &operand) in instruction.operands[1..].iter().enumerate() {
-            targets.push(self.mark_use(&handed));
+            // The last branch takes whatever the others do not.
+            let test = (branch + 1 < instruction.regions.len()).then(|| {
+                let pred = if dtype == DType::Pred {
+                    operands[0]
+                } else {
+                    self.equals(operands[0], branch)
+                };
+                self.push(Action::Jump(0), &[pred], &[])
+            });
+            self.mark_use(&handed);
             let argument = arguments.by_ref().take(graph[operand].shape.leaves().len()).collect();
             let mut owned = handed.to_vec();
             let given = self.inner(instruction, branch, &argument, &mut owned);
-            self.push(Action::Transfer, &given, &results);
+            self.transfer(&given, &results);
             self.release(owned);
-            exits.push(self.push(Action::Jump(0), &[], &[]));
+            if let Some(test) = test {
+                exits.push(self.push(Action::Jump(0), &[], &[]));
+                self.plan.steps[test].action = Action::JumpUnless(self.plan.steps.len());
+            }
         }
 
         let end = self.mark_use(&results);
         exits.into_iter().for_each(|exit| self.plan.steps[exit].action = Action::Jump(end));
-        let dtype = graph[instruction.operands[0]].array().dtype;
-        if dtype == DType::Pred {
-            targets.reverse();
-        }
-        self.plan.steps[choice].action = Action::Branch { dtype, targets };
         results
+    }
+
+    /// The slot of whether an s32 is `number`.
+    fn equals(&mut self, selector: Slot, number: usize) -> Slot {
+        let pred = self.new_slots([1])[0];
+        let [out, a] =
+            [pred, selector].map(|slot| self.plan.places[slot].register.expect("a scalar"));
+        let b = self.plan.registers.constant(&(number as i32).to_ne_bytes());
+        let test = scalar::Instruction::binary(
+            BinaryOp::Equal,
+            DType::S32,
+            [out, a, b].map(|at| at as u32),
+        );
+        self.push(Action::Scalar(test.into_iter().collect()), &[], &[]);
+        pred
+    }
+
+    fn transfer(&mut self, from: &[Slot], to: &[Slot]) -> usize {
+        let (mut moves, mut reads, mut writes) = (Vec::new(), Slots::new(), Slots::new());
+        for (&from, &to) in from.iter().zip(to) {
+            let [source, Place { register, bytes, .. }] =
+                [from, to].map(|slot| self.plan.places[slot]);
+            match register.zip(source.register) {
+                Some((to, from)) => moves.extend((bytes > 0).then_some((to..to + bytes, from))),
+                None => {
+                    reads.push(from);
+                    writes.push(to);
+                }
+            }
+        }
+        let spare = self.plan.registers.allocate(moves.iter().map(|(to, _)| to.len()).sum());
+        self.push(Action::Transfer { moves, spare }, &reads, &writes)
     }
 
     /// Adds a step that does nothing, where any of `slots` that nothing else uses can die.
     fn mark_use(&mut self, slots: &[Slot]) -> usize {
-        let index = self.push(Action::Transfer, &[], &[]);
+        let index = self.transfer(&[], &[]);
         slots.iter().for_each(|&slot| self.last_use[slot] = index);
         index
     }
@@ -268,12 +327,13 @@ impl Planner {
     fn push(&mut self, action: Action, reads: &[Slot], writes: &[Slot]) -> usize {
         let index = self.plan.steps.len();
         reads.iter().for_each(|&slot| self.last_use[slot] = index);
-        let own =
-            if let Action::Compute(kernel) = &action { kernel.work() } else { reads.len() * 200 };
-        let work = own.saturating_add(STEP_WORK);
+        let work = match &action {
+            Action::Compute(kernel) => kernel.work().saturating_add(STEP_WORK),
+            Action::Scalar(code) => code.len() * INSTRUCTION_WORK,
+            _ => (reads.len() + 1) * STEP_WORK / 10,
+        };
         self.plan.work = self.plan.work.map(|total| total.saturating_add(work));
-        let writes =
-            writes.iter().map(|&slot| Written { slot, bytes: 0, is_result: false }).collect();
+        let writes = writes.into();
         let (name, reads, releases) = ("control flow", reads.into(), Slots::new());
         self.plan.steps.push(Step {
             name,
@@ -288,17 +348,23 @@ impl Planner {
     }
 
     fn release(&mut self, slots: impl IntoIterator<Item = Slot>) {
-        slots.into_iter().for_each(|slot| self.plan.steps[self.last_use[slot]].releases.push(slot));
+        for slot in slots.into_iter().filter(|&slot| self.plan.places[slot].register.is_none()) {
+            self.plan.steps[self.last_use[slot]].releases.push(slot);
+        }
     }
 
     fn slots_for(&mut self, shape: &Shape) -> Slots {
-        self.new_slots(shape.leaves().len())
+        self.new_slots(shape.leaves().into_iter().map(ArrayShape::bytes))
     }
 
-    fn new_slots(&mut self, count: usize) -> Slots {
-        self.plan.slots += count;
-        self.last_use.resize(self.plan.slots, 0);
-        (self.plan.slots - count..self.plan.slots).collect()
+    fn new_slots(&mut self, sizes: impl IntoIterator<Item = usize>) -> Slots {
+        let first = self.plan.places.len();
+        for bytes in sizes {
+            let register = (bytes <= SMALL_BYTES).then(|| self.plan.registers.allocate(bytes));
+            self.plan.places.push(Place { bytes, register, is_result: false });
+        }
+        self.last_use.resize(self.plan.places.len(), 0);
+        (first..self.plan.places.len()).collect()
     }
 }
 

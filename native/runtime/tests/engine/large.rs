@@ -2,7 +2,7 @@
 
 use crate::harness::{Case, run};
 use fastrand::Rng;
-use rexla_hlo::{BinaryOp, DotAxes, Id, Op, UnaryOp};
+use rexla_hlo::{BinaryOp, DotAxes, GatherAxes, Id, Op, Padding, ScatterAxes, UnaryOp};
 use rexla_kernels::parallel;
 use rexla_runtime::Executable;
 use rexla_tensor::{ArrayShape, DType, Dims, Scalar};
@@ -34,8 +34,17 @@ fn sum(case: &mut Case, x: Id, axes: &[usize]) -> Id {
 
 #[test]
 fn products_in_every_layout_with_an_epilogue() {
-    let sizes =
-        [[13, 1100, 70], [530, 9, 77], [20, 30, 700], [1, 4200, 35], [7, 50, 1801], [600, 70, 1]];
+    let sizes = [
+        [13, 1100, 70],
+        [530, 9, 77],
+        [20, 30, 700],
+        [1, 4200, 35],
+        [7, 50, 1801],
+        [600, 70, 1],
+        [3, 700, 1403],
+        [1, 801, 700],
+        [2000, 3, 3],
+    ];
     for (sizes, dtype) in
         sizes.into_iter().flat_map(|s| [DType::F32, DType::F64, DType::S16].map(|t| (s, t)))
     {
@@ -116,9 +125,14 @@ fn inexact_sums_have_the_same_bits_on_any_number_of_threads() {
 #[test]
 fn a_long_row_is_sorted_in_pieces() {
     parallel::set_threads(3).unwrap();
-    for (dtype, keep) in
-        [(DType::F32, 50_001), (DType::S64, 50_001), (DType::U8, 3), (DType::F64, 20_000)]
-    {
+    for (dtype, keep) in [
+        (DType::F32, 50_001),
+        (DType::S64, 50_001),
+        (DType::U8, 3),
+        (DType::F64, 20_000),
+        (DType::F32, 100),
+        (DType::S32, 1),
+    ] {
         let mut case = Case::new();
         let x = integers(&mut case, dtype, &[50_001]);
         let sort = rexla_hlo::Sort { axis: 0, descending: keep % 2 == 0, keep, positions: true };
@@ -139,5 +153,70 @@ fn a_left_operand_without_strides_is_gathered() {
             let product = case.add(Op::Dot(Box::new(axes)), &[lhs, rhs]);
             case.check(&[product], &format!("{dtype} {dims:?}"));
         }
+    }
+}
+
+fn indices(case: &mut Case, count: usize, limit: i128) -> Id {
+    let mut rng = Rng::with_seed(5);
+    let values = std::iter::repeat_with(|| Scalar::Int(rng.i128(-2..limit + 2)));
+    case.argument(ArrayShape::new(DType::S32, &[count, 1]), values)
+}
+
+/// At 8 MB, outputs go past the caches. Odd sizes leave them unaligned.
+#[test]
+fn outputs_that_are_streamed() {
+    parallel::set_threads(3).unwrap();
+    let (mut case, dims) = (Case::new(), [2100, 501]);
+    let x = integers(&mut case, DType::F64, &dims);
+    let (zero, rows) = (integers(&mut case, DType::F64, &[]), indices(&mut case, 2100, 2100));
+    let square = case.add(Op::Binary(BinaryOp::Multiply), &[x, x]);
+    let axes = GatherAxes {
+        index_vector_dim: 1,
+        slice_sizes: [1, 501][..].into(),
+        offset_dims: [1][..].into(),
+        collapsed_slice_dims: [0][..].into(),
+        start_index_map: [0][..].into(),
+    };
+    let results = [
+        case.add(Op::Binary(BinaryOp::Subtract), &[square, x]),
+        case.add(Op::Pad([(1, 2, 0), (3, -1, 0)].map(Padding::from).into()), &[x, zero]),
+        case.add(Op::Gather(Box::new(axes)), &[x, rows]),
+        case.add(Op::Concatenate(0), &[x, square]),
+    ];
+    case.check(&results, "streamed");
+}
+
+#[test]
+fn blocks_are_copied_in_several_tasks() {
+    parallel::set_threads(3).unwrap();
+    for dims in [[70, 300, 1], [40, 200, 3], [30, 50, 40]] {
+        let mut case = Case::new();
+        let [x, y, zero] =
+            [&dims[..], &dims, &[]].map(|dims| integers(&mut case, DType::S32, dims));
+        let padding = [(-1, 1, 1), (2, 0, 0), (1, 1, 0)].map(Padding::from).into();
+        let mut results = vec![case.add(Op::Pad(padding), &[x, zero])];
+        results.extend((0..3).map(|axis| case.add(Op::Concatenate(axis), &[x, y])));
+        case.check(&results, &format!("{dims:?}"));
+    }
+}
+
+#[test]
+fn threads_share_a_scatter_and_keep_its_order() {
+    parallel::set_threads(3).unwrap();
+    for (width, combiner) in
+        [(40, None), (40, Some(BinaryOp::Add)), (1, None), (1, Some(BinaryOp::Max))]
+    {
+        let mut case = Case::new();
+        let [table, updates] =
+            [500, 9000].map(|rows| integers(&mut case, DType::F32, &[rows, width]));
+        let axes = Box::new(ScatterAxes {
+            index_vector_dim: 1,
+            update_window_dims: [1][..].into(),
+            inserted_window_dims: [0][..].into(),
+            scatter_dims_to_operand_dims: [0][..].into(),
+        });
+        let rows = indices(&mut case, 9000, 500);
+        let result = case.add(Op::Scatter { axes, combiner }, &[table, rows, updates]);
+        case.check(&[result], &format!("{width} {combiner:?}"));
     }
 }

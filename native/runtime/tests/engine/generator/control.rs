@@ -20,7 +20,11 @@ impl Generator {
     }
 
     pub(super) fn control(&mut self, x: Id) -> Id {
-        let counter = self.fresh(&ArrayShape::new(DType::S32, &[]));
+        // A loop that starts from a constant may be unrolled.
+        let counter = match self.rng.u8(..3) {
+            0 => self.case.builder.scalar(DType::S32, Scalar::Int(self.rng.i128(-8..4))).unwrap(),
+            _ => self.fresh(&ArrayShape::new(DType::S32, &[])),
+        };
         let (same, other) = (self.like(&self.shape(x)), self.pick());
         let state = self.case.add(Op::Tuple, &[counter, x, same, other]);
         let shape = self.case.builder[state].shape.clone();

@@ -1,0 +1,95 @@
+//! Stores that go past the caches. A plain store first reads its line from memory, so for an
+//! output too large to stay cached these are up to twice as fast. Only x86-64 has them here.
+#![allow(unsafe_code)]
+
+use crate::simd::CACHE_LINE;
+use crate::with_simd;
+use fearless_simd::{Simd, SimdBase};
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::*, mem::transmute_copy};
+
+pub fn is_worthwhile(output_bytes: usize) -> bool {
+    cfg!(target_arch = "x86_64") && output_bytes >= 8 << 20
+}
+
+/// # Safety
+/// `to` must be writable and aligned for a vector, and the thread must [`fence`] before anything
+/// else touches that memory.
+#[inline(always)]
+pub unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V, vector: V) {
+    // SAFETY: passed on from the caller. A vector of each size proves its instruction set.
+    unsafe {
+        match size_of::<V>() {
+            #[cfg(target_arch = "x86_64")]
+            64 => _mm512_stream_si512(to.cast(), transmute_copy(&vector)),
+            #[cfg(target_arch = "x86_64")]
+            32 => _mm256_stream_si256(to.cast(), transmute_copy(&vector)),
+            #[cfg(target_arch = "x86_64")]
+            16 => _mm_stream_si128(to.cast(), transmute_copy(&vector)),
+            _ => to.write(vector),
+        }
+    }
+}
+
+pub fn fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: x86-64 includes SSE.
+    unsafe {
+        _mm_sfence()
+    };
+}
+
+/// Writes parts of an output, each once and in order. It streams if the whole is large.
+pub struct Writer<'a> {
+    rest: &'a mut [u8],
+    streams: bool,
+}
+
+impl<'a> Writer<'a> {
+    /// `part` is this thread's, of an output of `whole_bytes`.
+    #[inline]
+    pub fn new(part: &'a mut [u8], whole_bytes: usize) -> Self {
+        Self { rest: part, streams: is_worthwhile(whole_bytes) }
+    }
+
+    /// The next bytes, to fill in some other way.
+    #[inline]
+    pub fn take(&mut self, bytes: usize) -> &'a mut [u8] {
+        self.rest.split_off_mut(..bytes).expect("there is room")
+    }
+
+    #[inline]
+    pub fn write(&mut self, data: &[u8]) {
+        let out = self.take(data.len());
+        if !self.streams || data.len() < 4 * CACHE_LINE {
+            return out.copy_from_slice(data);
+        }
+        let start = out.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        let end = start + (data.len() - start) / CACHE_LINE * CACHE_LINE;
+        if end - start < data.len() {
+            out[..start].copy_from_slice(&data[..start]);
+            out[end..].copy_from_slice(&data[end..]);
+        }
+        // SAFETY: the lines are aligned, nothing can reach them until `self` is dropped, and that fences.
+        with_simd!(simd => unsafe { stream_lines(simd, &data[start..end], &mut out[start..end]) })
+    }
+}
+
+impl Drop for Writer<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.streams {
+            fence();
+        }
+    }
+}
+
+/// # Safety
+/// `to` must be whole cache lines, and is subject to what [`store`] asks.
+#[inline(always)]
+unsafe fn stream_lines<S: Simd>(simd: S, from: &[u8], to: &mut [u8]) {
+    for (from, to) in from.chunks_exact(S::u8s::LEN).zip(to.chunks_exact_mut(S::u8s::LEN)) {
+        // SAFETY: passed on from the caller.
+        unsafe { store(to.as_mut_ptr().cast(), S::u8s::from_slice(simd, from)) };
+    }
+}

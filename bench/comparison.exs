@@ -35,7 +35,10 @@ defmodule Bench.Comparison do
     compile = alternate([fn -> side(compile).(1) end, fn -> XLA.call(xla, :compile) end])
     check_agreement!(xla, name, run.())
     times = batches([in_new_process(run), &XLA.call(xla, :run, [&1])])
-    cells = for [ours, theirs] <- [times, compile], do: [format(ours), format(theirs), digits(theirs / ours)]
+
+    cells =
+      for [ours, theirs] <- [times, compile],
+          do: [format(ours), format(theirs), digits(theirs / ours)]
 
     IO.puts("| #{Enum.join([name | List.flatten(cells)], " | ")} |")
     if System.get_env("PROFILE"), do: IO.inspect(elem(Rexla.profile(run), 1))

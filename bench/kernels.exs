@@ -12,10 +12,14 @@ defmodule Bench.Kernels do
   @table {30_000, 128}
   @table_rows {:s32, {16_384}, 30_000}
 
-  def workloads, do: for({name, function, inputs} <- all(), do: {name, &load(&1, function, inputs)})
+  def workloads,
+    do: for({name, function, inputs} <- all(), do: {name, &load(&1, function, inputs)})
 
   defp load(xla, function, inputs) do
-    specs = for input <- inputs, do: if(is_atom(List.first(Tuple.to_list(input)) || 0), do: input, else: {:f32, input})
+    specs =
+      for input <- inputs,
+          do: if(is_atom(List.first(Tuple.to_list(input)) || 0), do: input, else: {:f32, input})
+
     lists = for spec <- specs, do: spec |> Tuple.to_list() |> List.update_at(1, &Tuple.to_list/1)
     {_answer, data} = Bench.XLA.call_for_files(xla, :load_kernel, [function, lists])
 
@@ -134,7 +138,13 @@ defmodule Bench.Kernels do
     grad(kernel, &Nx.sum(convolution(x, &1) * slope))
   end
 
-  def max_pool(x), do: Nx.window_max(x, {1, 3, 3, 1}, strides: [1, 2, 2, 1], padding: [{0, 0}, {1, 1}, {1, 1}, {0, 0}])
+  def max_pool(x),
+    do:
+      Nx.window_max(x, {1, 3, 3, 1},
+        strides: [1, 2, 2, 1],
+        padding: [{0, 0}, {1, 1}, {1, 1}, {0, 0}]
+      )
+
   def transpose(x), do: Nx.transpose(x)
   def take(table, rows), do: Nx.take(table, rows)
   def indexed_add(table, rows, updates), do: Nx.indexed_add(table, Nx.new_axis(rows, 1), updates)

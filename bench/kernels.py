@@ -11,7 +11,9 @@ def random_input(random, kind, shape, limit=None):
         case "f32" | "f64":
             return random.standard_normal(shape).astype(f"float{kind[1:]}")
         case "s32" | "u32":
-            return random.integers(limit, size=shape).astype({"s32": "int32", "u32": "uint32"}[kind])
+            return random.integers(limit, size=shape).astype(
+                {"s32": "int32", "u32": "uint32"}[kind]
+            )
         case "covariance":
             x = random.standard_normal((shape[0], 2 * shape[0]))
             return (x @ x.T / shape[0]).astype("float32")
@@ -56,7 +58,9 @@ def convolution_gradient(argument):
 
 
 def max_pool(x):
-    return lax.reduce_window(x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    return lax.reduce_window(
+        x, -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), [(0, 0), (1, 1), (1, 1), (0, 0)]
+    )
 
 
 def scalar_loop(x):

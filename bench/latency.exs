@@ -4,11 +4,17 @@ defmodule Bench.Latency do
   import Bench.Timing
 
   def eager_add do
-    [x, plain] = for backend <- [Rexla.Backend, Nx.BinaryBackend], do: Nx.iota({4}, type: :f32, backend: backend)
+    [x, plain] =
+      for backend <- [Rexla.Backend, Nx.BinaryBackend],
+          do: Nx.iota({4}, type: :f32, backend: backend)
+
     add = Rexla.compile(&Nx.add/2, [x, x])
     calls = [fn -> Nx.add(x, x) end, fn -> add.(x, x) end, fn -> Nx.add(plain, plain) end]
     [eager, compiled, theirs] = calls |> Enum.map(&side/1) |> batches() |> Enum.map(&format/1)
-    IO.puts("- `Nx.add` of four floats: #{eager} eager, #{compiled} compiled, #{theirs} on `Nx.BinaryBackend`")
+
+    IO.puts(
+      "- `Nx.add` of four floats: #{eager} eager, #{compiled} compiled, #{theirs} on `Nx.BinaryBackend`"
+    )
   end
 
   def profiler do

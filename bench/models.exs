@@ -23,9 +23,15 @@ defmodule Bench.Models do
 
   defp load(xla, {fun, args}) do
     tensors = Composite.flatten_list(args)
-    {written, used} = fun |> Nx.Defn.debug_expr_apply(args) |> Rexla.StableHLO.Tracing.on_used_arguments()
+
+    {written, used} =
+      fun |> Nx.Defn.debug_expr_apply(args) |> Rexla.StableHLO.Tracing.on_used_arguments()
+
     flat = &{:tuple, Enum.map(&1, fn _ -> :leaf end)}
-    nestings = {{:tuple, [flat.(used), {:dictionary, []}]}, flat.(elem(written.output_shape.dtype, 1))}
+
+    nestings =
+      {{:tuple, [flat.(used), {:dictionary, []}]}, flat.(elem(written.output_shape.dtype, 1))}
+
     exported = Rexla.Computation.export(written, :jax_export, [], nestings)
     inputs = for position <- Enum.sort(used), do: Nx.to_tensor(Enum.at(tensors, position))
     Bench.XLA.call_with_arrays(xla, :load_export, [exported | inputs])
@@ -33,7 +39,9 @@ defmodule Bench.Models do
   end
 
   def mini_lm(batch) do
-    {:ok, %{model: model, params: params}} = pretrained("sentence-transformers/all-MiniLM-L6-v2", :load_model)
+    {:ok, %{model: model, params: params}} =
+      pretrained("sentence-transformers/all-MiniLM-L6-v2", :load_model)
+
     {_init, predict} = Axon.build(model)
     {&predict.(&1, &2).hidden_state, [params, tokens({batch, 128})]}
   end
@@ -64,7 +72,15 @@ defmodule Bench.Models do
   defp generator(name, tokens) do
     {:ok, %{model: model, params: params, spec: spec}} = pretrained(name, :load_model)
     {:ok, config} = pretrained(name, :load_generation_config)
-    config = Bumblebee.configure(config, max_new_tokens: tokens, eos_token_id: nil, pad_token_id: 0, forced_token_ids: [])
+
+    config =
+      Bumblebee.configure(config,
+        max_new_tokens: tokens,
+        eos_token_id: nil,
+        pad_token_id: 0,
+        forced_token_ids: []
+      )
+
     {Generation.build_generate(model, spec, config), params}
   end
 
@@ -73,18 +89,30 @@ defmodule Bench.Models do
   end
 
   defp cnn do
-    block = &(&2 |> Axon.conv(&1, kernel_size: 3, activation: :relu) |> Axon.max_pool(kernel_size: 2))
+    block =
+      &(&2 |> Axon.conv(&1, kernel_size: 3, activation: :relu) |> Axon.max_pool(kernel_size: 2))
+
     [32, 64] |> Enum.reduce(picture(), block) |> Axon.flatten() |> classifier()
   end
 
   defp picture, do: Axon.input("picture", shape: {nil, 28, 28, 1})
-  defp classifier(layers), do: layers |> Axon.dropout(rate: 0.25, seed: 0) |> Axon.dense(10, activation: :softmax)
+
+  defp classifier(layers),
+    do: layers |> Axon.dropout(rate: 0.25, seed: 0) |> Axon.dense(10, activation: :softmax)
 
   defp training_step(model) do
-    {init, step} = Axon.Loop.train_step(model, :categorical_cross_entropy, Polaris.Optimizers.adam(), seed: 0)
-    batch = {normal({64, 28, 28, 1}), Nx.equal(Nx.remainder(Nx.iota({64, 1}), 10), Nx.iota({1, 10}))}
+    {init, step} =
+      Axon.Loop.train_step(model, :categorical_cross_entropy, Polaris.Optimizers.adam(), seed: 0)
+
+    batch =
+      {normal({64, 28, 28, 1}), Nx.equal(Nx.remainder(Nx.iota({64, 1}), 10), Nx.iota({1, 10}))}
+
     # Adam's first step is the sign of the gradient, on which two sides need not agree.
-    state = Enum.reduce(1..10, init.(batch, Axon.ModelState.empty()), fn _, state -> step.(batch, state) end)
+    state =
+      Enum.reduce(1..10, init.(batch, Axon.ModelState.empty()), fn _, state ->
+        step.(batch, state)
+      end)
+
     {step, [batch, state]}
   end
 

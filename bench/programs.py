@@ -72,9 +72,13 @@ def histogram(x):
     return jnp.zeros(256, "int32").at[jnp.clip(x * 32 + 128, 0, 255).astype("int32")].add(1)
 
 
-@program("mobile block on 56×56×24", (1, 56, 56, 24), (1, 1, 24, 144), (3, 3, 1, 144), (1, 1, 144, 24))
+@program(
+    "mobile block on 56×56×24", (1, 56, 56, 24), (1, 1, 24, 144), (3, 3, 1, 144), (1, 1, 144, 24)
+)
 def mobile(x, expand, depthwise, project):
-    return x + convolve(jax.nn.relu6(convolve(jax.nn.relu6(convolve(x, expand)), depthwise)), project)
+    return x + convolve(
+        jax.nn.relu6(convolve(jax.nn.relu6(convolve(x, expand)), depthwise)), project
+    )
 
 
 @program("convolution, channels first, 4×32×33×33", (4, 32, 33, 33), (48, 32, 3, 3))
@@ -82,7 +86,14 @@ def channels_first(x, kernel):
     return jax.nn.relu(convolve(x, kernel, layouts=("NCHW", "OIHW", "NCHW")))
 
 
-@program("decoder layer, 4 tokens after 300", (4, 512), (2, 8, 300, 64), (512, 1024), (512, 2048), (2048, 512))
+@program(
+    "decoder layer, 4 tokens after 300",
+    (4, 512),
+    (2, 8, 300, 64),
+    (512, 1024),
+    (512, 2048),
+    (2048, 512),
+)
 def decoder(x, cache, projections, up, down):
     query = (normalised(x) @ projections[:, :512] * 0.01).reshape(4, 8, 64)
     weights = jax.nn.softmax(jnp.einsum("thd,hsd->hts", query, cache[0]))
@@ -121,7 +132,10 @@ def mandelbrot(real, imaginary):
     def step(_, state):
         x, y, count = state
         inside = x * x + y * y < 4
-        moved = jnp.where(inside, x * x - y * y + real, x), jnp.where(inside, 2 * x * y + imaginary, y)
+        moved = (
+            jnp.where(inside, x * x - y * y + real, x),
+            jnp.where(inside, 2 * x * y + imaginary, y),
+        )
         return *moved, count + inside
 
     return lax.fori_loop(0, 50, step, (real, imaginary, jnp.zeros(real.shape, "int32")))[2]
@@ -130,7 +144,9 @@ def mandelbrot(real, imaginary):
 @program("Lorenz system, 10,000 steps", (3,))
 def lorenz(start):
     def step(v, _):
-        v += 0.001 * jnp.stack([10 * (v[1] - v[0]), v[0] * (9 - v[2]) - v[1], v[0] * v[1] - 2 * v[2]])
+        v += 0.001 * jnp.stack(
+            [10 * (v[1] - v[0]), v[0] * (9 - v[2]) - v[1], v[0] * v[1] - 2 * v[2]]
+        )
         return v, v
 
     return lax.scan(step, start, length=10_000)[1]

@@ -8,7 +8,10 @@ for file <- ~w(timing xla comparison kernels models programs latency loading pic
 only = Regex.compile!(Enum.join(System.argv(), " "), "i")
 xla = Bench.XLA.start()
 {instruction_set, threads} = Rexla.Native.host()
-IO.puts("Rexla on #{threads} threads with #{instruction_set}, XLA from jaxlib #{Bench.XLA.call(xla, :version)}")
+
+IO.puts(
+  "Rexla on #{threads} threads with #{instruction_set}, XLA from jaxlib #{Bench.XLA.call(xla, :version)}"
+)
 
 models? = Code.ensure_loaded?(Bumblebee)
 unless models?, do: IO.puts("Bumblebee is not installed, so the models are left out.")
@@ -18,7 +21,11 @@ for {title, workloads} <- [
       {"Model", if(models?, do: Bench.Models.workloads(), else: [])},
       {"Program", Bench.Programs.workloads(xla)}
     ] do
-  Bench.Comparison.report(title, Enum.filter(workloads, &("#{title} #{elem(&1, 0)}" =~ only)), xla)
+  Bench.Comparison.report(
+    title,
+    Enum.filter(workloads, &("#{title} #{elem(&1, 0)}" =~ only)),
+    xla
+  )
 end
 
 Port.close(xla)

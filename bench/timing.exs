@@ -38,7 +38,8 @@ defmodule Bench.Timing do
     deadline = System.monotonic_time(:second) + @patience_seconds
 
     rounds =
-      for round <- 1..@rounds, round <= @fewest_rounds or System.monotonic_time(:second) < deadline do
+      for round <- 1..@rounds,
+          round <= @fewest_rounds or System.monotonic_time(:second) < deadline do
         for measure <- measures do
           # Lets the other side's threads stop spinning.
           Process.sleep(20)

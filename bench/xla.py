@@ -85,7 +85,9 @@ class Peer:
                 # Rounding may break a near tie the other way.
                 difference = np.mean(ours != theirs)
             else:
-                ours, theirs = (x.astype(np.result_type(x.dtype, np.float32)) for x in (ours, theirs))
+                ours, theirs = (
+                    x.astype(np.result_type(x.dtype, np.float32)) for x in (ours, theirs)
+                )
                 scale = np.abs(ours) + np.mean(np.abs(ours)) + 1e-5
                 difference = np.nan_to_num(np.abs(ours - theirs) / scale, nan=1.0).max()
             if difference > tolerance:

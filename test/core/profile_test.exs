@@ -43,7 +43,7 @@ defmodule Rexla.ProfileTest do
     assert layer.compute_utilization == layer.flops_per_second / profile.peaks.flops_per_second
     assert layer.memory_utilization == layer.bytes_per_second / profile.peaks.bytes_per_second
 
-    assert %{runs: 6, name: "while.5/body/" <> _} = op(profile, 20)
+    assert %{runs: 20, name: "while.5/body/" <> _} = op(profile, 20)
     assert %{runs: 2, flops: +0.0} = Enum.find(ops, &(&1.name == "while.5"))
   end
 

@@ -22,7 +22,7 @@ defmodule Rexla.SourceLinesTest do
     y = Nx.cos(wave(x))
 
     {y, _count} =
-      while {y, count = 0}, count < 3 do
+      while {y, count = 0}, count < 10 do
         {Nx.tanh(y), count + 1}
       end
 
@@ -128,7 +128,7 @@ defmodule Rexla.SourceLinesTest do
           Rexla.jit(&outer/1, cache: false),
           Rexla.jit(&outer/1, check: [:bounds])
         ] do
-      assert %{file: @file_name, line: line, runs: 3} =
+      assert %{file: @file_name, line: line, runs: 10} =
                Enum.find(ops(fn -> fun.(x) end), &(&1.summary == "tanh"))
 
       assert line == @outer + 6

@@ -12,7 +12,7 @@ defmodule Rexla.Test.Pictures do
   def at(builder, line, name \\ nil, fun),
     do: Builder.with_location(builder, [file: "lib/net.ex", line: line, name: name], fun)
 
-  @doc "A dense layer, and a loop that halves its result three times."
+  @doc "A dense layer, and a loop that halves its result ten times, too many to be unrolled."
   def network(name \\ "network") do
     builder = Builder.new(name)
     [x, w] = Enum.with_index([name, "w"], &Op.parameter(builder, &2, floats({128, 128}), &1))
@@ -22,7 +22,7 @@ defmodule Rexla.Test.Pictures do
 
     condition =
       computation([Op.get_shape(state)], fn b, [state] ->
-        Op.less(Op.get_tuple_element(state, 0), Op.constant_r0(b, 3, {:s, 32}))
+        Op.less(Op.get_tuple_element(state, 0), Op.constant_r0(b, 10, {:s, 32}))
       end)
 
     body =

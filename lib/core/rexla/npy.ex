@@ -17,7 +17,9 @@ defmodule Rexla.Npy do
 
   def decode!(
         <<@magic, _major, _minor, size::32-little, header::binary-size(size), data::binary>>
-      ), do: [array!(header, data)]
+      ) do
+    [array!(header, data)]
+  end
 
   def decode!(<<"PK", _rest::binary>> = archive) do
     case :zip.extract(archive, [:memory]) do

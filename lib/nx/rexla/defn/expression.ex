@@ -43,7 +43,8 @@ defmodule Rexla.Defn.Expression do
   position. Raises if the function has a hook or a runtime call. A hook that has only a name is
   dropped instead, unless it is among `hook_names`.
   """
-  @spec lower_pure([Backend.tensor()], Builder.t(), [Op.t() | nil], [atom] | :all) :: Computation.t()
+  @spec lower_pure([Backend.tensor()], Builder.t(), [Op.t() | nil], [atom] | :all) ::
+          Computation.t()
   def lower_pure(results, builder, arguments, hook_names \\ :all) do
     outputs = List.to_tuple(results)
 

@@ -133,7 +133,8 @@ defmodule Rexla.StableHLO.Export do
     tensors = Enum.zip_with(exported.kept, expected, &argument!(elem(leaves, &1), &2, exported))
     executable = exported.executable || specialized(exported.computation, tensors)
 
-    results = Executable.execute(executable.ref, Enum.map(tensors, &Backend.bytes/1), &refuse_feed/2)
+    results =
+      Executable.execute(executable.ref, Enum.map(tensors, &Backend.bytes/1), &refuse_feed/2)
 
     Structure.fill(
       exported.outputs,
@@ -201,7 +202,8 @@ defmodule Rexla.StableHLO.Export do
   end
 
   @spec refuse_feed(term, term) :: no_return
-  defp refuse_feed(_service, _sent), do: raise("a module with feeds runs through Rexla.Executable.run/3")
+  defp refuse_feed(_service, _sent),
+    do: raise("a module with feeds runs through Rexla.Executable.run/3")
 
   defp nx_type({:pred, 8}), do: {:u, 8}
   defp nx_type(dtype), do: dtype

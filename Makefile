@@ -9,10 +9,11 @@ export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
 
-# Kernels are tested again on each narrower instruction set.
+# Kernels are tested again on each narrower instruction set, and without machine code.
 test:
 	cargo test --quiet --locked --workspace
 	REXLA_SIMD=avx2 cargo test --quiet --locked --workspace --test engine --test accuracy
+	REXLA_MACHINE_CODE=off cargo test --quiet --locked --workspace --test engine
 	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine --test accuracy
 	$(ELIXIR) mix test --warnings-as-errors
 

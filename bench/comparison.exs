@@ -7,20 +7,20 @@ defmodule Bench.Comparison do
   """
 
   import Bench.Timing
-  alias Bench.XLA
+  alias Bench.Peer
 
   @greatest_run_ratio 10
 
-  @doc "Gives each workload's name and ratio of run times."
-  def report(_title, [], _xla), do: []
-
+  @doc "Gives each workload's name, its ratio of run times, Rexla's time, and one run's profile."
   def report(title, workloads, xla) do
     IO.puts("\n| #{title} | Rexla | XLA | Ratio | Rexla compile | XLA compile | Ratio |")
     IO.puts("|---|--:|--:|--:|--:|--:|--:|")
-    {runs, compiles} = workloads |> Enum.map(&row(&1, xla)) |> Enum.unzip()
-    run = runs |> Enum.map(&min(&1, @greatest_run_ratio)) |> geometric_mean()
-    IO.puts("| **Geometric mean** | | | **#{run}** | | | **#{geometric_mean(compiles)}** |")
-    Enum.zip_with(workloads, runs, &{elem(&1, 0), &2})
+    rows = Enum.map(workloads, &row(&1, xla))
+    run = rows |> Enum.map(&min(&1.ratio, @greatest_run_ratio)) |> geometric_mean()
+    compile = rows |> Enum.map(& &1.compile_ratio) |> geometric_mean()
+    IO.puts("| **Geometric mean** | | | **#{run}** | | | **#{compile}** |")
+    IO.puts("\nAt 1.0 or more: #{Enum.count(rows, &(&1.ratio >= 1))} of #{length(rows)}.")
+    rows
   end
 
   @doc "Rexla's side of a numerical function."
@@ -32,27 +32,31 @@ defmodule Bench.Comparison do
 
   defp row({name, load}, xla) do
     {compile, run} = load.(xla)
-    compile = alternate([fn -> side(compile).(1) end, fn -> XLA.call(xla, :compile) end])
+    compile = alternate([fn -> side(compile).(1) end, fn -> Peer.call(xla, :compile) end])
     check_agreement!(xla, name, run.())
-    times = batches([in_new_process(run), &XLA.call(xla, :run, [&1])])
+    times = batches([in_new_process(run), &Peer.call(xla, :run, [&1])])
 
     cells =
       for [ours, theirs] <- [times, compile],
           do: [format(ours), format(theirs), digits(theirs / ours)]
 
     IO.puts("| #{Enum.join([name | List.flatten(cells)], " | ")} |")
-    if System.get_env("PROFILE"), do: IO.inspect(elem(Rexla.profile(run), 1))
-    {ratio(times), ratio(compile)}
-  end
+    {_results, profile} = Rexla.profile(run)
+    if System.get_env("PROFILE"), do: IO.inspect(profile)
 
-  # As a request handler would be, with no garbage from earlier workloads on its heap.
-  defp in_new_process(fun),
-    do: fn calls -> Task.await(Task.async(fn -> side(fun).(calls) end), :infinity) end
+    %{
+      name: name,
+      ratio: ratio(times),
+      compile_ratio: ratio(compile),
+      time: hd(times),
+      profile: profile
+    }
+  end
 
   defp check_agreement!(xla, name, results) do
     results = if is_list(results), do: results, else: Nx.Defn.Composite.flatten_list([results])
 
-    with problem when is_binary(problem) <- XLA.call_with_arrays(xla, :disagreement, results),
+    with problem when is_binary(problem) <- Peer.call_with_arrays(xla, :disagreement, results),
          do: raise("#{name}: #{problem}")
   end
 

@@ -21,7 +21,7 @@ defmodule Bench.Kernels do
           do: if(is_atom(List.first(Tuple.to_list(input)) || 0), do: input, else: {:f32, input})
 
     lists = for spec <- specs, do: spec |> Tuple.to_list() |> List.update_at(1, &Tuple.to_list/1)
-    {_answer, data} = Bench.XLA.call_for_files(xla, :load_kernel, [function, lists])
+    {_answer, data} = Bench.Peer.call_for_files(xla, :load_kernel, [function, lists])
 
     tensors =
       Enum.zip_with(specs, data, fn spec, data ->

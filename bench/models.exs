@@ -7,8 +7,11 @@ defmodule Bench.Models do
   @compile {:no_warn_undefined, [Axon, Axon.Loop, Axon.ModelState, Polaris.Optimizers]}
   @compile {:no_warn_undefined, [Bumblebee, Bumblebee.Featurizer, Generation]}
 
-  def workloads do
-    models = [
+  def workloads, do: for({name, make} <- all(), do: {name, &load(&1, make.())})
+
+  @doc "Each name, with what makes its function and arguments."
+  def all do
+    [
       {"MiniLM, 1 × 128 tokens", fn -> mini_lm(1) end},
       {"MiniLM, 8 × 128 tokens", fn -> mini_lm(8) end},
       {"distilgpt2, 64 + 64 tokens", &distilgpt2/0},
@@ -17,9 +20,10 @@ defmodule Bench.Models do
       {"MLP training step", fn -> training_step(mlp()) end},
       {"CNN training step", fn -> training_step(cnn()) end}
     ]
-
-    for {name, make} <- models, do: {name, &load(&1, make.())}
   end
+
+  def repository_name(:mini_lm), do: "sentence-transformers/all-MiniLM-L6-v2"
+  def repository_name(:resnet), do: "microsoft/resnet-50"
 
   defp load(xla, {fun, args}) do
     tensors = Composite.flatten_list(args)
@@ -34,13 +38,13 @@ defmodule Bench.Models do
 
     exported = Rexla.Computation.export(written, :jax_export, [], nestings)
     inputs = for position <- Enum.sort(used), do: Nx.to_tensor(Enum.at(tensors, position))
-    Bench.XLA.call_with_arrays(xla, :load_export, [exported | inputs])
+    Bench.Peer.call_with_arrays(xla, :load_export, [exported | inputs])
     Bench.Comparison.defn(fun, args)
   end
 
   def mini_lm(batch) do
     {:ok, %{model: model, params: params}} =
-      pretrained("sentence-transformers/all-MiniLM-L6-v2", :load_model)
+      pretrained(repository_name(:mini_lm), :load_model)
 
     {_init, predict} = Axon.build(model)
     {&predict.(&1, &2).hidden_state, [params, tokens({batch, 128})]}
@@ -51,8 +55,8 @@ defmodule Bench.Models do
     {&generate.(&1, &2).token_ids, [params, Map.put(tokens({1, 64}), "seed", Nx.tensor([0]))]}
   end
 
-  defp resnet do
-    {:ok, %{model: model, params: params}} = pretrained("microsoft/resnet-50", :load_model)
+  def resnet do
+    {:ok, %{model: model, params: params}} = pretrained(repository_name(:resnet), :load_model)
     {_init, predict} = Axon.build(model)
     {&predict.(&1, &2).logits, [params, %{"pixel_values" => normal({1, 224, 224, 3})}]}
   end

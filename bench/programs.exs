@@ -1,13 +1,13 @@
 defmodule Bench.Programs do
   @moduledoc "The programs of programs.py, which Rexla imports as StableHLO."
 
-  alias Bench.XLA
+  alias Bench.Peer
   alias Rexla.{BinaryBuffer, Client, Computation, Executable}
 
-  def workloads(xla), do: for(name <- XLA.call(xla, :programs), do: {name, &load(&1, name)})
+  def workloads(xla), do: for(name <- Peer.call(xla, :programs), do: {name, &load(&1, name)})
 
   defp load(xla, name) do
-    {_answer, [text | data]} = XLA.call_for_files(xla, :load_program, [name])
+    {_answer, [text | data]} = Peer.call_for_files(xla, :load_program, [name])
     %{parameter_shapes: shapes} = module = Computation.parse!(text)
     compile = fn -> Computation.compile(module, Client.fetch!(:host), shapes) end
     {executable, inputs} = {compile.(), Enum.zip_with(data, shapes, &BinaryBuffer.from_binary/2)}

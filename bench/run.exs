@@ -2,35 +2,38 @@
 
 Code.require_file("../examples/support/models.exs", __DIR__)
 
-for file <- ~w(timing xla comparison kernels models programs latency loading pictures),
+for file <-
+      ~w(timing peer comparison kernels models programs) ++
+        ~w(chart peaks threads engines memory latency loading pictures),
     do: Code.require_file("#{file}.exs", __DIR__)
 
 only = Regex.compile!(Enum.join(System.argv(), " "), "i")
-xla = Bench.XLA.start()
+xla = Bench.Peer.start(System.find_executable("python"), "xla.py")
 {instruction_set, threads} = Rexla.Native.host()
-
-IO.puts(
-  "Rexla on #{threads} threads with #{instruction_set}, XLA from jaxlib #{Bench.XLA.call(xla, :version)}"
-)
+version = Bench.Peer.call(xla, :version)
+IO.puts("Rexla on #{threads} threads with #{instruction_set}, XLA from jaxlib #{version}")
 
 models? = Code.ensure_loaded?(Bumblebee)
 unless models?, do: IO.puts("Bumblebee is not installed, so the models are left out.")
 
-for {title, workloads} <- [
-      {"Kernel", Bench.Kernels.workloads()},
-      {"Model", if(models?, do: Bench.Models.workloads(), else: [])},
-      {"Program", Bench.Programs.workloads(xla)}
-    ] do
-  Bench.Comparison.report(
-    title,
-    Enum.filter(workloads, &("#{title} #{elem(&1, 0)}" =~ only)),
-    xla
-  )
-end
+groups =
+  for {title, workloads} <- [
+        {"Kernel", Bench.Kernels.workloads()},
+        {"Model", if(models?, do: Bench.Models.workloads(), else: [])},
+        {"Program", Bench.Programs.workloads(xla)}
+      ],
+      chosen = Enum.filter(workloads, &("#{title} #{elem(&1, 0)}" =~ only)),
+      chosen != [],
+      do: {title, Bench.Comparison.report(title, chosen, xla)}
 
+if groups != [], do: Bench.Chart.write("out/speed.svg", groups)
+with {_title, rows} <- List.keyfind(groups, "Kernel", 0), do: Bench.Peaks.report(rows)
+if "threads" =~ only, do: Bench.Threads.report(xla)
 Port.close(xla)
-IO.puts("")
-if "eager" =~ only, do: Bench.Latency.eager_add()
+
+if models? and "engines" =~ only, do: Bench.Engines.report()
+if models? and "memory" =~ only, do: Bench.Memory.report()
+if "eager" =~ only, do: Bench.Latency.eager()
 if models? and "profiler" =~ only, do: Bench.Latency.profiler()
 if "loading" =~ only, do: Bench.Loading.run()
 if "pictures" =~ only, do: Bench.Pictures.run()

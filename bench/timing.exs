@@ -15,6 +15,10 @@ defmodule Bench.Timing do
     end
   end
 
+  @doc "The same in a new process each time: a request handler has no old garbage on its heap."
+  def in_new_process(fun),
+    do: fn calls -> Task.await(Task.async(fn -> side(fun).(calls) end), :infinity) end
+
   defp repeat(_fun, 0), do: :ok
 
   defp repeat(fun, calls) do

@@ -103,6 +103,24 @@ defmodule Rexla.LinAlgTest do
     assert_near(x |> product(LinAlg.pinv(x)) |> product(x), x)
   end
 
+  test "a large f32 matrix that f32 cannot factor is factored in f64" do
+    lower = LinAlg.cholesky(Nx.broadcast(25.0, {150, 150}))
+    assert_near(lower, Nx.pad(Nx.broadcast(5.0, {150, 1}), 0, [{0, 0, 0}, {0, 149, 0}]))
+  end
+
+  test "the scale of a matrix costs no accuracy" do
+    for {type, scale} <- [f32: 1.0e30, f32: 1.0e-5, f32: 1.0e-30, f64: 1.0e250, f64: 1.0e-250] do
+      {x, scale} = {matrices({150, 150}, type), Nx.tensor(scale, type: type)}
+      {q, r} = LinAlg.qr(Nx.multiply(x, scale))
+      assert_near(product(q, Nx.divide(r, scale)), x)
+      {u, s, vt} = LinAlg.svd(Nx.multiply(x, scale))
+      assert_factors(x, {u, Nx.divide(s, scale), vt})
+      symmetric = Nx.add(x, Nx.transpose(x))
+      {values, vectors} = LinAlg.eigh(Nx.multiply(symmetric, scale))
+      assert_factors(symmetric, {Nx.divide(values, scale), vectors})
+    end
+  end
+
   test "input that is not finite, or has no factors, gives NaN" do
     for bad <- [:nan, :infinity], size <- [3, 150], name <- [:cholesky, :qr, :eigh, :svd, :lu] do
       x = Nx.put_slice(Nx.eye(size, type: :f32), [1, 0], Nx.f32([[bad, bad]]))
@@ -151,7 +169,7 @@ defmodule Rexla.LinAlgTest do
   end
 
   test "transforms of any length, along any axis" do
-    for length <- [2, 7, 16, 30, 101],
+    for length <- [2, 7, 16, 30, 101, 128, 131],
         name <- [:fft, :ifft],
         do: assert_agrees(&apply(Nx, name, [&1, [length: length, axis: 1]]), [random({2, 20, 3})])
 

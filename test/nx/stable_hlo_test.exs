@@ -151,6 +151,11 @@ defmodule Rexla.StableHLOTest do
           end)
   end
 
+  test "a named hook that nothing handles is left out" do
+    fun = &Nx.Defn.Kernel.hook(Nx.negate(&1), :progress)
+    assert Rexla.to_mlir_module(fun, [1]).mlir_module =~ "stablehlo.negate"
+  end
+
   test "a failed save leaves nothing behind", %{tmp_dir: folder} do
     File.mkdir!(Path.join(folder, "taken"))
     assert_raise File.Error, fn -> StableHLO.save(exported(), Path.join(folder, "taken")) end

@@ -1,5 +1,6 @@
 //! Fourier transforms of any type, over any number of trailing axes.
 
+use crate::matrices::SMALLEST_IN_SINGLE;
 use crate::{Value, expect};
 use rexla_hlo::Op;
 use rexla_tensor::{Class, DType};
@@ -33,7 +34,9 @@ impl Value<'_> {
             x.swap_axes(axis, last).apply(Op::Fft { inverse }).swap_axes(axis, last)
         };
         let across = |x: Self| (rank - lengths.len()..last).fold(x, along);
-        let x = self.convert(DType::C128);
+        let is_single = matches!(dtype, DType::F32 | DType::C64)
+            && lengths.iter().product::<usize>() >= SMALLEST_IN_SINGLE;
+        let x = self.convert(if is_single { DType::C64 } else { DType::C128 });
         match transform {
             Transform::Forward | Transform::Inverse => across(along(x, last)).convert(dtype),
             Transform::FromReal => {

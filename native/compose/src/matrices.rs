@@ -1,9 +1,12 @@
 //! Factorisations and solves on batches of matrices of any inexact type. The kernels beneath
-//! take double precision, the lower triangle, and no empty matrix.
+//! take few types, the lower triangle, and no empty matrix.
 
 use crate::{Value, expect};
 use rexla_hlo::{Factorization, Op};
 use rexla_tensor::{Class, DType};
+
+/// Below this size, double precision costs little.
+pub(crate) const SMALLEST_IN_SINGLE: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transposition {
@@ -72,6 +75,12 @@ impl<'a> Value<'a> {
         expect!(draft, is_inexact && self.rank() >= 2, "expected float or complex matrices");
         let wide = match self.array().count() {
             0 => self.in_double().empty_factors(kind),
+            _ if dtype == DType::F32
+                && kind != Factorization::Lu
+                && self.rows().min(self.columns()) >= SMALLEST_IN_SINGLE =>
+            {
+                self.apply(Op::Factor(kind))
+            }
             _ => self.in_double().apply(Op::Factor(kind)),
         };
         let narrow = |x: Self| match x.dtype() {

@@ -6,6 +6,7 @@
 //! and converted. No result depends on the thread count or on where in a tile an element falls.
 
 pub mod combine;
+pub mod machine_code;
 pub mod map;
 pub mod math;
 pub mod movement;

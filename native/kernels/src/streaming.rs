@@ -5,6 +5,7 @@
 use crate::simd::CACHE_LINE;
 use crate::with_simd;
 use fearless_simd::{Simd, SimdBase};
+use std::marker::PhantomData;
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64::*, mem::transmute_copy};
 
@@ -39,17 +40,52 @@ pub fn fence() {
     };
 }
 
+/// Streams to slices, and keeps them borrowed until it has fenced.
+#[derive(Default)]
+pub struct Streams<'a> {
+    needs_fence: bool,
+    written: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> Streams<'a> {
+    #[inline]
+    pub fn write(&mut self, data: &[u8], out: &'a mut [u8]) {
+        assert_eq!(data.len(), out.len());
+        if data.len() < 4 * CACHE_LINE {
+            return out.copy_from_slice(data);
+        }
+        let start = out.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        let end = start + (data.len() - start) / CACHE_LINE * CACHE_LINE;
+        if end - start < data.len() {
+            out[..start].copy_from_slice(&data[..start]);
+            out[end..].copy_from_slice(&data[end..]);
+        }
+        self.needs_fence = true;
+        // SAFETY: the lines are aligned, nothing can reach them until `self` is dropped, and that fences.
+        with_simd!(simd => unsafe { stream_lines(simd, &data[start..end], &mut out[start..end]) })
+    }
+}
+
+impl Drop for Streams<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.needs_fence {
+            fence();
+        }
+    }
+}
+
 /// Writes parts of an output, each once and in order. It streams if the whole is large.
 pub struct Writer<'a> {
     rest: &'a mut [u8],
-    streams: bool,
+    streams: Option<Streams<'a>>,
 }
 
 impl<'a> Writer<'a> {
     /// `part` is this thread's, of an output of `whole_bytes`.
     #[inline]
     pub fn new(part: &'a mut [u8], whole_bytes: usize) -> Self {
-        Self { rest: part, streams: is_worthwhile(whole_bytes) }
+        Self { rest: part, streams: is_worthwhile(whole_bytes).then(Streams::default) }
     }
 
     /// The next bytes, to fill in some other way.
@@ -61,25 +97,9 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn write(&mut self, data: &[u8]) {
         let out = self.take(data.len());
-        if !self.streams || data.len() < 4 * CACHE_LINE {
-            return out.copy_from_slice(data);
-        }
-        let start = out.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        let end = start + (data.len() - start) / CACHE_LINE * CACHE_LINE;
-        if end - start < data.len() {
-            out[..start].copy_from_slice(&data[..start]);
-            out[end..].copy_from_slice(&data[end..]);
-        }
-        // SAFETY: the lines are aligned, nothing can reach them until `self` is dropped, and that fences.
-        with_simd!(simd => unsafe { stream_lines(simd, &data[start..end], &mut out[start..end]) })
-    }
-}
-
-impl Drop for Writer<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if self.streams {
-            fence();
+        match &mut self.streams {
+            Some(streams) => streams.write(data, out),
+            None => out.copy_from_slice(data),
         }
     }
 }

@@ -15,6 +15,10 @@ pub fn sum_rows<T: Lane>(rows: &[u8], row: usize, out: &mut [u8]) {
         3 => sum_short_rows::<T, 3>(rows, out),
         4 => sum_short_rows::<T, 4>(rows, out),
         5 => sum_short_rows::<T, 5>(rows, out),
+        // With a constant length, the loops over a row unroll.
+        16 => sum_long_rows::<_, T::Vector<_>>(simd, rows, 16, out),
+        32 => sum_long_rows::<_, T::Vector<_>>(simd, rows, 32, out),
+        64 => sum_long_rows::<_, T::Vector<_>>(simd, rows, 64, out),
         _ => sum_long_rows::<_, T::Vector<_>>(simd, rows, row, out),
     })
 }

@@ -19,6 +19,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    #[inline]
     pub fn take(bytes: usize) -> Result<Self, OutOfMemory> {
         let buffer = match SPARE.with_borrow_mut(Vec::pop) {
             Some(buffer) if buffer.len() >= bytes => buffer,
@@ -31,18 +32,21 @@ impl Workspace {
 impl Deref for Workspace {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.bytes])
     }
 }
 
 impl DerefMut for Workspace {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         self.buffer.as_mut().map_or(&mut [], |buffer| &mut buffer[..self.bytes])
     }
 }
 
 impl Drop for Workspace {
+    #[inline]
     fn drop(&mut self) {
         if let Some(kept) = self.buffer.take().filter(|buffer| buffer.len() <= LARGEST_KEPT) {
             SPARE.with_borrow_mut(|spare| spare.push(kept));

@@ -1,8 +1,8 @@
 //! Float products through the microkernel, in passes over the inner axis.
 
 use crate::left::{Left, ranges};
+use crate::method::{Emit, Method};
 use crate::microkernel::{self, Panels, ROWS, ROWS_AHEAD, Totals};
-use crate::product::{Emit, Method};
 use fearless_simd::{Simd, SimdBase};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use rexla_kernels::movement::transpose;

@@ -2,7 +2,7 @@
 //! more than the arithmetic.
 
 use crate::left::{Left, ranges};
-use crate::product::{Emit, Method};
+use crate::method::{Emit, Method};
 use fearless_simd::{Simd, SimdFloat};
 use ndarray::ArrayView2;
 use rexla_kernels::simd::Lane;

@@ -1,28 +1,34 @@
-//! Fourier transforms of c128 rows of any length.
+//! Shares the rows of a Fourier transform among threads.
 
-use bytemuck::{cast_slice, cast_slice_mut};
-use num_complex::Complex64;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::workspace::Workspace;
-use rexla_tensor::{Buffer, OutOfMemory};
-use rustfft::{Fft, FftDirection, FftPlanner};
+use rexla_solvers::FourierPlan;
+use rexla_tensor::{ArrayShape, DType, OutOfMemory};
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// A plan's tables take up to this many times the size of a row.
 const TABLES_PER_ROW: usize = 16;
 
 pub struct Fourier {
+    dtype: DType,
     rows: usize,
     length: usize,
     inverse: bool,
     /// Made by the first run, so that compiling stays quick.
-    plan: OnceLock<Arc<dyn Fft<f64>>>,
+    plan: OnceLock<FourierPlan>,
 }
 
 impl Fourier {
-    pub fn new(rows: usize, length: usize, inverse: bool) -> Self {
-        Self { rows, length, inverse, plan: OnceLock::new() }
+    pub fn new(operand: &ArrayShape, inverse: bool) -> Self {
+        let length = operand.dims[operand.rank() - 1];
+        Self {
+            dtype: operand.dtype,
+            rows: operand.count() / length,
+            length,
+            inverse,
+            plan: OnceLock::new(),
+        }
     }
 
     /// One row more stands for planning.
@@ -36,27 +42,19 @@ impl Fourier {
 
     pub fn run(&self, input: &[u8], out: &mut [u8]) -> Result<(), OutOfMemory> {
         let plan = self.plan()?;
-        let (input, out): (&[Complex64], &mut [Complex64]) =
-            (cast_slice(input), cast_slice_mut(out));
-        let size = self.length * parallel::items_per_task(self.row_work());
-        let start = || Workspace::take(plan.get_inplace_scratch_len() * size_of::<Complex64>());
+        let size = self.length * self.dtype.width() * parallel::items_per_task(self.row_work());
+        let start = || Workspace::take(plan.scratch_bytes());
         let tasks = input.chunks(size).zip(out.chunks_mut(size));
         parallel::for_each_with(self.work(), tasks, start, |scratch, (input, out)| {
-            out.copy_from_slice(input);
-            plan.process_with_scratch(out, cast_slice_mut(scratch));
-            if self.inverse {
-                out.iter_mut().for_each(|z| *z /= self.length as f64);
-            }
+            plan.run(input, out, scratch)
         })
     }
 
-    fn plan(&self) -> Result<&Arc<dyn Fft<f64>>, OutOfMemory> {
+    fn plan(&self) -> Result<&FourierPlan, OutOfMemory> {
         if self.plan.get().is_none() {
-            // The library aborts when memory runs out, so see first that there is enough.
-            Buffer::zeroed(self.length.saturating_mul(TABLES_PER_ROW * size_of::<Complex64>()))?;
+            rexla_tensor::probe(self.length.saturating_mul(TABLES_PER_ROW * self.dtype.width()))?;
         }
-        let direction = if self.inverse { FftDirection::Inverse } else { FftDirection::Forward };
-        Ok(self.plan.get_or_init(|| FftPlanner::new().plan_fft(self.length, direction)))
+        Ok(self.plan.get_or_init(|| FourierPlan::new(self.dtype, self.length, self.inverse)))
     }
 }
 

@@ -9,6 +9,8 @@ mod dots;
 mod factor;
 mod fourier;
 mod left;
+mod matrices;
+mod method;
 mod microkernel;
 mod plain;
 mod product;

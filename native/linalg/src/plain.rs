@@ -1,7 +1,7 @@
 //! Products of integers and complex numbers, one row of the result at a time.
 
 use crate::left::{Left, ranges};
-use crate::product::{Emit, Method};
+use crate::method::{Emit, Method};
 use ndarray::{ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
 use rexla_kernels::movement::transpose;
 use rexla_kernels::number::Number;

@@ -1,15 +1,18 @@
 //! Chooses a method for a batch of products, and shares its blocks among threads.
 
 use crate::left::{Left, ranges, within};
+use crate::matrices::{Matrices, Operand};
+use crate::method::{Method, feed};
+use crate::microkernel::{Panels, ROWS, Totals};
 use crate::{blocked, dots, microkernel, plain, streamed};
-use bytemuck::{cast_slice, cast_slice_mut};
-use ndarray::{ArrayView2, ShapeBuilder};
+use bytemuck::cast_slice_mut;
+use ndarray::ArrayView2;
 use rexla_kernels::match_type;
 use rexla_kernels::movement::Strided;
 use rexla_kernels::number::Number;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::Lane;
-use rexla_kernels::tile::{Binding, Machine, Program};
+use rexla_kernels::tile::{Binding, Program};
 use rexla_kernels::workspace::Workspace;
 use rexla_tensor::{DType, Layout, OutOfMemory};
 use std::ops::Range;
@@ -24,23 +27,6 @@ const BLOCK_ROWS: usize = 1024;
 const PART_BYTES: usize = 512 << 10;
 const MOST_PARTS: usize = 16;
 
-/// Takes finished rows of a block: the number of the first, their values, and the distance
-/// from one row to the next among those.
-pub(crate) type Emit<'a, T> = &'a mut dyn FnMut(usize, &mut [T], usize);
-
-/// One way to multiply.
-pub(crate) struct Method<T> {
-    /// How many products one pass over a block adds up.
-    pub depth: usize,
-    /// The most columns in a block.
-    pub columns: usize,
-    /// The elements of workspace that a block of `[rows, inner, columns]` needs at `depth`.
-    pub workspace: fn([usize; 3], usize) -> usize,
-    pub multiply: Multiply<T>,
-}
-
-type Multiply<T> = fn(Left<T>, ArrayView2<T>, usize, &mut [T], Emit<T>);
-
 /// `[batch.., m, k] × [batch.., k, n]`, with its epilogue. No size is zero.
 #[derive(Debug)]
 pub struct Product {
@@ -51,6 +37,8 @@ pub struct Product {
     rhs: Matrices,
     /// A column is computed as the row that is its transpose, which fills the vectors.
     is_swapped: bool,
+    /// One call of the microkernel does it all, as in each turn of a small recurrent cell.
+    is_direct: bool,
     epilogue: Program,
 }
 
@@ -70,7 +58,14 @@ impl Product {
             Some(left) => ([m, k, n], Operand::Matrices(left), right),
             None => ([m, k, n], Operand::Gathered(lhs.collapsed()), right),
         };
-        Self { dtype, batch, sizes, lhs, rhs, is_swapped, epilogue }
+        let [m, k, n] = sizes;
+        let is_direct = batch == 1
+            && m <= ROWS
+            && k.saturating_mul(n) <= streamed::CACHED_BYTES / dtype.width()
+            && (n * dtype.width()).is_multiple_of(microkernel::vector_width::<u8>())
+            && matches!(&lhs, Operand::Matrices(lhs) if lhs.matrix.strides[1] == 1)
+            && rhs.matrix.strides[1] == 1;
+        Self { dtype, batch, sizes, lhs, rhs, is_swapped, is_direct, epilogue }
     }
 
     pub fn work(&self) -> Work {
@@ -91,10 +86,28 @@ impl Product {
         let data = if self.is_swapped { [rhs, lhs] } else { [lhs, rhs] };
         let epilogue = Binding::new(&self.epilogue, inputs, outputs);
         match_type!(self.dtype,
-            T in floats => self.run_with(self.float_method::<T>(), data, &epilogue),
+            T in floats => match &self.lhs {
+                Operand::Matrices(lhs) if self.is_direct => self.run_directly::<T>(lhs.get(data[0], 0), data[1], &epilogue),
+                _ => self.run_with(self.float_method::<T>(), data, &epilogue),
+            },
             T in integers => self.run_with(plain::method::<T>(), data, &epilogue),
             T in complex => self.run_with(plain::method::<T>(), data, &epilogue),
             _ => unreachable!("products are computed in native types"))
+    }
+
+    fn run_directly<T: Lane>(
+        &self,
+        lhs: ArrayView2<T>,
+        rhs: &[u8],
+        epilogue: &Binding,
+    ) -> Result<(), OutOfMemory> {
+        let [m, _, n] = self.sizes;
+        let mut totals = Workspace::take(m * n * size_of::<T>())?;
+        let (data, panels) =
+            (cast_slice_mut(&mut totals), Panels::in_place(self.rhs.get(rhs, 0), 0));
+        microkernel::multiply(lhs, &panels, Totals { data, stride: n, accumulate: false });
+        feed::<T>(&mut epilogue.machine()?, 0, cast_slice_mut(&mut totals), [n; 3]);
+        Ok(())
     }
 
     fn float_method<T: Lane>(&self) -> Method<T> {
@@ -191,36 +204,6 @@ impl Product {
     }
 }
 
-/// Runs the epilogue on rows of `width` values that are `stride` apart, for rows of the result
-/// that are `n` apart from element `first` on.
-#[allow(unsafe_code)]
-fn feed<T: Number>(
-    machine: &mut Machine,
-    first: usize,
-    values: &mut [T],
-    [width, stride, n]: [usize; 3],
-) {
-    let rows = values.len() / stride;
-    // Whole rows without their padding are one stretch of the result.
-    if width == n && stride != n {
-        match width {
-            ..8 => (0..rows * width)
-                .zip((0..rows).flat_map(|row| row * stride..row * stride + width))
-                .for_each(|(to, from)| values[to] = values[from]),
-            _ => (1..rows).for_each(|row| {
-                values.copy_within(row * stride..row * stride + width, row * width)
-            }),
-        }
-    }
-    let (stretches, length) = if width == n { (1, rows * n) } else { (rows, width) };
-    for index in 0..stretches {
-        // SAFETY: blocks do not overlap, and each belongs to one task.
-        unsafe {
-            machine.run(first + index * n, length, cast_slice(&values[index * stride..][..length]))
-        };
-    }
-}
-
 /// A product with its operands.
 struct Factors<'a> {
     product: &'a Product,
@@ -300,51 +283,5 @@ impl Factors<'_> {
         }
         feed(&mut epilogue.machine()?, 0, total, [n; 3]);
         Ok(())
-    }
-}
-
-#[derive(Debug)]
-enum Operand {
-    Matrices(Matrices),
-    Gathered(Layout),
-}
-
-/// A batch of matrices in one buffer.
-#[derive(Debug)]
-struct Matrices {
-    batch: Layout,
-    matrix: Layout,
-}
-
-impl Matrices {
-    fn new(layout: &Layout) -> Self {
-        let rank = layout.dims.len();
-        let mut matrix = layout.select_axes(rank - 2..rank);
-        // An axis of one element is contiguous whatever its stride.
-        for (stride, _) in
-            matrix.strides.iter_mut().zip(&matrix.dims).filter(|(_, size)| **size == 1)
-        {
-            *stride = 1;
-        }
-        Self { batch: layout.select_axes(0..rank - 2), matrix }
-    }
-
-    fn transposed(self) -> Self {
-        Self { matrix: self.matrix.select_axes([1, 0]), ..self }
-    }
-
-    fn get<'a, T: Number>(&self, data: &'a [u8], index: usize) -> ArrayView2<'a, T> {
-        let (offset, data) = (self.batch.offset_of(index), cast_slice(data));
-        if let ([rows, columns], &[down @ (0..), across @ (0..)]) =
-            (&*self.matrix.dims, &*self.matrix.strides)
-        {
-            let shape = (*rows, *columns).strides((down as usize, across as usize));
-            return ArrayView2::from_shape(shape, &data[offset..])
-                .expect("a layout stays inside its buffer");
-        }
-        Layout { offset, ..self.matrix.clone() }
-            .view(data)
-            .into_dimensionality()
-            .expect("a matrix has two axes")
     }
 }

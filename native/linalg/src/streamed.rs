@@ -4,8 +4,8 @@
 //! each pass takes one row from each of [`STREAMS`] stretches of the right operand.
 
 use crate::left::Left;
+use crate::method::{Emit, Method};
 use crate::microkernel::{self, Panels, ROWS, Totals};
-use crate::product::{Emit, Method};
 use ndarray::{ArrayView2, Axis, Slice};
 use rexla_kernels::simd::Lane;
 
@@ -13,7 +13,7 @@ const STREAMS: usize = 8;
 /// The totals stay in the first-level cache.
 const TOTALS_BYTES: usize = 16 << 10;
 /// A right operand this small is likely to be cached, and takes one pass.
-const CACHED_BYTES: usize = 64 << 10;
+pub const CACHED_BYTES: usize = 64 << 10;
 
 pub fn method<T: Lane>([rows, inner, columns]: [usize; 3]) -> Method<T> {
     let workspace = |[rows, inner, columns]: [usize; 3], _| rows * (columns + inner + STREAMS);

@@ -10,7 +10,9 @@ use crate::terms::encode_shape;
 use rexla_kernels::parallel::Work;
 use rexla_runtime::{Executable, Output, Progress, Run, Service};
 use rexla_tensor::ArrayShape;
-use rustler::{Binary, Encoder, Env, NewBinary, NifResult, Resource, ResourceArc, Term};
+use rustler::{
+    Binary, Encoder, Env, ListIterator, NewBinary, NifResult, Resource, ResourceArc, Term,
+};
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -41,8 +43,12 @@ impl Resource for SuspendedRun {}
 fn start<'a>(
     env: Env<'a>,
     executable: ResourceArc<SharedExecutable>,
-    arguments: Vec<Binary<'a>>,
+    given: ListIterator<'a>,
 ) -> NifResult<Term<'a>> {
+    let mut arguments: SmallVec<[Binary; 4]> = SmallVec::new();
+    for argument in given {
+        arguments.push(argument.decode()?);
+    }
     guarded(|| {
         let run = Run::new(Arc::clone(&executable.0));
         let Some(work) = executable.0.work().filter(|&work| work <= SHORT) else {
@@ -100,8 +106,11 @@ fn encode_service(env: Env, service: Service) -> Term {
     }
 }
 
+#[inline]
 fn slices<'a>(binaries: &[Binary<'a>]) -> SmallVec<[&'a [u8]; 8]> {
-    binaries.iter().map(Binary::as_slice).collect()
+    let mut slices = SmallVec::new();
+    binaries.iter().for_each(|binary| slices.push(binary.as_slice()));
+    slices
 }
 
 fn binaries<'a>(

@@ -173,3 +173,32 @@ fn a_value_read_in_another_order_is_computed_first() {
     });
     assert_eq!(outline(&graph), "loop[add] loop[transpose multiply]");
 }
+
+#[test]
+fn a_short_counted_loop_is_unrolled_and_fused() {
+    let squared = |turns: i128| {
+        outline(&optimized(|g| {
+            let initial = [g.0.scalar(DType::S32, Scalar::Int(0)).unwrap(), g.input(&[50])];
+            let initial = g.op(Op::Tuple, &initial);
+            let region = |is_body: bool| {
+                let mut r = Graph(Builder::new("region"), 0);
+                let state = r.0.parameter(0, g.0[initial].shape.clone()).unwrap();
+                let [turn, x] = [0, 1].map(|index| r.op(Op::GetTupleElement(index), &[state]));
+                let [one, limit] =
+                    [1, turns].map(|n| r.0.scalar(DType::S32, Scalar::Int(n)).unwrap());
+                let next = [r.binary(Add, [turn, one], &[]), r.binary(Multiply, [x, x], &[])];
+                let root = if is_body {
+                    r.op(Op::Tuple, &next)
+                } else {
+                    r.binary(Less, [turn, limit], &[])
+                };
+                r.0.build(root).unwrap().into()
+            };
+            let regions = vec![region(false), region(true)];
+            g.0.add_with_regions(Op::While, &[initial], regions).unwrap()
+        }))
+    };
+    assert_eq!(squared(0), "");
+    assert_eq!(squared(3), "loop[multiply multiply multiply]");
+    assert_eq!(squared(9), "while");
+}

@@ -5,6 +5,7 @@
 //! A [`Run`] is a position in that code and the slots' values, so it can pause at any stop and go
 //! on later, on another thread.
 
+mod buffers;
 mod error;
 mod kernel;
 mod plan;

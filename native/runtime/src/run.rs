@@ -63,6 +63,7 @@ impl<B: ResultBuffer> Run<B> {
                 none.insert(Storage::new(given).map_err(RunError::allocating("an argument"))?)
             }
         };
+        storage.forget_addresses();
         self.meter.iter_mut().for_each(|meter| meter.resume());
         let (code, mut unclocked) = (plan.code(self.meter.is_some()), 0);
         let deadline = time_slice.map(|slice| Instant::now() + slice);
@@ -70,11 +71,13 @@ impl<B: ResultBuffer> Run<B> {
         loop {
             let stop = match self.calling {
                 Some(unanswered) => Stop::For(unanswered as u32),
-                None => code.run(&mut self.position, &mut storage.registers),
+                None => storage
+                    .run(given, code, &mut self.position)
+                    .map_err(RunError::allocating("dynamic_update_slice"))?,
             };
             let work = match stop {
                 Stop::End => break,
-                Stop::Breath => WORK_BETWEEN_CLOCK_READS,
+                Stop::Breath | Stop::Pin(_) => WORK_BETWEEN_CLOCK_READS,
                 Stop::After(step) => {
                     self.meter
                         .iter_mut()
@@ -110,9 +113,7 @@ impl<B: ResultBuffer> Run<B> {
                 unclocked = 0;
             }
         }
-        let results =
-            self.storage.take().map_or(Ok(Vec::new()), |storage| storage.into_results(given));
-        results.map(Progress::Finished).map_err(RunError::allocating("a result"))
+        storage.results(given).map(Progress::Finished).map_err(RunError::allocating("a result"))
     }
 
     /// Gives a run that is [calling](Progress::Calling) what the host's function returned.

@@ -1,18 +1,14 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
+use crate::buffers::{Buffers, Memory, Value};
 use crate::kernel::Kernel;
 use crate::plan::{Place, Plan, Slot, Step};
-use crate::pool::Pooled;
-use crate::scalar::Registers;
+use crate::scalar::{Code, Registers, Stop};
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_kernels::movement::copy_bytes;
 use rexla_tensor::{ArrayShape, Buffer, OutOfMemory, packing};
 use smallvec::SmallVec;
 use std::ops::DerefMut;
-
-/// A loop's small buffers go round without the shared pool's lock.
-const MOST_SPARES: usize = 8;
-const LARGEST_SPARE: usize = 64 << 10;
 
 /// Memory that the caller can keep, so that results are written straight into it. It must be
 /// aligned to 8 bytes at least.
@@ -34,39 +30,6 @@ pub enum Output<B> {
     Buffer(B),
 }
 
-/// What a slot holds, if it has no register.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Value {
-    Empty,
-    Argument(usize),
-    Constant(usize),
-    Held(usize),
-}
-
-enum Memory<B> {
-    Vacant,
-    Intermediate(Pooled),
-    Result(B),
-}
-
-impl<B: ResultBuffer> Memory<B> {
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Memory::Vacant => &[],
-            Memory::Intermediate(buffer) => buffer,
-            Memory::Result(buffer) => buffer,
-        }
-    }
-
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        match self {
-            Memory::Vacant => &mut [],
-            Memory::Intermediate(buffer) => buffer,
-            Memory::Result(buffer) => buffer,
-        }
-    }
-}
-
 /// What a run reads and never writes.
 #[derive(Clone, Copy)]
 pub struct Given<'a> {
@@ -75,27 +38,13 @@ pub struct Given<'a> {
 }
 
 pub struct Storage<B> {
-    pub registers: Registers,
+    registers: Registers,
     buffers: Buffers<B>,
-}
-
-struct Buffers<B> {
-    /// Of each slot.
-    values: Vec<Value>,
-    /// Each with the number of slots that hold it.
-    held: Vec<(Memory<B>, usize)>,
-    vacant: Vec<usize>,
-    spares: Vec<Memory<B>>,
-    bytes: usize,
-    peak_bytes: usize,
 }
 
 impl<B: ResultBuffer> Storage<B> {
     pub fn new(Given { plan, arguments }: Given) -> Result<Self, OutOfMemory> {
-        let (values, (held, vacant, spares)) =
-            (vec![Value::Empty; plan.places.len()], Default::default());
-        let buffers = Buffers { values, held, vacant, spares, bytes: 0, peak_bytes: 0 };
-        let mut storage = Self { registers: plan.registers.clone(), buffers };
+        let mut storage = Self { registers: plan.registers.clone(), buffers: Buffers::new(plan) };
         for (slot, (shape, argument)) in plan.parameters.iter().zip(arguments).enumerate() {
             let is_aligned = argument.as_ptr().addr() & (shape.dtype.alignment() - 1) == 0;
             match is_aligned && !shape.dtype.is_sub_byte() && plan.places[slot].register.is_none() {
@@ -107,6 +56,29 @@ impl<B: ResultBuffer> Storage<B> {
             storage.buffers.values[*slot] = Value::Constant(index);
         }
         Ok(storage)
+    }
+
+    /// Runs scalar code up to a stop that is not for a pin.
+    #[allow(unsafe_code)]
+    pub fn run(
+        &mut self,
+        given: Given,
+        code: &Code,
+        position: &mut usize,
+    ) -> Result<Stop, OutOfMemory> {
+        loop {
+            // SAFETY: each pin was made by `pin` for the whole of a slot's present value, and
+            // `lower_rows` saw that rows stay inside their slots.
+            match unsafe { code.run(position, &mut self.registers, &self.buffers.pins) } {
+                Stop::Pin(number) => self.buffers.pin(given, number as usize)?,
+                stop => return Ok(stop),
+            }
+        }
+    }
+
+    /// Must come first whenever the arguments have been lent anew.
+    pub fn forget_addresses(&mut self) {
+        self.buffers.pins.0.fill(0);
     }
 
     /// The most bytes that the run has allocated and held at once.
@@ -159,13 +131,30 @@ impl<B: ResultBuffer> Storage<B> {
         kernel: &Kernel,
         step: &Step,
     ) -> Result<(), OutOfMemory> {
+        let is_update = kernel.updates_first_operand();
+        // The commonest step of a small loop has nothing to allocate or keep.
+        if let (&[only], false) = (&*step.writes, is_update)
+            && let Place { register: Some(offset), bytes, .. } = given.plan.places[only]
+        {
+            let (earlier, later) = cast_slice_mut(&mut self.registers.0).split_at_mut(offset);
+            let mut inputs: SmallVec<[&[u8]; 8]> = SmallVec::new();
+            step.reads
+                .iter()
+                .for_each(|&slot| inputs.push(self.buffers.bytes(given, earlier, slot)));
+            kernel.run(&inputs, &mut [&mut later[..bytes]])?;
+            drop(inputs);
+            self.release(&step.releases);
+            return Ok(());
+        }
+
         let places = step.writes.iter().map(|&slot| given.plan.places[slot]);
         let all: &mut [u8] = cast_slice_mut(&mut self.registers.0);
         let (earlier, mut later) =
             all.split_at_mut(places.clone().find_map(|place| place.register).unwrap_or(all.len()));
-        let is_update = kernel.updates_first_operand();
         let mut memories: SmallVec<[Memory<B>; 4]> = SmallVec::new();
-        memories.extend(is_update.then(|| self.buffers.take_if_last(step)).flatten());
+        if is_update && step.reads[0] == step.writes[0] {
+            memories.extend(self.buffers.take_if_unshared(step.reads[0]));
+        }
         let needs_copy = is_update && memories.is_empty();
         for place in places.clone().skip(memories.len()) {
             memories.push(if place.register.is_some() {
@@ -214,7 +203,10 @@ impl<B: ResultBuffer> Storage<B> {
         let bytes = self.bytes(given, slot);
         if let Value::Argument(index) = self.buffers.values[slot] {
             return Ok(Output::Argument(index));
-        } else if given.plan.places[slot].register.is_some() && !shape.dtype.is_sub_byte() {
+        } else if given.plan.places[slot].register.is_some()
+            && bytes.len() <= 64
+            && !shape.dtype.is_sub_byte()
+        {
             return Ok(Output::Small(SmallVec::from_slice(bytes)));
         }
         let mut buffer = B::allocate(shape.packed_bytes())?;
@@ -226,105 +218,15 @@ impl<B: ResultBuffer> Storage<B> {
     }
 
     /// Of results that share a buffer, the last gets it and the others get copies.
-    pub fn into_results(mut self, given: Given) -> Result<Vec<Output<B>>, OutOfMemory> {
-        self.buffers.held.iter_mut().for_each(|(_, users)| *users = 0);
-        given.plan.results.iter().for_each(|(slot, _)| _ = self.buffers.share(*slot));
-        let result = |(slot, shape): &(Slot, ArrayShape)| {
-            if let Value::Held(index) = self.buffers.values[*slot] {
-                let (memory, users) = &mut self.buffers.held[index];
-                *users -= 1;
-                if *users == 0 && !shape.dtype.is_sub_byte() {
-                    match std::mem::replace(memory, Memory::Vacant) {
-                        Memory::Result(buffer) => return Ok(Output::Buffer(buffer)),
-                        other => *memory = other,
-                    }
-                }
-            }
-            self.output(given, *slot, shape)
-        };
-        given.plan.results.iter().map(result).collect()
-    }
-}
-
-impl<B: ResultBuffer> Buffers<B> {
-    fn bytes<'a>(&'a self, given: Given<'a>, registers: &'a [u8], slot: Slot) -> &'a [u8] {
-        let Place { register, bytes, .. } = given.plan.places[slot];
-        match (register, self.values[slot]) {
-            (Some(offset), _) => &registers[offset..][..bytes],
-            (None, Value::Argument(index)) => given.arguments[index],
-            (None, Value::Constant(index)) => given.plan.constants[index].1.bytes(),
-            (None, Value::Held(index)) => self.held[index].0.bytes(),
-            (None, Value::Empty) => unreachable!("a plan reads only live slots"),
+    pub fn results(&mut self, given: Given) -> Result<Vec<Output<B>>, OutOfMemory> {
+        self.buffers.count_only(given.plan.results.iter().map(|(slot, _)| *slot));
+        let mut outputs = Vec::with_capacity(given.plan.results.len());
+        for (slot, shape) in &given.plan.results {
+            outputs.push(match self.buffers.hand_over(*slot, !shape.dtype.is_sub_byte()) {
+                Some(buffer) => Output::Buffer(buffer),
+                None => self.output(given, *slot, shape)?,
+            });
         }
-    }
-
-    fn allocate(
-        &mut self,
-        Place { bytes, is_result, .. }: Place,
-    ) -> Result<Memory<B>, OutOfMemory> {
-        let fits = |spare: &Memory<B>| {
-            spare.bytes().len() == bytes && matches!(spare, Memory::Result(_)) == is_result
-        };
-        let memory = match self.spares.iter().rposition(fits) {
-            Some(index) => self.spares.swap_remove(index),
-            None if is_result => Memory::Result(B::allocate(bytes)?),
-            None => Memory::Intermediate(Pooled::take(bytes)?),
-        };
-        self.bytes += bytes;
-        self.peak_bytes = self.peak_bytes.max(self.bytes);
-        Ok(memory)
-    }
-
-    fn keep(&mut self, slot: Slot, memory: Memory<B>) {
-        if matches!(memory, Memory::Vacant) {
-            return;
-        }
-        let index = self.vacant.pop().unwrap_or_else(|| {
-            self.held.push((Memory::Vacant, 0));
-            self.held.len() - 1
-        });
-        self.held[index] = (memory, 1);
-        self.set(slot, Value::Held(index));
-    }
-
-    /// A slot's value, counted once more.
-    fn share(&mut self, slot: Slot) -> Value {
-        if let Value::Held(index) = self.values[slot] {
-            self.held[index].1 += 1;
-        }
-        self.values[slot]
-    }
-
-    /// `value` has been counted.
-    fn set(&mut self, slot: Slot, value: Value) {
-        let Value::Held(index) = std::mem::replace(&mut self.values[slot], value) else { return };
-        self.held[index].1 -= 1;
-        if self.held[index].1 == 0 {
-            let memory = self.vacate(index);
-            self.bytes -= memory.bytes().len();
-            // A result's memory is in no pool, and a loop may make one on every turn.
-            if memory.bytes().len() <= LARGEST_SPARE || matches!(memory, Memory::Result(_)) {
-                self.spares.push(memory);
-            }
-            if self.spares.len() > MOST_SPARES {
-                self.spares.remove(0);
-            }
-        }
-    }
-
-    fn vacate(&mut self, index: usize) -> Memory<B> {
-        self.vacant.push(index);
-        std::mem::replace(&mut self.held[index].0, Memory::Vacant)
-    }
-
-    /// The step's first operand itself, if nothing else will see it again.
-    fn take_if_last(&mut self, step: &Step) -> Option<Memory<B>> {
-        let slot = step.reads[0];
-        let is_last_use = step.releases.contains(&slot) && !step.reads[1..].contains(&slot);
-        let Value::Held(index) = self.values[slot] else { return None };
-        (is_last_use && self.held[index].1 == 1).then(|| {
-            self.values[slot] = Value::Empty;
-            self.vacate(index)
-        })
+        Ok(outputs)
     }
 }

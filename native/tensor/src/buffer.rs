@@ -54,6 +54,15 @@ impl Buffer {
     }
 }
 
+/// Sees that this much could be allocated now, for a library that would abort otherwise.
+pub fn probe(bytes: usize) -> Result<(), OutOfMemory> {
+    let mut room = Vec::<u8>::new();
+    let outcome = room.try_reserve_exact(bytes).map_err(|_| OutOfMemory { bytes });
+    // The compiler would otherwise drop an allocation that nothing uses.
+    std::hint::black_box(&room);
+    outcome
+}
+
 /// Asks Linux for 2 MB pages under large memory that has not been touched yet. They fault in
 /// faster, and are read up to a third faster.
 pub fn prefer_huge_pages(memory: &mut [u8]) {

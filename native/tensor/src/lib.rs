@@ -13,7 +13,7 @@ pub mod packing;
 mod scalar;
 mod shape;
 
-pub use buffer::{Buffer, OutOfMemory, prefer_huge_pages};
+pub use buffer::{Buffer, OutOfMemory, prefer_huge_pages, probe};
 pub use dtype::{Class, DType};
 pub use layout::Layout;
 pub use literal::Literal;

@@ -10,6 +10,8 @@ defmodule Rexla.Defn.Template do
     do: Composite.traverse(container, &Backend.holding(Expr.tensor(&1), <<>>))
 
   @spec fill(term, [binary]) :: term
+  def fill(%Nx.Tensor{} = template, [bytes]), do: Backend.holding(template, bytes)
+
   def fill(template, data) do
     {container, []} = Composite.traverse(template, data, &{Backend.holding(&1, hd(&2)), tl(&2)})
     container

@@ -1,6 +1,6 @@
 defmodule Rexla.Lowering.LinAlg do
   @moduledoc false
-  # Factorisations, solves and Fourier transforms, all computed in double precision.
+  # Factorisations, solves and Fourier transforms. The engine picks their precision.
 
   @behaviour Rexla.Lowering
 
@@ -28,15 +28,15 @@ defmodule Rexla.Lowering.LinAlg do
     {axis, last} = {options[:axis], Nx.rank(x) - 1}
     padding = List.duplicate({0, 0, 0}, last) ++ [{0, options[:length] - elem(x.shape, axis), 0}]
 
+    type = if x.type in [{:f, 32}, {:c, 64}], do: {:c, 64}, else: {:c, 128}
+
     rows =
       x
-      |> cast({:c, 128})
+      |> cast(type)
       |> swap_axes(axis, last)
-      |> Op.pad(Op.constant_r0(builder, 0, {:c, 128}), padding)
+      |> Op.pad(Op.constant_r0(builder, 0, type), padding)
 
-    Instruction.fields(:fft, inverse: name == :ifft)
-    |> Instruction.add([rows])
-    |> swap_axes(axis, last)
+    Op |> apply(name, [rows, options[:length]]) |> swap_axes(axis, last)
   end
 
   # A solve from the right is the transpose of one from the left.
@@ -89,16 +89,17 @@ defmodule Rexla.Lowering.LinAlg do
     ]
   end
 
-  defp wide(_builder, Cholesky, out, [_block, a]), do: hd(factor(:cholesky, double(a, out)))
+  defp wide(_builder, Cholesky, out, [_block, a]),
+    do: hd(factor(:cholesky, single_or_double(a, out)))
 
   defp wide(_builder, Eigh, _out, [_block, a]),
-    do: factor(Instruction.fields(:eigh, rising: false), double(a, a))
+    do: factor(Instruction.fields(:eigh, rising: false), single_or_double(a, a))
 
   defp wide(_builder, QR, _out, [%QR{mode: mode}, a]),
-    do: factor(Instruction.fields(:qr, complete: mode == :complete), double(a, a))
+    do: factor(Instruction.fields(:qr, complete: mode == :complete), single_or_double(a, a))
 
   defp wide(builder, SVD, out, [%SVD{full_matrices?: full?}, a]) do
-    [u, values, vt] = factor(Instruction.fields(:svd, full: !!full?), double(a, a))
+    [u, values, vt] = factor(Instruction.fields(:svd, full: !!full?), single_or_double(a, a))
     [u, if(out.type == {:f, 64}, do: values, else: without_noise(builder, values)), vt]
   end
 
@@ -109,12 +110,19 @@ defmodule Rexla.Lowering.LinAlg do
     Op.select(Op.less(values, noise, List.to_tuple(batch)), like(builder, 0, values), values)
   end
 
-  defp factor(kind, matrices), do: {:factor, kind} |> Instruction.add([matrices]) |> elements()
+  # The rows of a bare LU are s64, like the positions that they are compared with.
+  defp factor(:lu, matrices), do: {:factor, :lu} |> Instruction.add([matrices]) |> elements()
+
+  defp factor(kind, matrices),
+    do: elements(Instruction.request(nil, nil, {:factor, kind}, [matrices], []))
 
   defp substitute(matrices, sides, fields) do
     fields = Keyword.merge([lower: true, unit_diagonal: false], fields)
     Instruction.add(Instruction.fields(:triangular_solve, fields), [matrices, sides])
   end
+
+  defp single_or_double(%{type: {:f, 32}} = x, _like), do: cast(x, {:f, 32})
+  defp single_or_double(x, like), do: double(x, like)
 
   defp double(x, %{type: type}),
     do: cast(x, if(Nx.Type.complex?(type), do: {:c, 128}, else: {:f, 64}))

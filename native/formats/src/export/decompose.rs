@@ -84,6 +84,11 @@ fn spell_out<'a>(
             .convert(search.index_type),
         (Op::ArgReduce(search), [x]) => search_by_fold(*x, *search),
         (Op::Sort(sort), [x]) => sort_by_comparator(*x, *sort),
+        // The iterations' tolerances are those of double precision.
+        (&Op::Factor(kind), [x]) if x.dtype() == DType::F32 && kind != Factorization::Cholesky => {
+            let wide = x.in_double().apply(Op::Factor(kind)).elements();
+            draft.tuple(&wide.into_iter().map(|part| part.convert(DType::F32)).collect::<Vec<_>>())
+        }
         (Op::Factor(kind), [x]) => match *kind {
             Factorization::Cholesky => return None,
             Factorization::Lu => draft.tuple(&x.lu_by_elimination()),

@@ -1,24 +1,25 @@
-//! Rules of the ops that libraries compute, in double precision.
+//! Rules of the ops that libraries compute.
 
 use super::{Rule, require};
 use crate::Factorization;
 use rexla_tensor::{ArrayShape, DType};
 
 pub fn fft(x: &ArrayShape) -> Rule<ArrayShape> {
-    require!(x.dtype == DType::C128 && x.rank() > 0, "expected rows of c128");
+    require!(matches!(x.dtype, DType::C64 | DType::C128) && x.rank() > 0, "expected complex rows");
     Ok(x.clone())
 }
 
 /// The batch sizes, the rows and the columns.
-fn matrices(x: &ArrayShape) -> Rule<(&[usize], usize, usize)> {
-    match (x.dtype, &*x.dims) {
+fn matrices(x: &ArrayShape, takes_f32: bool) -> Rule<(&[usize], usize, usize)> {
+    let dtype = if takes_f32 && x.dtype == DType::F32 { DType::F64 } else { x.dtype };
+    match (dtype, &*x.dims) {
         (DType::F64 | DType::C128, [batch @ .., m, n]) if x.count() > 0 => Ok((batch, *m, *n)),
         _ => Err("expected matrices of f64 or c128 that are not empty".into()),
     }
 }
 
 pub fn factor(x: &ArrayShape, kind: Factorization) -> Rule<Vec<ArrayShape>> {
-    let (batch, m, n) = matrices(x)?;
+    let (batch, m, n) = matrices(x, kind != Factorization::Lu)?;
     let each = |dtype, dims: &[usize]| ArrayShape::new(dtype, &[batch, dims].concat());
     let (dtype, real, k) = (x.dtype, x.dtype.real(), m.min(n));
     Ok(match kind {
@@ -38,7 +39,7 @@ pub fn factor(x: &ArrayShape, kind: Factorization) -> Rule<Vec<ArrayShape>> {
 }
 
 pub fn triangular_solve(a: &ArrayShape, b: &ArrayShape) -> Rule<ArrayShape> {
-    let ((batch, m, n), (b_batch, rows, _)) = (matrices(a)?, matrices(b)?);
+    let ((batch, m, n), (b_batch, rows, _)) = (matrices(a, false)?, matrices(b, false)?);
     require!(a.dtype == b.dtype, "expected operands of one type");
     require!(
         m == n && (batch, m) == (b_batch, rows),

@@ -1,6 +1,6 @@
 //! The error function and its inverse.
 
-use super::Real;
+use super::{Formula, Real};
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 /// erf(x) / x - 1, in x², for |x| ≤ 1.
@@ -41,16 +41,16 @@ const INVERSE_FAR: &[f32] = &[
 
 /// Within 2 ULP.
 #[inline(always)]
-pub fn erf(x: f32) -> f32 {
-    let magnitude = x.abs().at_most(4.0);
-    let near = (magnitude * magnitude).polynomial(NEAR).mul_add(magnitude, magnitude);
+pub fn erf<T: Formula<Number = f32>>(x: T) -> T {
+    let (one, rounder) = (T::constant(1.0), T::constant(f32::ROUNDER));
+    let magnitude = x.magnitude().at_most(T::constant(4.0));
+    let exponent = (magnitude - one).polynomial(FAR);
+    let rounded = exponent + rounder;
+    let factor = (exponent - (rounded - rounder)).polynomial(EXP2);
+    let far = factor.times_plus(-rounded.power(), one);
 
-    let exponent = (magnitude - 1.0).polynomial(FAR);
-    let rounded = exponent + f32::ROUNDER;
-    let factor = (exponent - (rounded - f32::ROUNDER)).polynomial(EXP2);
-    let far = factor.mul_add(-f32::power_of_two(rounded.rounded_integer()), 1.0);
-
-    (if magnitude < 1.0 { near } else { far }).copysign(x)
+    let near = (magnitude * magnitude).polynomial(NEAR).times_plus(magnitude, magnitude);
+    T::choose(magnitude.is_below(one), near, far).with_sign_of(x)
 }
 
 /// Within 3 ULP.

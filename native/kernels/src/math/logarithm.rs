@@ -1,6 +1,6 @@
 //! The natural logarithm.
 
-use super::Real;
+use super::{Formula, Real};
 
 /// Within 1.5 ULP.
 #[inline(always)]

@@ -6,12 +6,14 @@
 
 mod error_function;
 mod exponential;
+mod formula;
 mod logarithm;
 mod real;
 mod trigonometric;
 
 pub use error_function::{erf, erf_inv, erf_inv_f32};
 pub use exponential::{exp, expm1, sigmoid, tanh};
+pub use formula::Formula;
 pub use logarithm::{log, log1p};
 pub use real::Real;
 pub use trigonometric::{cos, is_small_angle, sin};

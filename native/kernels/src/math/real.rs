@@ -31,21 +31,6 @@ pub trait Real: Float + FloatConst + Ordered {
     fn power_of_two(exponent: i32) -> Self;
     /// A positive normal number as a factor in [√½, √2) and a power of two.
     fn split_exponent(self) -> (Self, Self);
-
-    #[inline(always)]
-    fn polynomial(self, coefficients: &[Self]) -> Self {
-        let mut sum = coefficients[coefficients.len() - 1];
-        for index in (0..coefficients.len() - 1).rev() {
-            sum = sum.mul_add(self, coefficients[index]);
-        }
-        sum
-    }
-
-    /// Unlike `min`, keeps NaN.
-    #[inline(always)]
-    fn at_most(self, limit: Self) -> Self {
-        if self > limit { limit } else { self }
-    }
 }
 
 macro_rules! bit_tricks {

@@ -1,6 +1,6 @@
 //! Sine and cosine of small angles. Larger ones need a slower reduction, which libm has.
 
-use super::Real;
+use super::{Formula, Real};
 
 #[inline(always)]
 pub fn is_small_angle<T: Real>(x: T) -> bool {

@@ -49,8 +49,13 @@ impl Block {
     }
 
     #[inline]
+    pub fn is_one_run(&self) -> bool {
+        self.outer.is_empty()
+    }
+
+    #[inline]
     pub fn copy(&self, data: &[u8], out: &mut [u8]) {
-        if !self.outer.is_empty() {
+        if !self.is_one_run() {
             return self.copy_runs(data, out, None);
         }
         let [from, to] = self.starts;

@@ -186,6 +186,18 @@ impl Windows {
     /// Fills `starts` with where the windows from `first` on begin, in elements. One that is out
     /// of range is either clamped or [`NOWHERE`].
     fn locate<const CLAMP: bool>(&self, indices: Indices, first: usize, starts: &mut [usize]) {
+        // One index of 4 bytes is the commonest case by far, and vectorises best.
+        if let (&[(last, stride)], DType::S32 | DType::U32) = (&*self.axes, indices.dtype)
+            && let (Ok(last), Ok(stride)) = (i32::try_from(last), u32::try_from(stride))
+        {
+            let (given, is_signed) =
+                (&cast_slice::<_, i32>(indices.data)[first..], indices.dtype == DType::S32);
+            return with_simd!(_ => for (start, &index) in starts.iter_mut().zip(given) {
+                let clamped = (if is_signed { index.max(0) } else { index } as u32).min(last as u32);
+                let moved = (u64::from(clamped) * u64::from(stride)) as usize;
+                *start = if CLAMP || clamped == index as u32 { moved } else { NOWHERE };
+            });
+        }
         starts.fill(0);
         let (length, mut all) = (self.axes.len(), [0; BATCH]);
         let own = &mut all[..starts.len()];

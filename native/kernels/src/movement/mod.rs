@@ -12,7 +12,7 @@ pub use transpose::transpose;
 
 use crate::number::match_width;
 use crate::parallel::{self, Work};
-use crate::streaming::Writer;
+use crate::streaming::{self, Writer};
 use crate::with_simd;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use ndarray::{ArrayViewD, ArrayViewMutD, Axis, Ix2};
@@ -82,6 +82,7 @@ fn read_transposed<T: Pod + Send + Sync>(
     out: &mut [u8],
 ) {
     let (work, last) = (2 * out.len() * WORK_PER_BYTE, layout.dims.len() - 1);
+    let whole = out.len();
     let order: Vec<_> = (0..last).filter(|&other| other != axis).chain([axis, last]).collect();
     let from = layout.view(cast_slice::<_, T>(data)).permuted_axes(&*order);
     let mut to = Layout::dense(&layout.dims).view_mut(cast_slice_mut(out)).permuted_axes(&*order);
@@ -89,16 +90,19 @@ fn read_transposed<T: Pod + Send + Sync>(
     let size = parallel::items_per_task(work / from.len_of(Axis(0)));
     let size = if last == 1 { size.next_multiple_of(64) } else { size };
     let tasks = from.axis_chunks_iter(Axis(0), size).zip(to.axis_chunks_iter_mut(Axis(0), size));
-    parallel::for_each(work, tasks, |(from, to)| transpose_planes(from, to));
+    parallel::for_each(work, tasks, |(from, to)| transpose_planes(from, to, whole));
 }
 
-fn transpose_planes<T: Pod>(from: ArrayViewD<T>, mut to: ArrayViewMutD<T>) {
+fn transpose_planes<T: Pod>(from: ArrayViewD<T>, mut to: ArrayViewMutD<T>, whole_bytes: usize) {
     if from.ndim() > 2 {
         from.outer_iter()
             .zip(to.outer_iter_mut())
-            .for_each(|(from, to)| transpose_planes(from, to));
+            .for_each(|(from, to)| transpose_planes(from, to, whole_bytes));
     } else if let (Ok(from), Ok(to)) = (from.into_dimensionality::<Ix2>(), to.into_dimensionality())
     {
-        transpose(from, to);
+        match streaming::is_worthwhile(whole_bytes) {
+            true => transpose::transpose_streaming(from, to),
+            false => transpose(from, to),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Collects the values of a tile program. Its checks are what let the machine skip them.
 
+use super::routine::Typed;
 use super::{Program, chain, schedule};
 use crate::combine::RowFn;
 use crate::map::Kernel;
@@ -46,6 +47,8 @@ pub struct Definition {
     pub operands: SmallVec<[Value; 3]>,
     pub width: usize,
     pub level: Level,
+    /// What an elementwise value is, should it become machine code.
+    pub typed: Option<Typed>,
 }
 
 /// Methods panic when levels or widths disagree.
@@ -99,7 +102,7 @@ impl Builder {
                 return first;
             }
             (_, Some(operation)) => {
-                assert!(from == to && operands.iter().all(|&x| self[x].width == to.width()));
+                assert_eq!(from, to);
                 Source::Arithmetic(operation)
             }
             (_, None) => {
@@ -107,7 +110,11 @@ impl Builder {
                 Source::Map(Kernel::new(op, from).unwrap_or_else(missing))
             }
         };
-        self.define(source, operands, to.width(), level)
+        let value = self.define(source, operands, to.width(), level);
+        let widths = [if *op == Op::Select { 1 } else { from.width() }, from.width(), from.width()];
+        assert!(operands.iter().zip(widths).all(|(&operand, width)| self[operand].width == width));
+        self.definitions[value.0].typed = Some(Typed { op: op.clone(), from, to });
+        value
     }
 
     /// Runs `kernel`, which costs `work` for each element, over whole rows.
@@ -138,7 +145,13 @@ impl Builder {
     }
 
     fn define(&mut self, source: Source, operands: &[Value], width: usize, level: Level) -> Value {
-        self.definitions.push(Definition { source, operands: operands.into(), width, level });
+        self.definitions.push(Definition {
+            source,
+            operands: operands.into(),
+            width,
+            level,
+            typed: None,
+        });
         Value(self.definitions.len() - 1)
     }
 }

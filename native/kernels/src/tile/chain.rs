@@ -17,7 +17,7 @@ const BLOCK_VECTORS: usize = 16;
 /// The size of a block on the widest instruction set.
 pub const BLOCK_BYTES: usize = BLOCK_VECTORS * 64;
 /// Far enough ahead to cover the latency of main memory.
-const PREFETCH_BYTES: usize = 4096;
+pub const PREFETCH_BYTES: usize = 4096;
 
 /// What a link does to the accumulator with its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +89,8 @@ pub enum Holds {
     Tile = -2,
     /// Each block overwrites the one before, in as many elements as fit [`BLOCK_BYTES`].
     Block = 0,
-    /// The one element that the whole tile repeats. It is never stored to.
+    /// The one element that the whole tile repeats, as often as a turn of a routine reads it. It
+    /// is never stored to.
     Element = 1,
 }
 

@@ -6,13 +6,14 @@
 #![allow(unsafe_code)]
 
 use super::chain::{self, Holds, Slot};
-use super::program::{Extent, Program, Step};
+use super::program::{Extent, Load, Program, Step, Stream};
+use super::routine::TURN_BYTES;
 use super::{Level, Value};
 use crate::movement::{self, Run, Strided};
 use crate::streaming;
 use crate::workspace::Workspace;
 use rexla_tensor::OutOfMemory;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::marker::PhantomData;
 use std::slice;
 
@@ -20,7 +21,8 @@ use std::slice;
 pub struct Binding<'a> {
     program: &'a Program,
     /// The first element of each contiguous input and of each output.
-    streams: SmallVec<[(Value, *mut u8); 8]>,
+    streams: SmallVec<[(Value, *mut u8); 6]>,
+    scalars: SmallVec<[(Value, *mut u8); 2]>,
     loads: SmallVec<[Strided<'a>; 2]>,
     outputs: PhantomData<&'a mut [u8]>,
 }
@@ -31,7 +33,7 @@ unsafe impl Sync for Binding<'_> {}
 
 impl<'a> Binding<'a> {
     /// Panics if a buffer is too small or misaligned.
-    #[inline]
+    #[inline(always)]
     pub fn new(program: &'a Program, inputs: &[&'a [u8]], outputs: &'a mut [&mut [u8]]) -> Self {
         let place = |value: Value| program.places[value.0];
         let bytes =
@@ -41,42 +43,61 @@ impl<'a> Binding<'a> {
             (value, data.cast_mut())
         };
 
-        let mut streams = SmallVec::new();
+        let (streams, scalars, loads) = Default::default();
+        let mut binding = Self { program, streams, scalars, loads, outputs: PhantomData };
         for stream in &program.inputs {
             let data = &inputs[stream.input][stream.offset * place(stream.value).width..];
-            streams.push(aligned(stream.value, data[..bytes(stream.value)].as_ptr()));
+            binding.streams.push(aligned(stream.value, data[..bytes(stream.value)].as_ptr()));
         }
         assert_eq!(outputs.len(), program.outputs.len());
         for (&value, output) in program.outputs.iter().zip(outputs) {
-            streams.push(aligned(value, output[..bytes(value)].as_mut_ptr()));
+            binding.streams.push(aligned(value, output[..bytes(value)].as_mut_ptr()));
         }
-        let loads = program.loads.iter().map(|load| {
-            aligned(load.value, inputs[load.input].as_ptr());
-            Strided::new(inputs[load.input], &load.layout, place(load.value).width)
-        });
-        Self { program, streams, loads: loads.collect(), outputs: PhantomData }
+        for &Stream { value, input, offset } in &program.scalars {
+            let width = place(value).width;
+            binding.scalars.push(aligned(value, inputs[input][offset * width..][..width].as_ptr()));
+        }
+        for Load { value, input, layout, .. } in &program.loads {
+            aligned(*value, inputs[*input].as_ptr());
+            binding.loads.push(Strided::new(inputs[*input], layout, place(*value).width));
+        }
+        binding
     }
 
     /// Registers for one thread.
     #[inline]
     pub fn machine(&self) -> Result<Machine<'_, 'a>, OutOfMemory> {
         let program = self.program;
-        let mut workspace = Workspace::take(program.workspace_bytes)?;
+        let (values, loads) = (program.places.len(), program.loads.len());
+        let tables = values * size_of::<Slot>() + loads * size_of::<Loaded>();
+        let mut workspace = Workspace::take(program.workspace_bytes.saturating_add(tables))?;
         let registers = workspace.as_mut_ptr();
-        let slots = program.places.iter().map(|place| Slot {
-            data: registers.wrapping_add(place.register),
-            holds: if place.extent == Extent::Block { Holds::Block } else { Holds::Tile },
-        });
+        // SAFETY: the registers end on a cache line, and both tables have room after them. They
+        // are filled before they are borrowed, and the machine keeps the workspace.
+        let (slots, loaded) = unsafe {
+            let slots = registers.add(program.workspace_bytes).cast::<Slot>();
+            let loaded = slots.add(values).cast::<Loaded>();
+            for (index, place) in program.places.iter().enumerate() {
+                let holds = if place.extent == Extent::Block { Holds::Block } else { Holds::Tile };
+                slots
+                    .add(index)
+                    .write(Slot { data: registers.wrapping_add(place.register), holds });
+            }
+            (0..loads).for_each(|index| loaded.add(index).write(None));
+            (slice::from_raw_parts_mut(slots, values), slice::from_raw_parts_mut(loaded, loads))
+        };
+        let (start, length) = ([0; 2], [program.tile, program.count(Level::Row, program.tile)]);
         let mut machine = Machine {
             binding: self,
             program,
             _workspace: workspace,
             registers,
-            slots: slots.collect(),
-            loaded: smallvec![None; program.loads.len()],
-            start: [0; 2],
-            length: [program.tile, program.tile / program.row],
+            slots,
+            loaded,
+            start,
+            length,
         };
+        self.scalars.iter().for_each(|&(value, data)| machine.slots[value.0].data = data);
         for (value, scalar) in &program.splats {
             movement::fill(machine.register(*value, true), scalar.bytes());
         }
@@ -84,14 +105,17 @@ impl<'a> Binding<'a> {
     }
 }
 
+/// For a repeating load, the phase and length of what its register holds.
+type Loaded = Option<(usize, usize)>;
+
 pub struct Machine<'b, 'a> {
     binding: &'b Binding<'a>,
     program: &'a Program,
     _workspace: Workspace,
     registers: *mut u8,
-    slots: SmallVec<[Slot; 16]>,
-    /// For each repeating load, the phase and length of what its register holds.
-    loaded: SmallVec<[Option<(usize, usize)>; 4]>,
+    /// These two are in the workspace, which keeps a machine cheap to move.
+    slots: &'b mut [Slot],
+    loaded: &'b mut [Loaded],
     /// The current tile, at each level.
     start: [usize; 2],
     length: [usize; 2],
@@ -193,7 +217,12 @@ impl Machine<'_, '_> {
                 // SAFETY: a chain's values all have its width and level, they have current slots,
                 // and those that it stores are registers or outputs. Nothing reads what it streams
                 // before the machine is dropped.
-                unsafe { run(links, &self.slots, self.length[level as usize]) }
+                unsafe { run(links, self.slots, self.length[level as usize]) }
+            }
+            Step::Routine(ref routine) => {
+                let code = self.program.code.as_ref().expect("routines have code");
+                // SAFETY: as for a chain, and the builder checked the widths of its operands.
+                unsafe { routine.run(code, self.slots, self.length[routine.level as usize]) }
             }
             Step::Rows { kernel, operand, result } => {
                 kernel(self.tile(operand), self.program.row, self.tile_mut(result))
@@ -218,9 +247,10 @@ impl Machine<'_, '_> {
     fn register<'t>(&mut self, value: Value, is_uniform: bool) -> &'t mut [u8] {
         let place = &self.program.places[value.0];
         let data = self.registers.wrapping_add(place.register);
-        let (holds, bytes) = match is_uniform && place.extent != Extent::Tile {
-            true => (Holds::Element, place.width),
-            false => (Holds::Tile, self.bytes(value)),
+        let (holds, bytes) = match (place.extent, is_uniform) {
+            (Extent::Element, true) => (Holds::Element, place.width),
+            (Extent::TileOrElement, true) => (Holds::Element, self.bytes(value).min(TURN_BYTES)),
+            _ => (Holds::Tile, self.bytes(value)),
         };
         self.slots[value.0] = Slot { data, holds };
         // SAFETY: loads, splats and spreads have registers of this size, which nothing else

@@ -2,8 +2,8 @@
 //! of elements after another.
 //!
 //! A [`Builder`] collects values, `schedule` turns them into a [`Program`] of steps and
-//! registers, and a [`Machine`] runs that. A program is plain data, so something other than the
-//! machine could run it too.
+//! registers, and a [`Machine`] runs that. Neighbouring cheap ops share a step: a `routine` of
+//! machine code where that can be had, and otherwise an interpreted `chain`.
 //!
 //! A tile is a range of elements in row-major order. In a program with rows it holds whole
 //! rows, and a value has either one element for each of the tile's or one for each row.
@@ -13,7 +13,9 @@ mod chain;
 mod columns;
 mod machine;
 mod program;
+mod routine;
 mod schedule;
+mod steps;
 
 pub use builder::{Builder, Level, Value};
 pub use columns::ColumnReduction;

@@ -1,13 +1,15 @@
 //! A scheduled tile program.
 
+use super::routine::Routine;
 use super::{Binding, Level, Value, chain};
 use crate::combine::RowFn;
+use crate::machine_code::MachineCode;
 use crate::map::MapFn;
 use crate::parallel::{self, Work};
 use rexla_tensor::{Layout, Literal, OutOfMemory};
 use smallvec::SmallVec;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Program {
     pub(super) elements: usize,
     pub(super) row: usize,
@@ -19,13 +21,17 @@ pub struct Program {
     pub(super) places: Vec<Place>,
     pub(super) workspace_bytes: usize,
     pub(super) inputs: Vec<Stream>,
+    /// Inputs of one element, which only routines read.
+    pub(super) scalars: Vec<Stream>,
     pub(super) outputs: Vec<Value>,
     pub(super) loads: Vec<Load>,
     pub(super) splats: Vec<(Value, Literal)>,
     pub(super) fed: Option<Value>,
     pub(super) tap: Option<Value>,
     pub(super) steps: Vec<Step>,
-    /// Whether a chain streams to an output.
+    /// Of the routines, if there are any.
+    pub(super) code: Option<MachineCode>,
+    /// Whether a step streams to an output.
     pub(super) streams: bool,
     pub(super) work: Work,
 }
@@ -43,9 +49,9 @@ pub(super) struct Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Extent {
     Tile,
-    /// Only chains read it, so one element will do whenever it is uniform over the tile.
+    /// Only chains or routines read it, so one element will do whenever it is uniform over the tile.
     TileOrElement,
-    /// Only chains read it, and it is always uniform.
+    /// Only chains or routines read it, and it is always uniform.
     Element,
     /// It never outlives a block of its chain.
     Block,
@@ -74,6 +80,7 @@ pub(super) enum Step {
     Position(Value),
     Map { kernel: MapFn, operands: SmallVec<[Value; 3]>, result: Value },
     Chain { links: Vec<chain::Link>, width: usize, level: Level },
+    Routine(Routine),
     Rows { kernel: RowFn, operand: Value, result: Value },
     Spread { operand: Value, result: Value },
 }

@@ -1,13 +1,14 @@
-//! Orders values into steps, joins arithmetic into chains, assigns registers and sizes the tile.
+//! Lays a program out: assigns its registers, sizes its tile, and plans its memory traffic.
 
 use super::builder::{Builder, Definition, Source};
 use super::chain::{self, Link, Operation};
-use super::program::{Extent, Load, Place, Program, Step, Stream};
-use super::{Level, Value};
+use super::program::{Extent, Place, Program, Step};
+use super::routine::{self, Traffic};
+use super::{Level, Value, steps};
 use crate::movement::WORK_PER_BYTE;
 use crate::parallel::Work;
 use crate::streaming;
-use rexla_tensor::{Buffer, Layout};
+use rexla_tensor::Buffer;
 use smallvec::SmallVec;
 
 /// How much of the nearest cache a tile's values may fill.
@@ -23,158 +24,62 @@ const WORTH_PREFETCHING: usize = 1 << 15;
 const PREFETCH_SPACING: usize = 5;
 
 pub fn schedule(builder: &Builder, outputs: &[Value], tap: Option<Value>) -> Program {
+    let compiled = steps::deserves_routines(builder).then(|| attempt(builder, outputs, tap, true));
+    compiled.flatten().or_else(|| attempt(builder, outputs, tap, false)).expect("no code is needed")
+}
+
+/// Gives nothing if there is no memory for the code of routines.
+fn attempt(
+    builder: &Builder,
+    outputs: &[Value],
+    tap: Option<Value>,
+    has_routines: bool,
+) -> Option<Program> {
     let kept: SmallVec<[Value; 4]> = outputs.iter().copied().chain(tap).collect();
-    let mut program = Program {
-        elements: builder.elements,
-        row: builder.row,
-        tile: 0,
-        boundary: None,
-        places: Vec::new(),
-        workspace_bytes: 0,
-        inputs: Vec::new(),
-        outputs: outputs.to_vec(),
-        loads: Vec::new(),
-        splats: Vec::new(),
-        fed: None,
-        tap,
-        steps: Vec::new(),
-        streams: false,
-        work: 0,
-    };
-    add_steps(&mut program, builder, &kept);
+    let (elements, row, work) = (builder.elements, builder.row, work(builder, outputs));
+    let mut program =
+        Program { elements, row, outputs: outputs.to_vec(), tap, work, ..Program::default() };
+    steps::add(&mut program, builder, &kept, has_routines);
     let registers = assign_registers(&mut program, builder, &kept);
     size_tile(&mut program, &registers);
     lay_out_workspace(&mut program, &registers);
-    let streamed = stream_outputs(&mut program, builder);
-    if program.elements >= WORTH_PREFETCHING {
-        add_prefetches(&mut program, &streamed);
+    let traffic = traffic(&program, builder);
+    program.streams = !traffic.streamed.is_empty();
+    if has_routines {
+        program.code = Some(routine::compile(&mut program, builder, traffic)?);
+    } else {
+        tell_chains(&mut program, &traffic);
     }
-    program.work = work(builder, outputs);
-    program
-}
-
-fn add_steps(program: &mut Program, builder: &Builder, kept: &[Value]) {
-    let mut uses = vec![0; builder.definitions.len()];
-    let operands = builder.definitions.iter().flat_map(|definition| &definition.operands);
-    operands.chain(kept).for_each(|value| uses[value.0] += 1);
-
-    for (index, definition) in builder.definitions.iter().enumerate() {
-        let (result, operands) = (Value(index), &definition.operands);
-        match &definition.source {
-            Source::Input { index, layout } if layout.is_contiguous() => {
-                program.inputs.push(Stream { value: result, input: *index, offset: layout.offset })
-            }
-            Source::Input { index, layout } => {
-                let (layout, period) = (layout.clone(), period(layout));
-                program.loads.push(Load { value: result, input: *index, layout, period })
-            }
-            Source::Splat(scalar) => program.splats.push((result, scalar.clone())),
-            Source::Fed => program.fed = Some(result),
-            Source::Position => program.steps.push(Step::Position(result)),
-            Source::Map(kernel) => {
-                let operands = operands.clone();
-                program.steps.push(Step::Map { kernel: kernel.run, operands, result })
-            }
-            &Source::Rows { kernel, .. } => {
-                program.steps.push(Step::Rows { kernel, operand: operands[0], result })
-            }
-            Source::Spread => {
-                // A chain over elements cannot have made the operand, so it need not end here.
-                let last = program.steps.last();
-                let in_chain = matches!(last, Some(Step::Chain { level: Level::Element, .. }));
-                let position = program.steps.len() - usize::from(in_chain);
-                program.steps.insert(position, Step::Spread { operand: operands[0], result })
-            }
-            &Source::Arithmetic(operation) => extend_chain(
-                open_chain(&mut program.steps, definition),
-                operation,
-                operands,
-                result,
-                &uses,
-            ),
-        }
-    }
-}
-
-/// A collapsed layout repeats exactly when its first axis does.
-fn period(layout: &Layout) -> Option<usize> {
-    (layout.strides[0] == 0).then(|| layout.dims[1..].iter().product())
-}
-
-fn open_chain<'a>(steps: &'a mut Vec<Step>, next: &Definition) -> &'a mut Vec<Link> {
-    let Definition { width, level, .. } = *next;
-    if steps.last_mut().and_then(|step| step.chain_of(width, level)).is_none() {
-        steps.push(Step::Chain { links: Vec::new(), width, level });
-    }
-    steps.last_mut().and_then(|step| step.chain_of(width, level)).expect("a chain is open")
-}
-
-/// Every operation ends in a store, which the next one removes if it is that value's only use.
-fn extend_chain(
-    links: &mut Vec<Link>,
-    operation: Operation,
-    operands: &[Value],
-    result: Value,
-    uses: &[usize],
-) {
-    let (first, last) = (operands[0], operands[operands.len() - 1]);
-    let held = links.last().map(|store| store.value).filter(|value| operands.contains(value));
-    match held {
-        Some(value) if uses[value.0] == 1 => drop(links.pop()),
-        Some(_) => {}
-        None => links.push(Link { operation: Operation::Load, value: first }),
-    }
-    links.push(match held {
-        Some(value) if value != first => Link { operation: operation.reversed(), value: first },
-        _ => Link { operation, value: last },
-    });
-    links.push(Link { operation: Operation::Store, value: result });
-}
-
-/// The values that a step reads and those that it writes.
-fn accesses(step: &Step) -> (SmallVec<[Value; 8]>, SmallVec<[Value; 8]>) {
-    let one = |value: &Value| SmallVec::from_slice(&[*value]);
-    match step {
-        Step::Position(result) => (SmallVec::new(), one(result)),
-        Step::Map { operands, result, .. } => (SmallVec::from_slice(operands), one(result)),
-        Step::Rows { operand, result, .. } | Step::Spread { operand, result } => {
-            (one(operand), one(result))
-        }
-        Step::Chain { links, .. } => {
-            let values = |stores| {
-                let chosen =
-                    links.iter().filter(|link| (link.operation == Operation::Store) == stores);
-                chosen.map(|link| link.value).collect()
-            };
-            (values(false), values(true))
-        }
-    }
+    Some(program)
 }
 
 /// Gives the registers, and leaves each place's `register` as an index into them.
 fn assign_registers(program: &mut Program, builder: &Builder, kept: &[Value]) -> Vec<Place> {
-    let accesses: Vec<_> = program.steps.iter().map(accesses).collect();
+    let accesses: Vec<_> = program.steps.iter().map(steps::accesses).collect();
     let mut last_read = vec![0; builder.definitions.len()];
-    let mut chains_only = vec![true; builder.definitions.len()];
+    let mut takes_element = vec![true; builder.definitions.len()];
     for (position, (step, (reads, _))) in program.steps.iter().zip(&accesses).enumerate() {
         for value in reads {
             last_read[value.0] = position;
-            chains_only[value.0] &= matches!(step, Step::Chain { .. });
+            takes_element[value.0] &=
+                matches!(step, Step::Chain { .. } | Step::Routine(_)) && builder[*value].width >= 4;
         }
     }
     for value in kept {
-        (last_read[value.0], chains_only[value.0]) = (usize::MAX, false);
+        (last_read[value.0], takes_element[value.0]) = (usize::MAX, false);
     }
 
-    let place = |(definition, chains_only): (&Definition, bool)| {
+    let place = |(definition, takes_element): (&Definition, bool)| {
         let extent = match definition.source {
-            Source::Splat(_) if chains_only => Extent::Element,
-            Source::Input { .. } | Source::Spread if chains_only => Extent::TileOrElement,
+            Source::Splat(_) if takes_element => Extent::Element,
+            Source::Input { ref layout, .. } if layout.is_contiguous() => Extent::Tile,
+            Source::Input { .. } | Source::Spread if takes_element => Extent::TileOrElement,
             _ => Extent::Tile,
         };
         Place { width: definition.width, level: definition.level, register: usize::MAX, extent }
     };
-    let mut places: Vec<_> = builder.definitions.iter().zip(chains_only).map(place).collect();
+    let mut places: Vec<_> = builder.definitions.iter().zip(takes_element).map(place).collect();
+    program.scalars.iter().for_each(|scalar| places[scalar.value.0].extent = Extent::Element);
 
     // Loads and splats may last from tile to tile, so they never share.
     let mut registers = Vec::new();
@@ -253,35 +158,33 @@ fn lay_out_workspace(program: &mut Program, registers: &[Place]) {
     }
 }
 
-/// Gives the outputs that now go past the caches.
-fn stream_outputs(program: &mut Program, builder: &Builder) -> SmallVec<[Value; 4]> {
-    let mut streamed = SmallVec::new();
-    for step in &mut program.steps {
-        let Step::Chain { links, width, level: Level::Element } = step else { continue };
-        if !streaming::is_worthwhile(program.elements.saturating_mul(*width)) {
-            continue;
-        }
-        for link in links.iter_mut().filter(|link| link.operation == Operation::Store) {
-            let is_read =
-                builder.definitions.iter().any(|other| other.operands.contains(&link.value));
-            if program.outputs.contains(&link.value) && program.tap != Some(link.value) && !is_read
-            {
-                link.operation = Operation::Stream;
-                streamed.push(link.value);
-            }
-        }
+/// Hardware prefetchers fall behind when memory is touched in bursts, a tile at a time.
+fn traffic(program: &Program, builder: &Builder) -> Traffic {
+    let is_streamed = |&value: &Value| {
+        let Definition { width, level, .. } = builder[value];
+        level == Level::Element
+            && streaming::is_worthwhile(program.elements.saturating_mul(width))
+            && program.tap != Some(value)
+            && !builder.definitions.iter().any(|other| other.operands.contains(&value))
+    };
+    if program.elements < WORTH_PREFETCHING {
+        return Traffic::default();
     }
-    program.streams = !streamed.is_empty();
-    streamed
+    let (streamed, others): (Vec<_>, Vec<_>) =
+        program.outputs.iter().copied().partition(is_streamed);
+    let prefetched = program.inputs.iter().map(|stream| stream.value).chain(others).collect();
+    Traffic { prefetched, streamed }
 }
 
-/// Hardware prefetchers fall behind when memory is touched in bursts, a tile at a time. So the
-/// chains, where most time goes, take turns to ask for what the next tiles will need.
-fn add_prefetches(program: &mut Program, streamed: &[Value]) {
-    let inputs = program.inputs.iter().map(|stream| &stream.value);
-    for (turn, &value) in
-        inputs.chain(&program.outputs).filter(|value| !streamed.contains(value)).enumerate()
-    {
+/// The chains, where most time goes, take turns to ask for what the next tiles will need.
+fn tell_chains(program: &mut Program, traffic: &Traffic) {
+    for step in &mut program.steps {
+        let Step::Chain { links, .. } = step else { continue };
+        for link in links.iter_mut().filter(|link| traffic.streamed.contains(&link.value)) {
+            link.operation = Operation::Stream;
+        }
+    }
+    for (turn, &value) in traffic.prefetched.iter().enumerate() {
         let Place { width, level, .. } = program.places[value.0];
         let chains = program.steps.iter_mut().filter_map(|step| step.chain_of(width, level));
         let mut chains: SmallVec<[_; 8]> = chains.collect();

@@ -35,10 +35,7 @@ impl Kernel {
         let operand = |position: usize| graph[instruction.operands[position]].array();
         match instruction.op {
             Op::Sort(sort) => Kernel::Sort(RowSort::new(sort, operand(0))),
-            Op::Fft { inverse } => {
-                let length = operand(0).dims[operand(0).rank() - 1];
-                Kernel::Fourier(Fourier::new(operand(0).count() / length, length, inverse))
-            }
+            Op::Fft { inverse } => Kernel::Fourier(Fourier::new(operand(0), inverse)),
             Op::Factor(kind) => Kernel::Factor(Factor::new(kind, operand(0))),
             Op::TriangularSolve { lower, unit_diagonal } => {
                 Kernel::TriangularSolve(TriangularSolve::new(lower, unit_diagonal, operand(1)))

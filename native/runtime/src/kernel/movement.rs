@@ -84,6 +84,20 @@ impl Movement {
         matches!(self.kind, Kind::DynamicUpdateSlice(_) | Kind::Scatter(..))
     }
 
+    /// How it moves, if it is a contiguous dynamic window that moves along one axis.
+    pub fn row(&self) -> Option<Travel> {
+        let (Kind::DynamicSlice(window) | Kind::DynamicUpdateSlice(window)) = &self.kind else {
+            return None;
+        };
+        if let [only] = *window.axes
+            && window.block.is_one_run()
+        {
+            Some(only)
+        } else {
+            None
+        }
+    }
+
     pub fn run(&self, inputs: &[&[u8]], out: &mut [u8]) {
         let width = self.width;
         match &self.kind {
@@ -143,14 +157,23 @@ fn padded(source: &ArrayShape, padding: &[Padding], result: &ArrayShape) -> Opti
     ))
 }
 
+/// An axis along which a window can move.
+#[derive(Clone, Copy, Debug)]
+pub struct Travel {
+    pub axis: usize,
+    /// Of its start.
+    pub dtype: DType,
+    pub last: usize,
+    /// In bytes.
+    pub stride: usize,
+}
+
 /// A window whose starts arrive as scalars.
 #[derive(Debug)]
 struct DynamicWindow {
     /// With the window at the array's start.
     block: Block,
-    /// For each axis along which it can move: that axis, its start's type, its last start, and
-    /// its stride in bytes.
-    axes: SmallVec<[(usize, DType, i64, usize); 2]>,
+    axes: SmallVec<[Travel; 2]>,
 }
 
 impl DynamicWindow {
@@ -158,21 +181,20 @@ impl DynamicWindow {
         let (whole, width) = (Layout::dense(&array.dims), array.dtype.width());
         let (window, alone) = (whole.window(&[], sizes), Layout::dense(sizes));
         let [from, to] = if is_written { [alone, window] } else { [window, alone] };
-        let axes = (0..sizes.len()).filter(|&axis| sizes[axis] < array.dims[axis]).map(|axis| {
-            (
+        let axes =
+            (0..sizes.len()).filter(|&axis| sizes[axis] < array.dims[axis]).map(|axis| Travel {
                 axis,
-                starts[axis].dtype,
-                (array.dims[axis] - sizes[axis]) as i64,
-                whole.strides[axis] as usize * width,
-            )
-        });
+                dtype: starts[axis].dtype,
+                last: array.dims[axis] - sizes[axis],
+                stride: whole.strides[axis] as usize * width,
+            });
         Self { block: Block::new(&from, &to, width), axes: axes.collect() }
     }
 
     /// In bytes.
     fn start(&self, starts: &[&[u8]]) -> usize {
-        let along = |&(axis, dtype, last, stride): &(usize, DType, i64, usize)| {
-            read_index(dtype, starts[axis], 0).clamp(0, last) as usize * stride
+        let along = |&Travel { axis, dtype, last, stride }: &Travel| {
+            read_index(dtype, starts[axis], 0).clamp(0, last as i64) as usize * stride
         };
         self.axes.iter().map(along).sum()
     }

@@ -3,6 +3,7 @@
 //! Every array has a slot; tuples and reshapes are only names for slots. A step lists the slots
 //! whose values die with it, which is how buffers come to be reused and updated in place.
 
+mod in_place;
 mod order;
 mod planner;
 
@@ -31,6 +32,8 @@ pub struct Plan {
     pub results: Vec<(Slot, ArrayShape)>,
     /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
+    /// Whether scalar code reaches arrays outside the registers.
+    pub has_pins: bool,
     /// The instructions that have steps. One with regions comes before those inside it.
     pub origins: Vec<Origin>,
     code: Code,

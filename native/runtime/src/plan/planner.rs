@@ -4,10 +4,10 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, order};
+use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, in_place, order};
 use crate::FailedCheck;
 use crate::kernel::Kernel;
-use crate::scalar::{self, SMALL_BYTES};
+use crate::scalar;
 use rexla_hlo::{BinaryOp, Computation, Id, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Shape};
@@ -16,9 +16,23 @@ use rexla_tensor::{ArrayShape, DType, Shape};
 const STEP_WORK: Work = 5_000;
 const INSTRUCTION_WORK: Work = 100;
 
+/// Arrays up to this size live in registers.
+const SMALL_BYTES: usize = 64;
+/// So do larger ones where there is a loop, which then allocates nothing. Registers are never
+/// reused, so the size falls as the computation grows.
+const SMALL_BYTES_WITH_LOOP: usize = 4096;
+const REGISTER_BUDGET: usize = 256 << 10;
+
+fn small_bytes(computation: &Computation) -> usize {
+    match computation.instructions().any(|(_, instruction)| instruction.op == Op::While) {
+        true => (REGISTER_BUDGET / computation.size()).clamp(SMALL_BYTES, SMALL_BYTES_WITH_LOOP),
+        false => SMALL_BYTES,
+    }
+}
+
 impl Plan {
     pub fn new(computation: &Computation) -> Self {
-        let mut planner = Planner::default();
+        let mut planner = Planner { small_bytes: small_bytes(computation), ..Planner::default() };
         planner.plan.work = Some(0);
         let arguments: Vec<Slots> =
             computation.parameter_shapes().map(|shape| planner.slots_for(shape)).collect();
@@ -32,10 +46,12 @@ impl Plan {
         planner.release(owned);
 
         let mut plan = planner.plan;
-        plan.mark_results();
-        plan.code = scalar::assemble(&plan, false);
         let shapes = computation.result_shape().leaves();
         plan.results = results.into_iter().zip(shapes.into_iter().cloned()).collect();
+        plan.mark_results();
+        in_place::share_slots(&mut plan);
+        in_place::lower_rows(&mut plan);
+        plan.code = scalar::assemble(&plan, false);
         // An argument or a result may have to be copied on its way.
         let ends = plan
             .parameters
@@ -65,6 +81,7 @@ impl Plan {
 #[derive(Default)]
 struct Planner {
     plan: Plan,
+    small_bytes: usize,
     /// For each slot, the latest step so far that reads it, or else the first that could.
     last_use: Vec<usize>,
     /// How many loops are around the region being planned.
@@ -360,7 +377,7 @@ impl Planner {
     fn new_slots(&mut self, sizes: impl IntoIterator<Item = usize>) -> Slots {
         let first = self.plan.places.len();
         for bytes in sizes {
-            let register = (bytes <= SMALL_BYTES).then(|| self.plan.registers.allocate(bytes));
+            let register = (bytes <= self.small_bytes).then(|| self.plan.registers.allocate(bytes));
             self.plan.places.push(Place { bytes, register, is_result: false });
         }
         self.last_use.resize(self.plan.places.len(), 0);

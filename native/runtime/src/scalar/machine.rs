@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 use super::Registers;
+use super::compiled::{Compiled, Exit};
+use super::row::{Pins, Row};
 use rexla_hlo::BinaryOp;
 use rexla_kernels::map::MapFn;
 use rexla_tensor::DType;
@@ -9,7 +11,7 @@ use std::ops::Range;
 use std::slice;
 
 /// About a fifth of a millisecond of instructions.
-const FUEL: isize = 100_000;
+pub(super) const FUEL: isize = 100_000;
 
 /// A result, then two operands.
 type Three = [u32; 3];
@@ -26,6 +28,7 @@ macro_rules! instructions {
             /// A result, an operand and a count of bytes.
             Move(Three),
             Apply(Box<Application>),
+            Row(Box<Row>),
             Jump(u32),
             JumpIf { pred: u32, target: u32 },
             JumpUnless { pred: u32, target: u32 },
@@ -36,6 +39,14 @@ macro_rules! instructions {
             pub fn binary(op: BinaryOp, dtype: DType, registers: Three) -> Option<Self> {
                 match (op, dtype) {
                     $((BinaryOp::$op, $(DType::$dtype)|+) => Some(Self::$name(registers)),)*
+                    _ => None,
+                }
+            }
+
+            /// Of several types that share an instruction, this gives the first.
+            pub(super) fn as_binary(&self) -> Option<(BinaryOp, DType, Three)> {
+                match *self {
+                    $(Self::$name(registers) => Some((BinaryOp::$op, [$(DType::$dtype),+][0], registers)),)*
                     _ => None,
                 }
             }
@@ -54,6 +65,7 @@ macro_rules! instructions {
                     Self::Move8([to, from]) => moving(to, from, 8),
                     Self::Move([to, from, bytes]) => moving(to, from, bytes as usize),
                     Self::Apply(ref application) => application.places.clone(),
+                    Self::Row(ref row) => row.accesses(),
                     Self::JumpIf { pred, .. } | Self::JumpUnless { pred, .. } => [0..0, at(pred, 1), 0..0, 0..0],
                     Self::Jump(_) | Self::Stop(_) => [0..0, 0..0, 0..0, 0..0],
                 }
@@ -69,9 +81,9 @@ macro_rules! instructions {
         }
 
         impl Code {
-            /// Runs from `position` to the next stop, and leaves `position` after it.
-            pub fn run(&self, position: &mut usize, registers: &mut Registers) -> Stop {
-                assert!(registers.bytes() >= self.register_bytes && *position < self.instructions.len());
+            /// # Safety
+            /// As for [`Code::run`], which has checked the registers and the position.
+            unsafe fn interpret(&self, position: &mut usize, registers: &mut Registers, pins: &Pins) -> Stop {
                 let (base, code) = (registers.0.as_mut_ptr().cast::<u8>(), self.instructions.as_ptr());
                 let (mut next, mut fuel) = (code.wrapping_add(*position), FUEL);
                 // SAFETY: `Code::new` saw that every access is inside the registers, that a kernel's
@@ -103,6 +115,12 @@ macro_rules! instructions {
                             Instruction::Move8([to, from]) => at(from).copy_to(at(to), 8),
                             Instruction::Move([to, from, bytes]) => at(from).copy_to(at(to), bytes as usize),
                             Instruction::Apply(ref application) => application.run(base),
+                            Instruction::Row(ref row) => {
+                                if let Err(unpinned) = row.run(base, pins) {
+                                    next = next.sub(1);
+                                    break Stop::Pin(unpinned);
+                                }
+                            }
                             Instruction::Jump(target) => jump!(target),
                             Instruction::JumpIf { pred, target } if *at(pred) != 0 => jump!(target),
                             Instruction::JumpUnless { pred, target } if *at(pred) == 0 => jump!(target),
@@ -166,6 +184,8 @@ pub enum Stop {
     For(u32),
     /// The step is over. Only code that is timed says so.
     After(u32),
+    /// This pin is needed first.
+    Pin(u32),
     /// A loop has run for a while.
     Breath,
     End,
@@ -182,7 +202,7 @@ pub struct Application {
 impl Application {
     /// # Safety
     /// The places must be valid from `base`, and the result's apart from the others.
-    unsafe fn run(&self, base: *mut u8) {
+    pub(super) unsafe fn run(&self, base: *mut u8) {
         let [out, operands @ ..] = &self.places;
         // SAFETY: passed on from the caller.
         unsafe {
@@ -194,7 +214,7 @@ impl Application {
 }
 
 impl Instruction {
-    pub(super) fn moving(to: usize, from: usize, bytes: usize) -> Self {
+    pub fn moving(to: usize, from: usize, bytes: usize) -> Self {
         let [to, from] = [to, from].map(|offset| offset as u32);
         match bytes {
             1 => Self::Move1([to, from]),
@@ -222,6 +242,7 @@ pub(super) fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
 pub struct Code {
     instructions: Vec<Instruction>,
     register_bytes: usize,
+    compiled: Option<Compiled>,
 }
 
 impl Code {
@@ -238,7 +259,24 @@ impl Code {
             let is_kernel = matches!(instruction, Instruction::Apply(_));
             assert!(!is_kernel || !accesses[1..].iter().any(|read| overlap(read, &accesses[0])));
         }
-        assert!(u32::try_from(register_bytes).is_ok(), "too many registers");
-        Self { instructions, register_bytes }
+        assert!(i32::try_from(register_bytes).is_ok(), "too many registers");
+        Self { compiled: Compiled::new(&instructions), instructions, register_bytes }
+    }
+
+    /// Runs from `position` to the next stop, and leaves `position` where to go on.
+    ///
+    /// # Safety
+    /// There must be a pin for each that a row names, and each that is set must be valid for that
+    /// row's array.
+    #[inline]
+    pub unsafe fn run(&self, position: &mut usize, registers: &mut Registers, pins: &Pins) -> Stop {
+        assert!(registers.bytes() >= self.register_bytes && *position < self.instructions.len());
+        // SAFETY: checked above, or passed on from the caller.
+        unsafe {
+            match self.compiled.as_ref().map(|code| code.run(position, registers, pins)) {
+                Some(Exit::Breath) => Stop::Breath,
+                _ => self.interpret(position, registers, pins),
+            }
+        }
     }
 }

@@ -4,17 +4,17 @@
 //! about one. Operands are byte offsets into a run's registers.
 
 mod assemble;
+mod compiled;
 mod lower;
 mod machine;
+mod row;
 
 pub use assemble::{Move, assemble};
 pub use lower::lower;
 pub use machine::{Code, Instruction, Stop};
+pub use row::{Array, Pins, Row};
 
 use bytemuck::cast_slice_mut;
-
-/// Arrays up to this size live in registers.
-pub const SMALL_BYTES: usize = 64;
 
 /// The registers as a run finds them.
 #[derive(Clone, Debug, Default)]

@@ -182,6 +182,7 @@ fn outputs_that_are_streamed() {
         case.add(Op::Pad([(1, 2, 0), (3, -1, 0)].map(Padding::from).into()), &[x, zero]),
         case.add(Op::Gather(Box::new(axes)), &[x, rows]),
         case.add(Op::Concatenate(0), &[x, square]),
+        case.add(Op::Transpose([1, 0][..].into()), &[x]),
     ];
     case.check(&results, "streamed");
 }

@@ -4,6 +4,7 @@ mod elementwise;
 mod generator;
 mod harness;
 mod large;
+mod loops;
 mod random_graphs;
 mod round_trips;
 mod runs;

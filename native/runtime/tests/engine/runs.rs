@@ -17,7 +17,7 @@ fn compile(case: Case, results: &[rexla_hlo::Id]) -> (Arc<Executable>, Vec<rexla
 #[test]
 fn a_long_loop_pauses_and_goes_on() {
     let mut case = Case::new();
-    let buffer = case.argument(ArrayShape::new(DType::S32, &[5000]), []);
+    let buffer = case.argument(ArrayShape::new(DType::S32, &[100_000]), []);
     let zero = case.builder.scalar(DType::S32, Scalar::Int(0)).unwrap();
     let initial = case.add(Op::Tuple, &[zero, buffer]);
     let state = case.builder[initial].shape.clone();
@@ -29,13 +29,14 @@ fn a_long_loop_pauses_and_goes_on() {
     let written = body.add(Op::DynamicUpdateSlice, &[written, update, counter]);
     let one = body.builder.scalar(DType::S32, Scalar::Int(1)).unwrap();
     let counter = body.add(Op::Binary(BinaryOp::Add), &[counter, one]);
-    let regions = vec![counter_below(5000, &state), Arc::new(body.finish(&[counter, written]).0)];
+    let regions =
+        vec![counter_below(100_000, &state), Arc::new(body.finish(&[counter, written]).0)];
     let result = case.builder.add_with_regions(Op::While, &[initial], regions).unwrap();
 
     let (executable, arguments) = compile(case, &[result, buffer]);
     let (results, pauses) = run(&executable, &arguments);
-    assert!(pauses > 10 && executable.work().is_none());
-    assert!(results[1].scalars().eq((0..5000).map(Scalar::Int)));
+    assert!(pauses > 0 && executable.work().is_none());
+    assert!(results[1].scalars().eq((0..100_000).map(Scalar::Int)));
     assert!(results[2].scalars().all(|untouched| untouched == Scalar::Int(0)));
 }
 

@@ -1,5 +1,5 @@
-defmodule Bench.XLA do
-  @moduledoc "Talks to xla.py, which runs in a process of its own."
+defmodule Bench.Peer do
+  @moduledoc "Talks to a Python script that times another engine, in a process of its own."
 
   # With glibc's defaults, page faults make XLA several times slower on large outputs.
   @allocator [
@@ -9,13 +9,13 @@ defmodule Bench.XLA do
     MALLOC_TOP_PAD_: 268_435_456
   ]
 
-  def start do
-    Port.open({:spawn_executable, System.find_executable("python")}, [
+  def start(python, script, variables \\ []) do
+    Port.open({:spawn_executable, python}, [
       :binary,
       :exit_status,
       line: 65_536,
-      args: [Path.join(__DIR__, "xla.py")],
-      env: for({name, value} <- @allocator, do: {~c"#{name}", ~c"#{value}"})
+      args: [Path.join(__DIR__, script)],
+      env: for({name, value} <- @allocator ++ variables, do: {~c"#{name}", ~c"#{value}"})
     ])
   end
 
@@ -24,15 +24,15 @@ defmodule Bench.XLA do
 
     receive do
       {^port, {:data, {:eol, line}}} -> :json.decode(line)
-      {^port, {:exit_status, status}} -> raise "xla.py ended with status #{status}"
+      {^port, {:exit_status, status}} -> raise "the peer ended with status #{status}"
     end
   end
 
   @doc "Calls a method that reads files. An array is a tensor, a buffer or a binary."
-  def call_with_arrays(port, method, arrays) do
+  def call_with_arrays(port, method, arrays, arguments \\ []) do
     in_folder(fn folder ->
       Enum.with_index(arrays, &File.write!("#{folder}/#{&2}", bytes(&1)))
-      call(port, method, [folder])
+      call(port, method, [folder | arguments])
     end)
   end
 

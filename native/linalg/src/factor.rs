@@ -1,17 +1,12 @@
-//! Batches of factorisations and triangular solves, in f64 or c128. Each matrix runs on one
-//! thread, in faer, so its bits do not depend on the thread count.
+//! Batches of factorisations and triangular solves. Each matrix runs on one thread, so its bits do
+//! not depend on the thread count.
 
-mod matrix;
-
-use bytemuck::{cast_slice, cast_slice_mut};
-use faer::{MatMut, MatRef};
-use matrix::Element;
-use num_complex::Complex64;
 use rexla_hlo::Factorization;
 use rexla_kernels::parallel::{self, Work};
-use rexla_tensor::{ArrayShape, Buffer, DType, OutOfMemory};
+use rexla_tensor::{ArrayShape, DType, OutOfMemory};
 
-/// faer's copies and scratch take up to this many times the size of a matrix and its results.
+/// faer's copies and scratch take up to this many times the size of a matrix and its results,
+/// in double precision.
 const SCRATCH_FACTOR: usize = 6;
 /// What a call into faer costs beside its arithmetic.
 const WORK_PER_MATRIX: Work = 100_000;
@@ -63,20 +58,24 @@ impl Factor {
         let Batch { dtype, count, rows, columns } = self.batch;
         let bytes = (input.len() + outputs.iter().map(|out| out.len()).sum::<usize>()) / count;
         // faer aborts when memory runs out, so each thread sees first that there is enough.
-        let start = || Buffer::zeroed(bytes.saturating_mul(SCRATCH_FACTOR)).map(drop);
+        let start = || {
+            rexla_tensor::probe(
+                bytes.saturating_mul(SCRATCH_FACTOR * 8usize.div_ceil(dtype.width())),
+            )
+        };
 
         let mut parts: Vec<_> =
             outputs.iter_mut().map(|out| out.chunks_exact_mut(out.len() / count)).collect();
         let mut next_results = || parts.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>();
         let tasks: Vec<_> =
             input.chunks_exact(input.len() / count).map(|x| (x, next_results())).collect();
-        let factor =
-            if dtype == DType::F64 { matrix::factor::<f64> } else { matrix::factor::<Complex64> };
         parallel::for_each_with(
             self.work(),
             tasks.into_iter(),
             start,
-            |(), (input, mut results)| factor(self.kind, input, [rows, columns], &mut results),
+            |(), (input, mut results)| {
+                rexla_solvers::factor(self.kind, dtype, input, [rows, columns], &mut results)
+            },
         )
     }
 }
@@ -100,24 +99,16 @@ impl TriangularSolve {
 
     pub fn run(&self, a: &[u8], b: &[u8], out: &mut [u8]) {
         out.copy_from_slice(b);
-        match self.batch.dtype {
-            DType::F64 => self.solve::<f64>(cast_slice(a), cast_slice_mut(out)),
-            _ => self.solve::<Complex64>(cast_slice(a), cast_slice_mut(out)),
-        }
-    }
-
-    fn solve<T: Element>(&self, a: &[T], sides: &mut [T]) {
-        let Batch { rows, columns, .. } = self.batch;
-        let tasks = a.chunks_exact(rows * rows).zip(sides.chunks_exact_mut(rows * columns));
+        let Batch { dtype, count, rows, columns } = self.batch;
+        let tasks = a.chunks_exact(a.len() / count).zip(out.chunks_exact_mut(b.len() / count));
         parallel::for_each(self.work(), tasks, |(a, sides)| {
-            let a = MatRef::from_row_major_slice(a, rows, rows);
-            let sides = MatMut::from_row_major_slice_mut(sides, rows, columns);
-            match (self.lower, self.unit_diagonal) {
-                (true, false) => a.solve_lower_triangular_in_place(sides),
-                (true, true) => a.solve_unit_lower_triangular_in_place(sides),
-                (false, false) => a.solve_upper_triangular_in_place(sides),
-                (false, true) => a.solve_unit_upper_triangular_in_place(sides),
-            }
+            rexla_solvers::solve_triangular(
+                dtype,
+                [self.lower, self.unit_diagonal],
+                a,
+                sides,
+                [rows, columns],
+            )
         });
     }
 }

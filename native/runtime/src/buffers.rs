@@ -1,0 +1,195 @@
+//! The memory behind slots that have no register, counted by the slots that share it.
+
+use crate::plan::{Place, Plan, Slot};
+use crate::pool::Pooled;
+use crate::scalar::Pins;
+use crate::storage::{Given, ResultBuffer};
+use rexla_kernels::movement::copy_bytes;
+use rexla_tensor::OutOfMemory;
+use smallvec::{SmallVec, smallvec};
+
+/// A loop's small buffers go round without the shared pool's lock.
+const MOST_SPARES: usize = 8;
+const LARGEST_SPARE: usize = 64 << 10;
+
+/// What a slot holds, if it has no register.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Value {
+    Empty,
+    Argument(usize),
+    Constant(usize),
+    Held(usize),
+}
+
+pub enum Memory<B> {
+    Vacant,
+    Intermediate(Pooled),
+    Result(B),
+}
+
+impl<B: ResultBuffer> Memory<B> {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Memory::Vacant => &[],
+            Memory::Intermediate(buffer) => buffer,
+            Memory::Result(buffer) => buffer,
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Memory::Vacant => &mut [],
+            Memory::Intermediate(buffer) => buffer,
+            Memory::Result(buffer) => buffer,
+        }
+    }
+}
+
+pub struct Buffers<B> {
+    /// Of each slot.
+    pub values: SmallVec<[Value; 6]>,
+    /// Each with the number of slots that hold it.
+    held: Vec<(Memory<B>, usize)>,
+    /// A slot's are cleared whenever its value changes or comes to be shared.
+    pub pins: Pins,
+    vacant: Vec<usize>,
+    spares: Vec<Memory<B>>,
+    bytes: usize,
+    pub peak_bytes: usize,
+}
+
+impl<B: ResultBuffer> Buffers<B> {
+    #[inline]
+    pub fn new(plan: &Plan) -> Self {
+        let values = smallvec![Value::Empty; plan.places.len()];
+        let pins = Pins(vec![0; if plan.has_pins { 2 * plan.places.len() } else { 0 }]);
+        let (held, vacant, spares) = Default::default();
+        Self { values, held, pins, vacant, spares, bytes: 0, peak_bytes: 0 }
+    }
+
+    /// From now on, only these count as users.
+    pub fn count_only(&mut self, slots: impl Iterator<Item = Slot>) {
+        self.held.iter_mut().for_each(|(_, users)| *users = 0);
+        slots.for_each(|slot| _ = self.share(slot));
+    }
+
+    #[inline]
+    pub fn bytes<'a>(&'a self, given: Given<'a>, registers: &'a [u8], slot: Slot) -> &'a [u8] {
+        let Place { register, bytes, .. } = given.plan.places[slot];
+        match (register, self.values[slot]) {
+            (Some(offset), _) => &registers[offset..][..bytes],
+            (None, Value::Argument(index)) => given.arguments[index],
+            (None, Value::Constant(index)) => given.plan.constants[index].1.bytes(),
+            (None, Value::Held(index)) => self.held[index].0.bytes(),
+            (None, Value::Empty) => unreachable!("a plan reads only live slots"),
+        }
+    }
+
+    pub fn allocate(
+        &mut self,
+        Place { bytes, is_result, .. }: Place,
+    ) -> Result<Memory<B>, OutOfMemory> {
+        let fits = |spare: &Memory<B>| {
+            spare.bytes().len() == bytes && matches!(spare, Memory::Result(_)) == is_result
+        };
+        let memory = match self.spares.iter().rposition(fits) {
+            Some(index) => self.spares.swap_remove(index),
+            None if is_result => Memory::Result(B::allocate(bytes)?),
+            None => Memory::Intermediate(Pooled::take(bytes)?),
+        };
+        self.bytes += bytes;
+        self.peak_bytes = self.peak_bytes.max(self.bytes);
+        Ok(memory)
+    }
+
+    pub fn keep(&mut self, slot: Slot, memory: Memory<B>) {
+        if matches!(memory, Memory::Vacant) {
+            return;
+        }
+        let index = self.vacant.pop().unwrap_or_else(|| {
+            self.held.push((Memory::Vacant, 0));
+            self.held.len() - 1
+        });
+        self.held[index] = (memory, 1);
+        self.set(slot, Value::Held(index));
+    }
+
+    /// A slot's value, counted once more.
+    pub fn share(&mut self, slot: Slot) -> Value {
+        self.pins.clear(slot);
+        if let Value::Held(index) = self.values[slot] {
+            self.held[index].1 += 1;
+        }
+        self.values[slot]
+    }
+
+    /// `value` has been counted.
+    pub fn set(&mut self, slot: Slot, value: Value) {
+        self.pins.clear(slot);
+        let Value::Held(index) = std::mem::replace(&mut self.values[slot], value) else { return };
+        self.held[index].1 -= 1;
+        if self.held[index].1 == 0 {
+            let memory = self.vacate(index);
+            self.bytes -= memory.bytes().len();
+            // A result's memory is in no pool, and a loop may make one on every turn.
+            if memory.bytes().len() <= LARGEST_SPARE || matches!(memory, Memory::Result(_)) {
+                self.spares.push(memory);
+            }
+            if self.spares.len() > MOST_SPARES {
+                self.spares.remove(0);
+            }
+        }
+    }
+
+    fn vacate(&mut self, index: usize) -> Memory<B> {
+        self.vacant.push(index);
+        std::mem::replace(&mut self.held[index].0, Memory::Vacant)
+    }
+
+    /// Counts a result off, and gives the buffer to the last one, if the caller can keep it.
+    pub fn hand_over(&mut self, slot: Slot, is_packed: bool) -> Option<B> {
+        let Value::Held(index) = self.values[slot] else { return None };
+        let (memory, users) = &mut self.held[index];
+        *users -= 1;
+        let is_free = *users == 0 && is_packed && matches!(memory, Memory::Result(_));
+        match is_free.then(|| std::mem::replace(memory, Memory::Vacant)) {
+            Some(Memory::Result(buffer)) => Some(buffer),
+            _ => None,
+        }
+    }
+
+    fn unshared(&self, slot: Slot) -> Option<usize> {
+        if let Value::Held(index) = self.values[slot]
+            && self.held[index].1 == 1
+        {
+            Some(index)
+        } else {
+            None
+        }
+    }
+
+    pub fn take_if_unshared(&mut self, slot: Slot) -> Option<Memory<B>> {
+        let index = self.unshared(slot)?;
+        self.values[slot] = Value::Empty;
+        self.pins.clear(slot);
+        Some(self.vacate(index))
+    }
+
+    /// A value that is to be written first becomes its slot's own.
+    pub fn pin(&mut self, given: Given, number: usize) -> Result<(), OutOfMemory> {
+        let (slot, is_written) = Pins::meaning(number);
+        let place = given.plan.places[slot];
+        if is_written && self.unshared(slot).is_none() {
+            let mut memory = self.allocate(place)?;
+            copy_bytes(self.bytes(given, &[], slot), memory.bytes_mut());
+            self.keep(slot, memory);
+        }
+        self.pins.0[number] = match self.unshared(slot) {
+            Some(index) => {
+                self.held[index].0.bytes_mut()[..place.bytes].as_mut_ptr().expose_provenance()
+            }
+            None => self.bytes(given, &[], slot)[..place.bytes].as_ptr().expose_provenance(),
+        };
+        Ok(())
+    }
+}

@@ -3,6 +3,7 @@
 
 use rexla_tensor::{Buffer, OutOfMemory};
 use std::cell::RefCell;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 
 /// Larger buffers go back to the system.
@@ -52,4 +53,22 @@ impl Drop for Workspace {
             SPARE.with_borrow_mut(|spare| spare.push(kept));
         }
     }
+}
+
+/// Lends cache-aligned bytes, from the stack if they are few: a small kernel in a loop would
+/// otherwise spend a tenth of its time on reaching the thread's spares.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn with<T>(bytes: usize, work: impl FnOnce(&mut [u8]) -> T) -> Result<T, OutOfMemory> {
+    #[repr(align(64))]
+    struct Stack([MaybeUninit<u8>; 1024]);
+    let (mut stack, mut taken) = (Stack([MaybeUninit::uninit(); _]), None);
+    Ok(work(match stack.0.get_mut(..bytes) {
+        Some(space) => {
+            space.fill(MaybeUninit::new(0));
+            // SAFETY: it has just been filled.
+            unsafe { space.assume_init_mut() }
+        }
+        None => taken.insert(Workspace::take(bytes)?),
+    }))
 }

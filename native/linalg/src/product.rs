@@ -13,7 +13,7 @@ use rexla_kernels::number::Number;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::Lane;
 use rexla_kernels::tile::{Binding, Program};
-use rexla_kernels::workspace::Workspace;
+use rexla_kernels::workspace::{self, Workspace};
 use rexla_tensor::{DType, Layout, OutOfMemory};
 use std::ops::Range;
 
@@ -102,12 +102,12 @@ impl Product {
         epilogue: &Binding,
     ) -> Result<(), OutOfMemory> {
         let [m, _, n] = self.sizes;
-        let mut totals = Workspace::take(m * n * size_of::<T>())?;
-        let (data, panels) =
-            (cast_slice_mut(&mut totals), Panels::in_place(self.rhs.get(rhs, 0), 0));
-        microkernel::multiply(lhs, &panels, Totals { data, stride: n, accumulate: false });
-        feed::<T>(&mut epilogue.machine()?, 0, cast_slice_mut(&mut totals), [n; 3]);
-        Ok(())
+        let panels = Panels::in_place(self.rhs.get(rhs, 0), 0);
+        workspace::with(m * n * size_of::<T>(), |totals| {
+            let data = cast_slice_mut(totals);
+            microkernel::multiply(lhs, &panels, Totals { data, stride: n, accumulate: false });
+            epilogue.with_machine(|machine| feed::<T>(machine, 0, data, [n; 3]))
+        })?
     }
 
     fn float_method<T: Lane>(&self) -> Method<T> {

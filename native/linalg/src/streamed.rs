@@ -12,13 +12,17 @@ use rexla_kernels::simd::Lane;
 const STREAMS: usize = 8;
 /// The totals stay in the first-level cache.
 const TOTALS_BYTES: usize = 16 << 10;
+/// For more rows that would cut the stretches short. Deeper passes make up for farther totals.
+const WIDE_TOTALS_BYTES: usize = 128 << 10;
 /// A right operand this small is likely to be cached, and takes one pass.
 pub const CACHED_BYTES: usize = 64 << 10;
 
 pub fn method<T: Lane>([rows, inner, columns]: [usize; 3]) -> Method<T> {
-    let workspace = |[rows, inner, columns]: [usize; 3], _| rows * (columns + inner + STREAMS);
-    let depth = if inner * columns * size_of::<T>() <= CACHED_BYTES { inner } else { STREAMS };
-    Method { depth, columns: TOTALS_BYTES / size_of::<T>() / rows, workspace, multiply }
+    let workspace = |[rows, inner, columns]: [usize; 3], depth| rows * (columns + inner + depth);
+    let (streams, totals) =
+        if rows <= 2 { (STREAMS, TOTALS_BYTES) } else { (4 * rows, WIDE_TOTALS_BYTES) };
+    let depth = if inner * columns * size_of::<T>() <= CACHED_BYTES { inner } else { streams };
+    Method { depth, columns: totals / size_of::<T>() / rows, workspace, multiply }
 }
 
 fn multiply<T: Lane>(
@@ -30,7 +34,7 @@ fn multiply<T: Lane>(
 ) {
     let ((rows, inner), columns) = (lhs.dim(), rhs.ncols());
     let (totals, copied) = workspace.split_at_mut(rows * columns);
-    let (picked, copied) = copied.split_at_mut(rows * STREAMS);
+    let (picked, copied) = copied.split_at_mut(rows * depth);
     let lhs = lhs.part(0..rows, 0..inner, copied);
     let (passes, height) = (inner.div_ceil(depth), rows.div_ceil(rows.div_ceil(ROWS)));
     let (in_vectors, next_row) =

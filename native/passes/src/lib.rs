@@ -7,6 +7,7 @@ mod canonical;
 mod checks;
 mod expand;
 mod fuse;
+mod narrow;
 mod rewrite;
 mod simplify;
 
@@ -18,8 +19,12 @@ use rexla_hlo::{Computation, Result};
 pub type Pass = fn(&Computation) -> Result<Computation>;
 
 /// In order. Each relies on those before it.
-pub const PASSES: [(&str, Pass); 3] =
-    [("canonicalize", canonical::run), ("simplify", simplify::run), ("fuse", fuse::run)];
+pub const PASSES: [(&str, Pass); 4] = [
+    ("canonicalize", canonical::run),
+    ("simplify", simplify::run),
+    ("narrow", narrow::run),
+    ("fuse", fuse::run),
+];
 
 /// Runs every pass. With debug assertions on, verifies the graph after each.
 pub fn optimize(computation: &Computation) -> Result<Computation> {

@@ -202,3 +202,18 @@ fn a_short_counted_loop_is_unrolled_and_fused() {
     assert_eq!(squared(3), "loop[multiply multiply multiply]");
     assert_eq!(squared(9), "while");
 }
+
+#[test]
+fn a_product_computes_only_the_rows_that_are_used() {
+    let sliced = |is_shared: bool| {
+        outline(&optimized(|g| {
+            let operands = [g.input(&[20, 30]), g.input(&[30, 40])];
+            let product = g.dot(&operands);
+            let [starts, limits, strides] = [[19, 0], [20, 40], [1, 1]].map(|x| x[..].into());
+            let last = g.op(Op::Slice { starts, limits, strides }, &[product]);
+            if is_shared { g.op(Op::Tuple, &[last, product]) } else { last }
+        }))
+    };
+    assert_eq!(sliced(false), "loop[reshape slice reshape dot] reshape");
+    assert_eq!(sliced(true), "loop[dot] loop[slice]");
+}

@@ -3,13 +3,22 @@
 use crate::Element;
 use crate::layout::{load, store, store_columns};
 use bytemuck::{cast_slice, cast_slice_mut};
+use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
-use faer::{Mat, MatMut, MatRef, Par, Side};
+use faer::linalg::evd::{
+    ComputeEigenvectors, SelfAdjointEvdParams, self_adjoint_evd, self_adjoint_evd_scratch,
+};
+use faer::linalg::svd::{ComputeSvdVectors, SvdParams, svd_scratch};
+use faer::{Auto, Mat, MatMut, MatRef, Par};
 use num_complex::{Complex64, ComplexFloat};
 use num_traits::{Float, Zero};
 use rexla_hlo::Factorization;
 use rexla_tensor::DType;
+
+/// Larger blocks are divided. faer iterates on up to 128 rows, which is no faster and has four
+/// times the error.
+const LARGEST_ITERATED: usize = 16;
 
 type Results<'a, 'b> = &'a mut [&'b mut [u8]];
 
@@ -201,8 +210,26 @@ fn qr<T: Element>(a: MatRef<T>, complete: bool, results: Results) -> Option<()> 
 }
 
 fn eigh<T: Element>(a: MatRef<T>, rising: bool, results: Results) -> Option<()> {
-    let (n, eigen) = (a.nrows(), a.self_adjoint_eigen(Side::Lower).ok()?);
-    let value = |index: usize| eigen.S()[index].re();
+    let n = a.nrows();
+    let (mut values, mut vectors) = (Diag::<T>::zeros(n), Mat::zeros(n, n));
+    let settings =
+        SelfAdjointEvdParams { recursion_threshold: LARGEST_ITERATED, ..Auto::<T>::auto() }.into();
+    let mut scratch = MemBuffer::new(self_adjoint_evd_scratch::<T>(
+        n,
+        ComputeEigenvectors::Yes,
+        Par::Seq,
+        settings,
+    ));
+    self_adjoint_evd(
+        a,
+        values.as_mut(),
+        Some(vectors.as_mut()),
+        Par::Seq,
+        MemStack::new(&mut scratch),
+        settings,
+    )
+    .ok()?;
+    let value = |index: usize| values[index].re();
     let mut order: Vec<usize> = (0..n).collect();
     if !rising {
         order.reverse();
@@ -213,16 +240,31 @@ fn eigh<T: Element>(a: MatRef<T>, rising: bool, results: Results) -> Option<()> 
         });
     }
     cast_slice_mut(results[0]).iter_mut().zip(&order).for_each(|(out, &index)| *out = value(index));
-    store_columns(eigen.U(), order.into_iter(), results[1]);
+    store_columns(vectors.as_ref(), order.into_iter(), results[1]);
     Some(())
 }
 
 fn svd<T: Element>(a: MatRef<T>, full: bool, results: Results) -> Option<()> {
-    let svd = if full { a.svd() } else { a.thin_svd() }.ok()?;
-    store(svd.U(), results[0]);
-    let values = svd.S().column_vector().iter();
+    let ((m, n), wanted) =
+        (a.shape(), if full { ComputeSvdVectors::Full } else { ComputeSvdVectors::Thin });
+    let [mut u, mut v] =
+        [m, n].map(|rows| Mat::<T>::zeros(rows, if full { rows } else { m.min(n) }));
+    let mut values = Diag::<T>::zeros(m.min(n));
+    let settings = SvdParams { recursion_threshold: LARGEST_ITERATED, ..Auto::<T>::auto() }.into();
+    let mut scratch = MemBuffer::new(svd_scratch::<T>(m, n, wanted, wanted, Par::Seq, settings));
+    faer::linalg::svd::svd(
+        a,
+        values.as_mut(),
+        Some(u.as_mut()),
+        Some(v.as_mut()),
+        Par::Seq,
+        MemStack::new(&mut scratch),
+        settings,
+    )
+    .ok()?;
+    store(u.as_ref(), results[0]);
+    let values = values.column_vector().iter();
     cast_slice_mut(results[1]).iter_mut().zip(values).for_each(|(out, value)| *out = value.re());
-    let v = svd.V();
     MatMut::from_column_major_slice_mut(cast_slice_mut::<_, T>(results[2]), v.nrows(), v.ncols())
         .copy_from(v.conjugate());
     Some(())

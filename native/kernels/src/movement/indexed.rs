@@ -17,7 +17,7 @@ const BATCH: usize = 256;
 /// The offset of a window that is out of range.
 const NOWHERE: usize = usize::MAX;
 /// How many windows ahead to prefetch, and how much of each.
-const AHEAD: usize = 6;
+const AHEAD: usize = 16;
 const PREFETCHED_BYTES: usize = 1024;
 
 /// Element `position` of an array of integers, saturated.

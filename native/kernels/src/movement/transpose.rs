@@ -3,7 +3,7 @@
 use crate::simd::{CACHE_LINE, prefetch};
 use crate::{streaming, with_simd};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use fearless_simd::{Simd, SimdBase};
+use fearless_simd::{Simd, SimdBase, u32x8};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 /// Copies `from` into `to`. It is fast when the columns of `from` and the rows of `to` are
@@ -49,6 +49,8 @@ pub fn transpose_streaming<T: Pod>(from: ArrayView2<T>, mut to: ArrayViewMut2<T>
 #[inline(always)]
 fn squares<S: Simd, T: Pod>(simd: S, from: &ArrayView2<T>, to: &mut ArrayViewMut2<T>) -> usize {
     match size_of::<T>() {
+        // Sixteen rows that are a power of two apart do not fit one set of the cache.
+        4 if S::u32s::LEN > 8 => squares_of::<S, u32x8<S>, T>(simd, from, to),
         4 => squares_of::<S, S::u32s, T>(simd, from, to),
         8 => squares_of::<S, S::u64s, T>(simd, from, to),
         _ => usize::MAX,
@@ -63,7 +65,7 @@ fn squares_of<S: Simd, V: SimdBase<S, Element: Pod>, T: Pod>(
 ) -> usize {
     let side = V::LEN;
     for left in (0..from.ncols() / side).map(|square| square * side) {
-        let mut columns: [&[V::Element]; 16] = [&[]; 16];
+        let mut columns: [&[V::Element]; 8] = [&[]; 8];
         for (index, column) in columns[..side].iter_mut().enumerate() {
             *column = cast_slice(from.column(left + index).to_slice().expect("contiguous columns"));
             // Short columns that are far apart are beyond the processor's own prefetching.
@@ -75,7 +77,7 @@ fn squares_of<S: Simd, V: SimdBase<S, Element: Pod>, T: Pod>(
             }
         }
         for top in (0..from.nrows() / side).map(|square| square * side) {
-            let mut vectors = [V::splat(simd, bytemuck::Zeroable::zeroed()); 16];
+            let mut vectors = [V::splat(simd, bytemuck::Zeroable::zeroed()); 8];
             for index in 0..side {
                 vectors[index] = V::from_slice(simd, &columns[index][top..top + side]);
             }

@@ -11,7 +11,7 @@ use super::routine::TURN_BYTES;
 use super::{Level, Value};
 use crate::movement::{self, Run, Strided};
 use crate::streaming;
-use crate::workspace::Workspace;
+use crate::workspace::{self, Workspace};
 use rexla_tensor::OutOfMemory;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
@@ -67,13 +67,37 @@ impl<'a> Binding<'a> {
     /// Registers for one thread.
     #[inline]
     pub fn machine(&self) -> Result<Machine<'_, 'a>, OutOfMemory> {
+        let mut workspace = Workspace::take(self.machine_bytes())?;
+        // SAFETY: the machine keeps the workspace, whose bytes do not move with it.
+        let mut machine = unsafe { self.machine_at(workspace.as_mut_ptr()) };
+        machine.workspace = Some(workspace);
+        Ok(machine)
+    }
+
+    /// The same for one short use.
+    #[inline(always)]
+    pub fn with_machine(&self, work: impl FnOnce(&mut Machine)) -> Result<(), OutOfMemory> {
+        // SAFETY: the machine is dropped before its space.
+        workspace::with(self.machine_bytes(), |space| {
+            work(&mut unsafe { self.machine_at(space.as_mut_ptr()) })
+        })
+    }
+
+    #[inline]
+    fn machine_bytes(&self) -> usize {
+        let Program { places, loads, workspace_bytes, .. } = self.program;
+        workspace_bytes
+            .saturating_add(places.len() * size_of::<Slot>() + loads.len() * size_of::<Loaded>())
+    }
+
+    /// # Safety
+    /// `registers` must be `machine_bytes` of aligned memory that only this machine uses.
+    #[inline(always)]
+    unsafe fn machine_at(&self, registers: *mut u8) -> Machine<'_, 'a> {
         let program = self.program;
         let (values, loads) = (program.places.len(), program.loads.len());
-        let tables = values * size_of::<Slot>() + loads * size_of::<Loaded>();
-        let mut workspace = Workspace::take(program.workspace_bytes.saturating_add(tables))?;
-        let registers = workspace.as_mut_ptr();
         // SAFETY: the registers end on a cache line, and both tables have room after them. They
-        // are filled before they are borrowed, and the machine keeps the workspace.
+        // are filled before they are borrowed.
         let (slots, loaded) = unsafe {
             let slots = registers.add(program.workspace_bytes).cast::<Slot>();
             let loaded = slots.add(values).cast::<Loaded>();
@@ -90,7 +114,7 @@ impl<'a> Binding<'a> {
         let mut machine = Machine {
             binding: self,
             program,
-            _workspace: workspace,
+            workspace: None,
             registers,
             slots,
             loaded,
@@ -101,7 +125,7 @@ impl<'a> Binding<'a> {
         for (value, scalar) in &program.splats {
             movement::fill(machine.register(*value, true), scalar.bytes());
         }
-        Ok(machine)
+        machine
     }
 }
 
@@ -111,7 +135,7 @@ type Loaded = Option<(usize, usize)>;
 pub struct Machine<'b, 'a> {
     binding: &'b Binding<'a>,
     program: &'a Program,
-    _workspace: Workspace,
+    workspace: Option<Workspace>,
     registers: *mut u8,
     /// These two are in the workspace, which keeps a machine cheap to move.
     slots: &'b mut [Slot],

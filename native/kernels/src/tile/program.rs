@@ -117,9 +117,7 @@ impl Program {
         let binding = Binding::new(self, inputs, outputs);
         if parallel::threads_for(self.work) == 1 {
             // SAFETY: there is no other machine.
-            return binding
-                .machine()
-                .map(|mut machine| unsafe { machine.run(0, self.elements, &[]) });
+            return binding.with_machine(|machine| unsafe { machine.run(0, self.elements, &[]) });
         }
         let size = self.tile * parallel::items_per_task(self.work / self.elements * self.tile);
         let starts = (0..self.elements).step_by(size);

@@ -19,6 +19,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 const MOST_INSTRUCTIONS: usize = 4000;
 /// Up to this size a move goes piece by piece, since a wide load stalls on recent narrow stores.
 const LARGEST_PIECEWISE: usize = 64;
+/// Of the 16 float registers.
+const MOST_HOMES: usize = 6;
 
 const BASE: AsmRegister64 = rbx;
 const PINS: AsmRegister64 = r12;
@@ -65,7 +67,8 @@ impl Compiled {
         let code = MachineCode::new(|code| {
             let labels = instructions.iter().map(|_| code.create_label()).collect();
             let (exit, held) = (code.create_label(), Default::default());
-            Writer { code, labels, exit, held, turn: 0 }.write(instructions, &is_entry)
+            Writer { code, labels, exit, held, homes: carried_floats(instructions), turn: 0 }
+                .write(instructions, &is_entry)
         })?;
         Some(Self { code, is_entry })
     }
@@ -86,12 +89,34 @@ impl Compiled {
     }
 }
 
+/// Floats that are written after they are read, as a loop's state is.
+fn carried_floats(instructions: &[Instruction]) -> Vec<Range<usize>> {
+    let (mut written_later, mut carried) = (Vec::new(), Vec::new());
+    for instruction in instructions.iter().rev() {
+        let [written, a, b, _] = instruction.accesses();
+        written_later.push(written);
+        if let Some((_, F32 | F64, _)) = instruction.as_binary() {
+            for read in [a, b] {
+                if carried.len() < MOST_HOMES
+                    && !carried.contains(&read)
+                    && written_later.iter().any(|later| overlap(later, &read))
+                {
+                    carried.push(read);
+                }
+            }
+        }
+    }
+    carried
+}
+
 struct Writer<'a> {
     code: &'a mut CodeAssembler,
     labels: Vec<CodeLabel>,
     exit: CodeLabel,
     /// The bytes of which each of the processor's float registers has a copy.
     held: [Range<usize>; 16],
+    /// The first few hold these between any two instructions, and so from turn to turn.
+    homes: Vec<Range<usize>>,
     /// The float register to use next.
     turn: usize,
 }
@@ -107,8 +132,10 @@ impl Writer<'_> {
             self.code.set_label(&mut self.labels[position])?;
             if is_entry[position] {
                 self.held = Default::default();
+                self.held[..self.homes.len()].clone_from_slice(&self.homes);
             }
             self.instruction(instruction, position, &mut detours)?;
+            self.fill_homes()?;
         }
         for (mut label, left) in detours {
             self.code.set_label(&mut label)?;
@@ -126,6 +153,8 @@ impl Writer<'_> {
         self.code.mov(BASE, rdi)?;
         self.code.mov(PINS, rsi)?;
         self.code.mov(FUEL_LEFT, FUEL as i64)?;
+        self.held = Default::default();
+        self.fill_homes()?;
         self.code.jmp(rdx)?;
         self.labels.push(function);
         Ok(self.labels)
@@ -183,6 +212,7 @@ impl Writer<'_> {
             }
             Instruction::Row(ref row) => {
                 let unpinned = detour(self.code, 2 * position);
+                self.forget(&written);
                 self.row(row, unpinned)
             }
             _ => match instruction.as_binary() {
@@ -354,13 +384,32 @@ impl Writer<'_> {
         if let Some(number) = self.held.iter().position(|held| *held == bytes) {
             return Ok(number);
         }
-        let (number, at) = (self.vacant_register(in_use), BASE + bytes.start);
-        match bytes.len() {
-            4 => self.code.vmovss(LOW_HALVES[number], at)?,
-            _ => self.code.vmovsd(LOW_HALVES[number], at)?,
+        let number = self.vacant_register(in_use);
+        self.fill(number, bytes).map(|()| number)
+    }
+
+    fn fill_homes(&mut self) -> Assembled {
+        for (number, home) in self.homes.clone().into_iter().enumerate() {
+            match self.held.iter().position(|held| *held == home) {
+                Some(holder) if holder == number => {}
+                Some(holder) => {
+                    self.code.vmovaps(LOW_HALVES[number], LOW_HALVES[holder])?;
+                    self.held[number] = home;
+                }
+                None => self.fill(number, home)?,
+            }
         }
+        Ok(())
+    }
+
+    fn fill(&mut self, number: usize, bytes: Range<usize>) -> Assembled {
+        let (at, width) = (BASE + bytes.start, bytes.len());
         self.held[number] = bytes;
-        Ok(number)
+        if width == 4 {
+            self.code.vmovss(LOW_HALVES[number], at)
+        } else {
+            self.code.vmovsd(LOW_HALVES[number], at)
+        }
     }
 
     fn store_float(&mut self, bytes: Range<usize>, number: usize) -> Assembled {
@@ -375,8 +424,8 @@ impl Writer<'_> {
 
     fn vacant_register(&mut self, in_use: Option<usize>) -> usize {
         self.turn = (self.turn + 1) % self.held.len();
-        if Some(self.turn) == in_use {
-            return self.vacant_register(None);
+        if Some(self.turn) == in_use || self.turn < self.homes.len() {
+            return self.vacant_register(in_use);
         }
         self.held[self.turn] = 0..0;
         self.turn

@@ -65,6 +65,18 @@ fn products_in_every_layout_with_an_epilogue() {
 }
 
 #[test]
+fn some_rows_of_a_product() {
+    for transposed in [[false, false], [true, true]] {
+        let mut case = Case::new();
+        let product = product(&mut case, DType::F32, [24, 50, 7], transposed);
+        let sequences = case.add(Op::Reshape([3, 8, 7][..].into()), &[product]);
+        let [starts, limits, strides] = [[1, 2, 0], [3, 8, 7], [1, 4, 1]].map(|x| x[..].into());
+        let rows = case.add(Op::Slice { starts, limits, strides }, &[sequences]);
+        case.check(&[rows], &format!("{transposed:?}"));
+    }
+}
+
+#[test]
 fn reductions_over_long_and_leading_axes() {
     let shapes: [(&[usize], &[usize]); 6] = [
         (&[600_001], &[0]),

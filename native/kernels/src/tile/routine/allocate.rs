@@ -4,8 +4,6 @@
 use super::lanes::{Body, Lanes, Node};
 use smallvec::SmallVec;
 
-const REGISTERS: usize = 16;
-
 pub type Register = usize;
 
 pub enum Action<'a> {
@@ -45,14 +43,14 @@ struct Allocator<'a> {
     body: &'a Body,
     /// Each copy of each node. The copies share their constants.
     vectors: Vec<Vector>,
-    holders: [Option<usize>; REGISTERS],
+    holders: Vec<Option<usize>>,
     allocation: Allocation<'a>,
 }
 
-pub fn allocate(body: &Body, copies: usize) -> Allocation<'_> {
+pub fn allocate(body: &Body, copies: usize, registers: usize) -> Allocation<'_> {
     let vectors = vec![Vector::default(); body.nodes.len() * copies];
     let allocation = Allocation { actions: Vec::with_capacity(vectors.len()), copies, spilled: 0 };
-    let mut allocator = Allocator { body, vectors, holders: [None; REGISTERS], allocation };
+    let mut allocator = Allocator { body, vectors, holders: vec![None; registers], allocation };
 
     let mut needed = Vec::new();
     for position in (0..allocator.vectors.len()).rev() {
@@ -116,7 +114,7 @@ impl Allocator<'_> {
         };
         let register = preferred.or_else(|| self.holders.iter().position(Option::is_none));
         let register =
-            register.or_else(|| (0..REGISTERS).max_by_key(next_use)).expect("a register");
+            register.or_else(|| (0..self.holders.len()).max_by_key(next_use)).expect("a register");
         if let Some(holder) = self.holders[register].replace(vector) {
             let (allocation, evicted) = (&mut self.allocation, &mut self.vectors[holder]);
             evicted.register = None;

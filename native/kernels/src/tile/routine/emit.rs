@@ -1,18 +1,19 @@
-//! Writes a routine as three loops: over several vectors at a time, over one, and over elements.
+//! Writes a routine as three loops: over several vectors at a time, over one, and over the rest.
 
 use super::allocate::{Action, Allocation, Register, allocate};
-use super::lanes::{Body, MULTIPLY_ADD, Node};
+use super::encode::{Part, REST, Vectors};
+use super::lanes::{Body, Node};
 use super::{TURN_BYTES, Traffic};
-use crate::machine_code::{Assembled, LOW_HALVES, VECTORS};
+use crate::machine_code::Assembled;
 use crate::simd::CACHE_LINE;
 use crate::tile::Value;
 use crate::tile::chain::{PREFETCH_BYTES, Slot};
 use crate::tile::program::{Extent, Place};
 use iced_x86::code_asm::*;
-use iced_x86::{Code, Instruction};
 use std::mem::offset_of;
 
-const VECTOR_BYTES: usize = 32;
+/// As many as [`TURN_BYTES`] allows with the widest vectors.
+const MOST_COPIES: usize = TURN_BYTES / 64;
 const PAGE_BYTES: usize = 4096;
 /// More copies of a longer body would not stay in the processor's cache of decoded instructions.
 const MOST_NODES_WIDEST: usize = 100;
@@ -32,8 +33,10 @@ pub struct Memory<'a> {
 }
 
 pub fn function(code: &mut CodeAssembler, body: &Body, memory: &Memory) -> Assembled<CodeLabel> {
-    let (several, one) = (interleave(body, memory.tile * body.lane_bytes), allocate(body, 1));
-    let frame = several.spilled.max(one.spilled) * VECTOR_BYTES;
+    let vectors = Vectors::of_host();
+    let several = interleave(body, memory.tile * body.lane_bytes, vectors);
+    let one = allocate(body, 1, vectors.registers());
+    let frame = several.spilled.max(one.spilled) * vectors.bytes();
 
     let (mut entry, mut after_several) = (code.create_label(), code.create_label());
     code.set_label(&mut entry)?;
@@ -51,11 +54,15 @@ pub fn function(code: &mut CodeAssembler, body: &Body, memory: &Memory) -> Assem
             code.jnz(after_several)?;
         }
     }
-    let lanes = VECTOR_BYTES / body.lane_bytes;
-    Loop { code, memory, lanes, is_main: true, addressed: None }.write(&several)?;
-    code.set_label(&mut after_several)?;
-    Loop { code, memory, lanes, is_main: false, addressed: None }.write(&one)?;
-    Loop { code, memory, lanes: 1, is_main: false, addressed: None }.write(&one)?;
+    let lanes = vectors.bytes() / body.lane_bytes;
+    let mut turns =
+        Loop { code, memory, vectors, lanes, part: Part::Whole, is_main: true, addressed: None };
+    turns.repeat(&several, lanes * several.copies)?;
+    turns.code.set_label(&mut after_several)?;
+    turns.is_main = false;
+    turns.repeat(&one, lanes)?;
+    turns.part = Part::Rest;
+    if vectors == Vectors::Avx2 { turns.repeat(&one, 1) } else { turns.masked(&one) }?;
     code.add(rsp, frame as i32)?;
     code.vzeroupper()?;
     code.ret()?;
@@ -63,11 +70,11 @@ pub fn function(code: &mut CodeAssembler, body: &Body, memory: &Memory) -> Assem
 }
 
 /// A body is mostly one chain of dependent instructions, whose latency only copies can hide.
-fn interleave(body: &Body, tile_bytes: usize) -> Allocation<'_> {
-    let most = TURN_BYTES / VECTOR_BYTES;
-    let widest = (tile_bytes >= 4 * TURN_BYTES && body.nodes.len() <= MOST_NODES_WIDEST)
-        .then(|| allocate(body, most));
-    widest.filter(|allocation| allocation.spilled == 0).unwrap_or_else(|| allocate(body, most / 2))
+fn interleave(body: &Body, tile_bytes: usize, vectors: Vectors) -> Allocation<'_> {
+    let with = |copies| allocate(body, copies, vectors.registers());
+    let is_long = tile_bytes >= 4 * MOST_COPIES * vectors.bytes();
+    let widest = (is_long && body.nodes.len() <= MOST_NODES_WIDEST).then(|| with(MOST_COPIES));
+    widest.filter(|allocation| allocation.spilled == 0).unwrap_or_else(|| with(MOST_COPIES / 2))
 }
 
 fn field(value: Value, offset: usize) -> AsmMemoryOperand {
@@ -77,8 +84,9 @@ fn field(value: Value, offset: usize) -> AsmMemoryOperand {
 struct Loop<'a> {
     code: &'a mut CodeAssembler,
     memory: &'a Memory<'a>,
-    /// How many of a vector's lanes are in use.
+    vectors: Vectors,
     lanes: usize,
+    part: Part,
     /// Only this one prefetches and streams.
     is_main: bool,
     /// The value that `DATA` points at.
@@ -86,29 +94,46 @@ struct Loop<'a> {
 }
 
 impl Loop<'_> {
-    fn write(mut self, allocation: &Allocation) -> Assembled {
+    /// Goes on while that many elements are left.
+    fn repeat(&mut self, allocation: &Allocation, elements: usize) -> Assembled {
         let (mut top, mut test) = (self.code.create_label(), self.code.create_label());
-        let elements = (self.lanes * allocation.copies) as i32;
         self.code.lea(LAST_INDEX, LENGTH - elements)?;
         self.code.jmp(test)?;
         self.code.set_label(&mut top)?;
-        for action in &allocation.actions {
-            match *action {
-                Action::Perform { node, copy, result, ref operands } => {
-                    self.perform(node, copy, result, operands)?
-                }
-                Action::Spill { register, place } => {
-                    self.code.vmovups(rsp + place * VECTOR_BYTES, VECTORS[register])?
-                }
-                Action::Reload { register, place } => {
-                    self.code.vmovups(VECTORS[register], rsp + place * VECTOR_BYTES)?
-                }
-            }
-        }
-        self.code.add(INDEX, elements)?;
+        self.turn(allocation)?;
+        self.code.add(INDEX, elements as i32)?;
         self.code.set_label(&mut test)?;
         self.code.cmp(INDEX, LAST_INDEX)?;
         self.code.jle(top)
+    }
+
+    /// Takes what is left in one turn, which touches no memory past it.
+    fn masked(&mut self, allocation: &Allocation) -> Assembled {
+        let mut end = self.code.create_label();
+        self.code.sub(LENGTH, INDEX)?;
+        self.code.jz(end)?;
+        self.code.mov(DATA, -1i64)?;
+        self.code.bzhi(DATA, DATA, LENGTH)?;
+        self.code.kmovq(REST, DATA)?;
+        self.turn(allocation)?;
+        self.code.set_label(&mut end)
+    }
+
+    fn turn(&mut self, allocation: &Allocation) -> Assembled {
+        let vectors = self.vectors;
+        let on_stack = |place: usize| rsp + place * vectors.bytes();
+        self.addressed = None;
+        allocation.actions.iter().try_for_each(|action| match *action {
+            Action::Perform { node, copy, result, ref operands } => {
+                self.perform(node, copy, result, operands)
+            }
+            Action::Spill { register, place } => {
+                vectors.store(self.code, register, on_stack(place), 4, Part::Whole)
+            }
+            Action::Reload { register, place } => {
+                vectors.load(self.code, register, on_stack(place), 4, Part::Whole)
+            }
+        })
     }
 
     fn perform(
@@ -118,56 +143,26 @@ impl Loop<'_> {
         result: Register,
         operands: &[Register],
     ) -> Assembled {
+        let vectors = self.vectors;
         match *node {
-            Node::Load(value) => self.load(value, copy, result),
-            Node::Store(value, _) => self.store(value, copy, operands[0]),
-            Node::Constant(index) => self.code.vbroadcastsd(VECTORS[result], CONSTANTS + 8 * index),
-            Node::Compute { code: MULTIPLY_ADD, .. } => self.multiply_add(result, operands),
+            Node::Load(value) => match (self.address(value, copy)?, self.memory.places[value.0]) {
+                (at, Place { width, extent: Extent::Element, .. }) => {
+                    vectors.repeat(self.code, result, at, width)
+                }
+                (at, Place { width, .. }) => vectors.load(self.code, result, at, width, self.part),
+            },
+            Node::Store(value, _) => {
+                match (self.address(value, copy)?, self.memory.places[value.0].width) {
+                    (at, 4..) if self.is_main && self.memory.traffic.streamed.contains(&value) => {
+                        vectors.stream(self.code, operands[0], at)
+                    }
+                    (at, width) => vectors.store(self.code, operands[0], at, width, self.part),
+                }
+            }
+            Node::Constant(index) => vectors.repeat(self.code, result, CONSTANTS + 8 * index, 8),
             Node::Compute { code, immediate, .. } => {
-                self.code.add_instruction(instruction(code, result, operands, immediate)?)
+                vectors.compute(self.code, code, result, operands, immediate)
             }
-        }
-    }
-
-    fn multiply_add(&mut self, result: Register, operands: &[Register]) -> Assembled {
-        let [out, a, b, c] = [result, operands[0], operands[1], operands[2]].map(|x| VECTORS[x]);
-        match out {
-            _ if out == c => self.code.vfmadd231ps(c, a, b),
-            _ if out == b => self.code.vfmadd213ps(b, a, c),
-            _ if out == a => self.code.vfmadd213ps(a, b, c),
-            _ => self.code.vmovaps(out, a).and_then(|()| self.code.vfmadd213ps(out, b, c)),
-        }
-    }
-
-    fn load(&mut self, value: Value, copy: usize, register: Register) -> Assembled {
-        let (at, Place { width, extent, .. }) =
-            (self.address(value, copy)?, self.memory.places[value.0]);
-        let (whole, low) = (VECTORS[register], LOW_HALVES[register]);
-        match (width, self.lanes) {
-            (4, _) if extent == Extent::Element => self.code.vbroadcastss(whole, at),
-            (8, _) if extent == Extent::Element => self.code.vbroadcastsd(whole, at),
-            (1, 1) => {
-                self.code.movzx(r9d, byte_ptr(at))?;
-                self.code.vmovd(low, r9d)
-            }
-            (4, 1) => self.code.vmovd(low, at),
-            (_, 1) => self.code.vmovq(low, at),
-            (1, _) => self.code.vpmovzxbd(whole, at),
-            _ => self.code.vmovups(whole, at),
-        }
-    }
-
-    fn store(&mut self, value: Value, copy: usize, register: Register) -> Assembled {
-        let (at, whole, low) =
-            (self.address(value, copy)?, VECTORS[register], LOW_HALVES[register]);
-        match (self.memory.places[value.0].width, self.lanes) {
-            (1, 1) => self.code.vpextrb(at, low, 0),
-            (4, 1) => self.code.vmovd(at, low),
-            (_, 1) | (1, _) => self.code.vmovq(at, low),
-            _ if self.is_main && self.memory.traffic.streamed.contains(&value) => {
-                self.code.vmovntps(at, whole)
-            }
-            _ => self.code.vmovups(at, whole),
         }
     }
 
@@ -195,22 +190,5 @@ impl Loop<'_> {
             self.code.prefetcht0(at + PREFETCH_BYTES)?;
         }
         Ok(at)
-    }
-}
-
-fn instruction(
-    code: Code,
-    result: Register,
-    operands: &[Register],
-    immediate: Option<u32>,
-) -> Assembled<Instruction> {
-    let name = |register: Register| iced_x86::Register::from(VECTORS[register]);
-    match (operands, immediate) {
-        (&[a], None) => Instruction::with2(code, name(result), name(a)),
-        (&[a], Some(last)) => Instruction::with3(code, name(result), name(a), last),
-        (&[a, b], None) => Instruction::with3(code, name(result), name(a), name(b)),
-        (&[a, b], Some(last)) => Instruction::with4(code, name(result), name(a), name(b), last),
-        (&[a, b, c], None) => Instruction::with4(code, name(result), name(a), name(b), name(c)),
-        _ => unreachable!("no instruction has these operands"),
     }
 }

@@ -1,5 +1,6 @@
 //! Spells elementwise ops in instructions on one vector of 4- or 8-byte lanes.
 
+use super::encode::Vectors;
 use super::{Routine, traced};
 use crate::tile::Value;
 use crate::tile::builder::{Builder, Source};
@@ -73,8 +74,10 @@ pub const AND: Code = VEX_Vpand_ymm_ymm_ymmm256;
 const AND_NOT: Code = VEX_Vpandn_ymm_ymm_ymmm256;
 pub const OR: Code = VEX_Vpor_ymm_ymm_ymmm256;
 pub const XOR: Code = VEX_Vpxor_ymm_ymm_ymmm256;
-/// It overwrites an operand, so `emit` picks among its forms.
+/// It overwrites an operand, so `encode` picks among its forms.
 pub const MULTIPLY_ADD: Code = VEX_Vfmadd213ps_ymm_ymm_ymmm256;
+/// Of `[no, yes, mask]`, where each lane of the mask is all ones or all zeros.
+pub const SELECT: Code = VEX_Vblendvps_ymm_ymm_ymmm256_ymm;
 const SHIFT_RIGHT: Code = VEX_Vpsrld_ymm_ymm_imm8;
 const TO_FLOAT: Code = VEX_Vcvtdq2ps_ymm_ymmm256;
 
@@ -272,11 +275,11 @@ impl Body {
     }
 
     fn select(&mut self, mask: Lanes, yes: Lanes, no: Lanes) -> Lanes {
-        self.apply(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[no, yes, mask])
+        self.apply(SELECT, &[no, yes, mask])
     }
 
     fn store(&mut self, value: Value, width: usize, mut lanes: Lanes) {
-        if width == 1 {
+        if width == 1 && Vectors::of_host() == Vectors::Avx2 {
             // Packing works in each half of a vector, and the permutation joins the halves.
             lanes = self.apply(VEX_Vpackusdw_ymm_ymm_ymmm256, &[lanes, lanes]);
             lanes = self.apply(VEX_Vpackuswb_ymm_ymm_ymmm256, &[lanes, lanes]);

@@ -1,11 +1,12 @@
 //! Runs of cheap ops as loops of machine code, whose intermediates stay in vector registers.
 //!
-//! `lanes` spells each op in AVX2 instructions, `allocate` gives those registers, and `emit` puts
-//! the loops around them. Every op still rounds on its own, so the bits are its kernel's.
+//! `lanes` spells each op in AVX2 instructions, `allocate` gives those registers, `emit` puts
+//! the loops around them, and `encode` writes them at the host's width. Every op still rounds on its own, so the bits are its kernel's.
 #![allow(unsafe_code)]
 
 mod allocate;
 mod emit;
+mod encode;
 mod lanes;
 mod traced;
 
@@ -18,7 +19,7 @@ use super::{Level, Value};
 use crate::machine_code::MachineCode;
 
 /// The most that one turn of a loop reads of a value.
-pub const TURN_BYTES: usize = 256;
+pub const TURN_BYTES: usize = 512;
 
 #[derive(Debug)]
 pub struct Routine {

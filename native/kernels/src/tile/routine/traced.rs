@@ -1,6 +1,6 @@
 //! Records an elementary function of f32 as instructions, by calling it on a stand-in.
 
-use super::lanes::{AND, Body, LESS, Lanes, MULTIPLY_ADD, OR, XOR};
+use super::lanes::{AND, Body, LESS, Lanes, MULTIPLY_ADD, OR, SELECT, XOR};
 use crate::math::{self, Formula, Real};
 use iced_x86::Code::{self, *};
 use rexla_hlo::UnaryOp;
@@ -117,7 +117,7 @@ impl Formula for Traced<'_> {
     fn choose(truth: Self, yes: Self, no: Self) -> Self {
         match yes {
             Bits(0) => truth.with(VEX_Vpandn_ymm_ymm_ymmm256, no),
-            _ => Self::apply(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, [no, yes, truth], None),
+            _ => Self::apply(SELECT, [no, yes, truth], None),
         }
     }
 

@@ -77,8 +77,8 @@ impl<'a> Binding<'a> {
     /// The same for one short use.
     #[inline(always)]
     pub fn with_machine(&self, work: impl FnOnce(&mut Machine)) -> Result<(), OutOfMemory> {
-        // SAFETY: the machine is dropped before its space.
         workspace::with(self.machine_bytes(), |space| {
+            // SAFETY: the machine is dropped before its space.
             work(&mut unsafe { self.machine_at(space.as_mut_ptr()) })
         })
     }

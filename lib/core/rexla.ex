@@ -5,5 +5,9 @@ if Mix.Project.config()[:nx_source] == :none do
     @doc "Calls `fun`, and gives its result with a `Rexla.Profile` of all that ran meanwhile."
     @spec profile((-> result)) :: {result, Rexla.Profile.t()} when result: term
     def profile(fun), do: Rexla.Profile.record(fun, fn _identities -> %{} end)
+
+    @doc "What the engine holds on this node."
+    @spec memory() :: Rexla.Memory.t()
+    defdelegate memory, to: Rexla.Memory, as: :now
   end
 end

@@ -16,6 +16,8 @@ defmodule Rexla do
     * `:hooks` - functions for named hooks. They run in the calling process.
     * `:check` - a list of `:nan` and `:bounds`. The first op that makes a NaN, or is given an index
       out of range, raises a `Rexla.CheckError` that names its source line.
+    * `:timeout` - milliseconds after which a run is stopped, and raises a `Rexla.TimeoutError`.
+      Compiling does not count.
     * `:debug` - logs cache hits and timings.
     * `:client` and `:device_id` - see `Rexla.Client`. Both are checked, and change nothing.
     * `:precision` and `:lazy_transfers` - accepted as in EXLA. Products always have the full
@@ -30,8 +32,8 @@ defmodule Rexla do
 
   ## Configuration
 
-  `config :rexla` takes `:threads`, `:cache_size` and `:add_backend_on_inspect`, which
-  `docs/from-exla.md` describes.
+  `config :rexla` takes `:threads`, `:memory_limit`, `:cache_size` and `:add_backend_on_inspect`,
+  which `docs/production.md` describes.
   """
 
   @behaviour Nx.Defn.Compiler
@@ -105,6 +107,35 @@ defmodule Rexla do
   def profile(fun), do: Rexla.Profile.record(fun, &Defn.Retrace.executables/1)
 
   @doc """
+  What the engine holds on this node.
+
+      iex> %Rexla.Memory{runs: runs, limit: limit} = Rexla.memory()
+      iex> runs <= limit
+      true
+
+  """
+  @spec memory() :: Rexla.Memory.t()
+  defdelegate memory, to: Rexla.Memory, as: :now
+
+  @doc """
+  A version of `fun` that takes a list of arguments for each device of `mesh`, and gives a result
+  for each. `fun` sees whole tensors, of which each device has a shard.
+
+  A sharding maps a tensor's axes to the mesh axes that cut them, and `%{}` cuts nothing.
+  `:input_shardings` has one for each tensor among the arguments. Those of the results follow from
+  them, unless `:output_shardings` gives them. The other options are those of `jit/2`.
+
+      iex> mesh = %Nx.Mesh{name: "pair", shape: {2}}
+      iex> centre = Rexla.shard_jit(&Nx.subtract(&1, Nx.mean(&1)), mesh, input_shardings: [%{0 => [0]}])
+      iex> Enum.map(centre.([[Nx.tensor([1, 2])], [Nx.tensor([3, 6])]]), &Nx.to_flat_list/1)
+      [[-2.0, -1.0], [0.0, 3.0]]
+
+  """
+  @spec shard_jit(function, Nx.Mesh.t(), keyword) :: ([list] -> list)
+  def shard_jit(fun, mesh, options \\ []),
+    do: Nx.Defn.shard_jit(fun, mesh, with_compiler(options))
+
+  @doc """
   The StableHLO text of `fun` for arguments like `args`, as EXLA gives it.
 
   The module takes only the `:used_inputs`, which are positions among the flattened arguments.
@@ -148,6 +179,12 @@ defmodule Rexla do
     program = Defn.fetch(key, vars, fun, checked)
     fn args_list -> Enum.map(args_list, &Defn.run(program, &1, checked)) end
   end
+
+  @impl true
+  @spec __shard_jit__(term, Nx.Mesh.t(), list, (list -> term), [list], keyword) :: list
+  defdelegate __shard_jit__(key, mesh, vars, fun, args_list, options),
+    to: Rexla.Sharding,
+    as: :run
 
   @impl true
   @spec __partitions_options__(keyword) :: [keyword]

@@ -127,7 +127,7 @@ defmodule Rexla.ExecutableTest do
   test "a result that cannot be allocated is an error, and the next run works" do
     huge = compile([shape({})], fn _, [x] -> Op.broadcast_in_dim(x, {2 ** 50}, {}) end)
 
-    assert_raise RuntimeError, "out of memory: cannot allocate #{2 ** 52} bytes for fusion", fn ->
+    assert_raise RuntimeError, ~r/cannot allocate #{2 ** 52} bytes for broadcast/, fn ->
       Executable.run(huge, [[buffer({[1], {}})]])
     end
 

@@ -1,4 +1,5 @@
-for file <- ~w(graphs peer pictures), do: Code.require_file("../support/#{file}.exs", __DIR__)
+for file <- ~w(graphs nodes peer pictures vitals),
+    do: Code.require_file("../support/#{file}.exs", __DIR__)
 
 installed? = &(System.find_executable(&1) != nil)
 
@@ -8,6 +9,11 @@ needs = [
   jax: {"JAX", Rexla.Test.Peer.available?()},
   browser: {"Chromium", installed?.("chromium") and File.dir?("native/viz/viewer/node_modules")},
   graphviz: {"Graphviz", installed?.("dot")},
+  linux: {"Linux", File.exists?("/proc/self/schedstat")},
+  namespaces:
+    {"unshare",
+     installed?.("unshare") and
+       match?({_, 0}, System.cmd("unshare", ~w(-Urm true), stderr_to_stdout: true))},
   axon: {"Axon", Code.ensure_loaded?(Axon)},
   kino: {"Kino", Code.ensure_loaded?(Kino)}
 ]

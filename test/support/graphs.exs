@@ -27,6 +27,39 @@ defmodule Rexla.Test.Graphs do
     end)
   end
 
+  @doc "Applies `step` to an op `turns` times, or for ever if that is negative."
+  def repeat(builder, x, turns, step) do
+    state = Op.tuple(builder, [int(builder, turns), x])
+    shapes = [Op.get_shape(state)]
+    condition = computation(shapes, fn b, [s] -> Op.not_equal(hd(elements(s)), int(b, 0)) end)
+
+    body =
+      computation(shapes, fn b, [s] ->
+        [left, x] = elements(s)
+        Op.tuple(b, [Op.max(Op.subtract(left, int(b, 1)), int(b, -1)), step.(b, x)])
+      end)
+
+    Op.get_tuple_element(Op.while(condition, body, state), 1)
+  end
+
+  @doc "An f32 array whose elements all depend on the scalar `x`, and differ."
+  def ramp(builder, x, dims) do
+    positions = Rexla.Lib.iota(builder, shape(dims, {:f, 32}), nil)
+    Op.sin(Op.add(positions, Op.convert_element_type(x, {:f, 32})))
+  end
+
+  def total(builder, x) do
+    %{dims: dims, dtype: type} = Op.get_shape(x)
+    axes = List.to_tuple(Enum.to_list(0..(tuple_size(dims) - 1)))
+    Op.reduce(x, Op.constant_r0(builder, 0, type), function([type, type], &Op.add/2), axes)
+  end
+
+  @doc "The values that an executable of one s32 gives for `number`."
+  def run(executable, number, options \\ []) do
+    [[result]] = Executable.run(executable, [[buffer({[number], {}})]], options)
+    values(result)
+  end
+
   def int(builder, value), do: Op.constant_r0(builder, value, {:s, 32})
 
   def elements(tuple),

@@ -4,14 +4,15 @@ defmodule Rexla.Computation do
   its instructions.
   """
 
-  alias Rexla.{CheckError, Client, Executable, Native, ParseError, Shape}
+  alias Rexla.{CheckError, Client, Executable, Native, ParseError, Portable, Shape}
 
-  @enforce_keys [:ref, :output_shape, :parameter_shapes]
+  @enforce_keys [:ref, :stored, :output_shape, :parameter_shapes]
   defstruct @enforce_keys ++ [:symbolic]
 
   @typedoc "A module with symbolic sizes keeps its file in `symbolic`, to specialise it later."
   @type t :: %__MODULE__{
           ref: reference,
+          stored: [binary],
           output_shape: Shape.t(),
           parameter_shapes: [Shape.t()],
           symbolic: binary | nil
@@ -100,8 +101,8 @@ defmodule Rexla.Computation do
         ) :: binary
   def export(computation, form, attributes \\ [], nestings \\ nil)
 
-  def export(%__MODULE__{symbolic: nil, ref: ref}, form, attributes, nestings),
-    do: Native.export(ref, form, attributes, nestings)
+  def export(%__MODULE__{symbolic: nil} = computation, form, attributes, nestings),
+    do: Native.export(ref(computation), form, attributes, nestings)
 
   def export(%__MODULE__{}, form, _attributes, _nestings) do
     raise ArgumentError,
@@ -130,8 +131,8 @@ defmodule Rexla.Computation do
 
     %Executable{
       client: client,
-      ref: Native.compile(computation.ref),
-      source: computation.ref,
+      ref: Native.compile(ref(computation)),
+      stored: computation.stored,
       output_shape: computation.output_shape,
       parameter_shapes: argument_shapes,
       num_replicas: replicas,
@@ -145,7 +146,7 @@ defmodule Rexla.Computation do
   def with_checks(computation, []), do: computation
 
   def with_checks(computation, checks),
-    do: %{computation | ref: Native.with_checks(computation.ref, checks)}
+    do: computation |> ref() |> Native.with_checks(checks) |> from_native()
 
   defp specialize!(%__MODULE__{symbolic: nil} = computation, _shapes), do: computation
 
@@ -182,17 +183,22 @@ defmodule Rexla.Computation do
 
   @doc false
   @spec from_native(Native.described()) :: t
-  def from_native({ref, output, parameters}) do
+  def from_native({ref, stored, output, parameters}) do
     %__MODULE__{
       ref: ref,
+      stored: stored,
       output_shape: Shape.get_shape_info(output),
       parameter_shapes: Enum.map(parameters, &Shape.get_shape_info/1)
     }
   end
 
+  @doc false
+  @spec ref(t) :: reference
+  def ref(%__MODULE__{ref: ref, stored: stored}), do: Portable.computation(ref, stored)
+
   defimpl String.Chars do
     @spec to_string(Rexla.Computation.t()) :: String.t()
-    def to_string(computation), do: Native.to_text(computation.ref)
+    def to_string(computation), do: Native.to_text(Rexla.Computation.ref(computation))
   end
 
   defimpl Inspect do

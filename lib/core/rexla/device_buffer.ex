@@ -52,15 +52,16 @@ defmodule Rexla.DeviceBuffer do
 
   @doc "The first `bytes` of the data, or all of it if that is negative or too many."
   @spec read(t, integer) :: binary
-  def read(%__MODULE__{ref: ref}, bytes \\ -1) when is_integer(bytes) do
-    data = data!(ref)
+  def read(%__MODULE__{ref: ref, data: data}, bytes \\ -1) when is_integer(bytes) do
+    data = if Native.is_here(ref), do: data!(ref), else: data
     if bytes in 0..byte_size(data), do: binary_part(data, 0, bytes), else: data
   end
 
-  @doc "Marks the buffer as freed, for every process that has it."
+  @doc "Marks the buffer as freed, for every process that has it. On another node it does nothing."
   @spec deallocate(t) :: :ok | :already_deallocated
   def deallocate(%__MODULE__{ref: ref}),
-    do: if(Native.buffer_free(ref), do: :ok, else: :already_deallocated)
+    do:
+      if(not Native.is_here(ref) or Native.buffer_free(ref), do: :ok, else: :already_deallocated)
 
   defp data!(ref),
     do: Native.buffer_data(ref) || raise("read called on deleted or donated buffer")

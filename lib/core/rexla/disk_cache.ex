@@ -14,8 +14,8 @@ defmodule Rexla.DiskCache do
   @header <<"REXLA", 1::16>>
 
   @spec compile(Computation.t(), Path.t()) :: reference
-  def compile(%Computation{ref: computation}, path) do
-    key = :erlang.md5([engine_digest(), Native.to_bytes(computation)])
+  def compile(%Computation{ref: computation, stored: stored}, path) do
+    key = :erlang.md5([engine_digest(), stored])
 
     with {:ok, <<@header, ^key::binary-size(16), checksum::binary-size(16), graph::binary>>} <-
            File.read(path),
@@ -27,7 +27,7 @@ defmodule Rexla.DiskCache do
   end
 
   defp store(executable, key, path) do
-    graph = executable |> Native.optimized() |> elem(0) |> Native.to_bytes()
+    graph = executable |> Native.optimized() |> elem(1)
 
     with {:error, reason} <- AtomicFile.write(path, [@header, key, :erlang.md5(graph), graph]) do
       Logger.warning("Rexla could not write its cache to #{path}: #{:file.format_error(reason)}")

@@ -1,12 +1,13 @@
 defmodule Rexla.Executable do
   @moduledoc """
   A compiled computation, from `Rexla.Computation.compile/4`. Any number of processes may run
-  one at the same time.
+  one at the same time, on any node: one that has travelled is compiled again on its first run.
   """
 
-  alias Rexla.{BinaryBuffer, Client, Computation, DeviceBuffer, Feeds, Native, Shape}
+  alias Rexla.{BinaryBuffer, Client, Computation, Deadline, DeviceBuffer, Feeds}
+  alias Rexla.{Native, Portable, Run, Shape}
 
-  @enforce_keys [:client, :ref, :source, :output_shape, :parameter_shapes] ++
+  @enforce_keys [:client, :ref, :stored, :output_shape, :parameter_shapes] ++
                   [:num_replicas, :num_partitions, :device_id]
   @derive {Inspect, only: [:parameter_shapes, :output_shape, :num_replicas, :device_id]}
   defstruct @enforce_keys
@@ -14,7 +15,7 @@ defmodule Rexla.Executable do
   @type t :: %__MODULE__{
           client: Client.t(),
           ref: reference,
-          source: reference,
+          stored: [binary],
           output_shape: Shape.t(),
           parameter_shapes: [Shape.t()],
           num_replicas: pos_integer,
@@ -29,6 +30,7 @@ defmodule Rexla.Executable do
   Runs on one list of buffers for each replica, and gives one list of results for each.
 
   Replicas run at the same time, on devices 0, 1 and so on, and share them if there are too few.
+  After `:timeout` milliseconds the run is stopped, and raises a `Rexla.TimeoutError`.
 
       iex> alias Rexla.{BinaryBuffer, Builder, Client, Computation, DeviceBuffer, Op, Shape}
       iex> shape = Shape.make_shape({:u, 8}, {3})
@@ -42,20 +44,23 @@ defmodule Rexla.Executable do
 
   """
   @spec run(t, [[BinaryBuffer.t() | DeviceBuffer.t()]], keyword) :: [[DeviceBuffer.t()]]
-  def run(%__MODULE__{} = executable, replicas, _options \\ []) when is_list(replicas) do
+  def run(%__MODULE__{} = executable, replicas, options \\ []) when is_list(replicas) do
+    deadline = Deadline.new(Deadline.timeout!(options[:timeout]))
+
     if length(replicas) != executable.num_replicas do
       raise "expected #{executable.num_replicas} lists of arguments, one for each replica, " <>
               "got #{length(replicas)}"
     end
 
     case Enum.map(replicas, &arguments!(&1, executable.parameter_shapes)) do
-      [arguments] -> [run_on(executable, executable.device_id, arguments)]
-      several -> run_together(executable, several)
+      [arguments] -> [run_on(executable, executable.device_id, arguments, deadline)]
+      several -> run_together(executable, several, deadline)
     end
   end
 
-  defp run_on(%{output_shape: %Shape{dtype: {:tuple, shapes}}} = executable, device_id, arguments) do
-    results = execute(executable.ref, arguments, &serve(device_id, &1, &2))
+  defp run_on(executable, device_id, arguments, deadline) do
+    %{ref: ref, stored: stored, output_shape: %Shape{dtype: {:tuple, shapes}}} = executable
+    results = Run.execute(ref, stored, arguments, &serve(device_id, &1, &2, deadline), deadline)
 
     {results, []} =
       Enum.map_reduce(shapes, results, fn
@@ -71,10 +76,11 @@ defmodule Rexla.Executable do
   end
 
   # The first replica to fail stops the others, and raises in the caller.
-  defp run_together(executable, replicas) do
+  defp run_together(executable, replicas, deadline) do
     run = fn {arguments, number} ->
       try do
-        {number, run_on(executable, rem(number, executable.client.device_count), arguments)}
+        {number,
+         run_on(executable, rem(number, executable.client.device_count), arguments, deadline)}
       rescue
         error -> {:error, error, __STACKTRACE__}
       end
@@ -95,12 +101,12 @@ defmodule Rexla.Executable do
     |> Enum.map(&elem(&1, 1))
   end
 
-  defp serve(device_id, {:infeed, shapes}, []),
-    do: Enum.map(shapes, &Feeds.take({:infeed, device_id}, Shape.get_shape_info(&1)))
+  defp serve(device_id, {:infeed, shapes}, [], deadline),
+    do: Enum.map(shapes, &Feeds.take({:infeed, device_id}, Shape.get_shape_info(&1), deadline))
 
-  defp serve(device_id, {:outfeed, shapes}, sent) do
+  defp serve(device_id, {:outfeed, shapes}, sent, deadline) do
     for {data, shape} <- Enum.zip(sent, shapes),
-        do: Feeds.offer({:outfeed, device_id}, data, Shape.get_shape_info(shape))
+        do: Feeds.offer({:outfeed, device_id}, data, Shape.get_shape_info(shape), deadline)
 
     []
   end
@@ -124,8 +130,8 @@ defmodule Rexla.Executable do
   The executable as a binary, which `load/2` reads on any machine and in any later release.
   """
   @spec dump(t) :: binary
-  def dump(%__MODULE__{num_replicas: replicas, device_id: device_id, source: source}) do
-    body = [<<replicas::32, device_id::signed-32>>, Native.to_bytes(source)]
+  def dump(%__MODULE__{num_replicas: replicas, device_id: device_id, stored: stored}) do
+    body = [<<replicas::32, device_id::signed-32>>, stored]
     IO.iodata_to_binary([@magic, <<@version::16>>, :erlang.md5(body), body])
   end
 
@@ -164,20 +170,10 @@ defmodule Rexla.Executable do
 
   @doc "The optimised graph that the executable runs, with its fusions."
   @spec computation(t) :: Computation.t()
-  def computation(%__MODULE__{ref: ref}),
-    do: ref |> Native.optimized() |> Computation.from_native()
+  def computation(%__MODULE__{} = executable),
+    do: executable |> ref() |> Native.optimized() |> Computation.from_native()
 
   @doc false
-  @spec execute(reference, [binary], (Native.service(), [binary] -> [binary]) | nil) :: [binary]
-  def execute(ref, arguments, answer \\ nil),
-    do: ref |> Native.start(arguments) |> finish(arguments, answer)
-
-  # While a run is paused the process is an ordinary one again: it can be preempted or killed.
-  defp finish(results, _arguments, _answer) when is_list(results), do: results
-
-  defp finish({run, call, sent}, arguments, answer),
-    do: run |> Native.resume(arguments, answer.(call, sent)) |> finish(arguments, answer)
-
-  defp finish(run, arguments, answer),
-    do: run |> Native.resume(arguments, nil) |> finish(arguments, answer)
+  @spec ref(t) :: reference
+  def ref(%__MODULE__{ref: ref, stored: stored}), do: Portable.executable(ref, stored)
 end

@@ -1,11 +1,11 @@
 defmodule Rexla.Feeds do
   @moduledoc false
   # The infeed and the outfeed of each device. Each is a queue of offers and a queue of takers,
-  # of which one is empty. A process that dies while it waits leaves its queue.
+  # of which one is empty. A process that dies or times out while it waits leaves its queue.
 
   use GenServer
 
-  alias Rexla.Shape
+  alias Rexla.{Deadline, Shape}
 
   @type feed :: {:infeed | :outfeed, device_id :: non_neg_integer}
 
@@ -17,16 +17,32 @@ defmodule Rexla.Feeds do
   def queue(feed, arrays), do: GenServer.call(__MODULE__, {:queue, feed, arrays}, :infinity)
 
   @doc "Waits until an array is taken."
-  @spec offer(feed, binary, Shape.t()) :: :ok
-  def offer(feed, data, shape),
-    do: GenServer.call(__MODULE__, {:offer, feed, data, shape}, :infinity)
+  @spec offer(feed, binary, Shape.t(), Deadline.t()) :: :ok
+  def offer(feed, data, shape, deadline), do: wait(feed, {:offer, feed, data, shape}, deadline)
 
   @doc "Waits for an array, and raises if it has another shape."
-  @spec take(feed, Shape.t()) :: binary
-  def take({name, device_id} = feed, shape) do
-    case GenServer.call(__MODULE__, {:take, feed, shape}, :infinity) do
+  @spec take(feed, Shape.t(), Deadline.t()) :: binary
+  def take({name, device_id} = feed, shape, deadline \\ :infinity) do
+    case wait(feed, {:take, feed, shape}, deadline) do
       {:ok, data} -> data
       {:error, got} -> raise "expected #{shape} on the #{name} of device #{device_id}, got #{got}"
+    end
+  end
+
+  # The server answers even a request that is withdrawn, so that no array is lost in between.
+  defp wait(feed, message, deadline) do
+    request = :gen_server.send_request(__MODULE__, message)
+
+    response =
+      with :timeout <- :gen_server.wait_response(request, Deadline.remaining(deadline)) do
+        GenServer.cast(__MODULE__, {:withdraw, feed, self()})
+        :gen_server.wait_response(request, :infinity)
+      end
+
+    case response do
+      {:reply, :withdrawn} -> Deadline.expire!(deadline)
+      {:reply, answer} -> answer
+      {:error, {reason, _server}} -> exit(reason)
     end
   end
 
@@ -52,10 +68,24 @@ defmodule Rexla.Feeds do
   end
 
   @impl true
+  @spec handle_cast({:withdraw, feed, pid}, map) :: {:noreply, map}
+  def handle_cast({:withdraw, feed, pid}, feeds), do: {:noreply, withdraw(feeds, feed, pid)}
+
+  @impl true
   @spec handle_info(term, map) :: {:noreply, map}
-  def handle_info({feed, monitor, :process, _pid, _reason}, feeds) do
-    leave = fn queue -> :queue.delete_with(&match?({^monitor, _from}, elem(&1, 0)), queue) end
-    {:noreply, update(feeds, feed, &%{offers: leave.(&1.offers), takers: leave.(&1.takers)})}
+  def handle_info({feed, _monitor, :process, pid, _reason}, feeds),
+    do: {:noreply, withdraw(feeds, feed, pid)}
+
+  defp withdraw(feeds, feed, pid) do
+    leave = fn queue ->
+      {own, others} =
+        Enum.split_with(:queue.to_list(queue), &match?({_monitor, {^pid, _tag}}, elem(&1, 0)))
+
+      Enum.each(own, &reply(elem(&1, 0), :withdrawn))
+      :queue.from_list(others)
+    end
+
+    update(feeds, feed, &%{offers: leave.(&1.offers), takers: leave.(&1.takers)})
   end
 
   defp waiter(feed, {pid, _tag} = from), do: {:erlang.monitor(:process, pid, tag: feed), from}

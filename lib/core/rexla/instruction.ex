@@ -18,7 +18,7 @@ defmodule Rexla.Instruction do
   def request(builder, name, request, operands, regions) do
     builder = builder_ref(builder, operands)
     ids = Enum.map(operands, &id_in(builder, &1))
-    regions = Enum.map(regions, fn %{__struct__: Computation, ref: ref} -> ref end)
+    regions = Enum.map(regions, &Computation.ref/1)
     id = Native.builder_add(builder, name, request, ids, regions)
     # `Op` imports the macro below, so its struct is not there to expand yet.
     %{__struct__: Op, builder: builder, ref: id}

@@ -1,6 +1,7 @@
 defmodule Rexla.Native do
   @moduledoc false
-  # The functions of the `rexla-nif` crate. They raise on failure.
+  # The functions of the `rexla-nif` crate. They raise on failure. One that ends in `_briefly` runs
+  # on the calling scheduler, and gives `nil` where that would take long.
 
   @on_load :load
 
@@ -8,7 +9,7 @@ defmodule Rexla.Native do
   @type id :: non_neg_integer
   @type identity :: non_neg_integer
   @type place :: {String.t() | nil, String.t() | nil, non_neg_integer | nil}
-  @type described :: {reference, result :: shape, parameters :: [shape]}
+  @type described :: {reference, stored :: [binary], result :: shape, parameters :: [shape]}
   @type form :: :text | :bytecode | :jax_export | :hlo
   @type nesting ::
           :leaf | :none | {:tuple | :list, [nesting]} | {:dictionary, [{String.t(), nesting}]}
@@ -21,14 +22,34 @@ defmodule Rexla.Native do
           artifact: {offset :: non_neg_integer, length :: non_neg_integer}
         }
   @type service :: non_neg_integer | {:infeed | :outfeed, [shape]}
-  @type progress :: [binary] | reference | {reference, service, sent :: [binary]}
+  @type progress ::
+          [binary] | reference | {reference, service, sent :: [binary]} | {:background, reference}
+  @type memory :: %{
+          runs: non_neg_integer,
+          scratch: non_neg_integer,
+          constants: non_neg_integer,
+          limit: pos_integer
+        }
 
   defp load do
-    :rexla |> :code.priv_dir() |> :filename.join(~c"rexla_nif") |> :erlang.load_nif(0)
+    path = :filename.join(:code.priv_dir(:rexla), ~c"rexla_nif")
+    with :ok <- :erlang.load_nif(path, 0), do: settle()
   end
 
-  @spec set_threads(pos_integer) :: :ok
+  @spec settle() :: :ok
+  def settle, do: :erlang.nif_error(:not_loaded)
+
+  @spec set_threads(pos_integer | nil) :: :ok
   def set_threads(_threads), do: :erlang.nif_error(:not_loaded)
+
+  @spec set_memory_limit(pos_integer | nil) :: :ok
+  def set_memory_limit(_bytes), do: :erlang.nif_error(:not_loaded)
+
+  @spec memory() :: memory
+  def memory, do: :erlang.nif_error(:not_loaded)
+
+  @spec is_here(reference) :: boolean
+  def is_here(_reference), do: :erlang.nif_error(:not_loaded)
 
   @spec host() :: {instruction_set :: String.t(), threads :: pos_integer}
   def host, do: :erlang.nif_error(:not_loaded)
@@ -55,35 +76,68 @@ defmodule Rexla.Native do
   def builder_new(_name), do: :erlang.nif_error(:not_loaded)
 
   @spec builder_add(reference, String.t() | nil, term, [id], [reference]) :: id
-  def builder_add(_builder, _name, _request, _operands, _regions),
+  def builder_add(builder, name, request, operands, regions),
+    do:
+      builder_add_briefly(builder, name, request, operands, regions) ||
+        builder_add_at_length(builder, name, request, operands, regions)
+
+  @spec builder_add_briefly(reference, String.t() | nil, term, [id], [reference]) :: id | nil
+  def builder_add_briefly(_builder, _name, _request, _operands, _regions),
+    do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_add_at_length(reference, String.t() | nil, term, [id], [reference]) :: id
+  def builder_add_at_length(_builder, _name, _request, _operands, _regions),
     do: :erlang.nif_error(:not_loaded)
 
   @spec builder_constant(reference, {atom, [non_neg_integer]}, binary) :: id
-  def builder_constant(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
+  def builder_constant(builder, shape, data),
+    do:
+      builder_constant_briefly(builder, shape, data) ||
+        builder_constant_at_length(builder, shape, data)
 
-  @spec builder_large_constant(reference, {atom, [non_neg_integer]}, binary) :: id
-  def builder_large_constant(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
+  @spec builder_constant_briefly(reference, {atom, [non_neg_integer]}, binary) :: id | nil
+  def builder_constant_briefly(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_constant_at_length(reference, {atom, [non_neg_integer]}, binary) :: id
+  def builder_constant_at_length(_builder, _shape, _data), do: :erlang.nif_error(:not_loaded)
 
   @spec builder_locate(reference, place | nil) :: place | nil
   def builder_locate(_builder, _place), do: :erlang.nif_error(:not_loaded)
 
   @spec builder_shape(reference, id) :: shape
-  def builder_shape(_builder, _id), do: :erlang.nif_error(:not_loaded)
+  def builder_shape(builder, id),
+    do: builder_shape_briefly(builder, id) || builder_shape_at_length(builder, id)
+
+  @spec builder_shape_briefly(reference, id) :: shape | nil
+  def builder_shape_briefly(_builder, _id), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_shape_at_length(reference, id) :: shape
+  def builder_shape_at_length(_builder, _id), do: :erlang.nif_error(:not_loaded)
 
   @spec builder_op_name(reference, id) :: String.t()
   def builder_op_name(_builder, _id), do: :erlang.nif_error(:not_loaded)
 
   @spec builder_build(reference, id) :: described
-  def builder_build(_builder, _root), do: :erlang.nif_error(:not_loaded)
+  def builder_build(builder, root),
+    do: builder_build_briefly(builder, root) || builder_build_at_length(builder, root)
+
+  @spec builder_build_briefly(reference, id) :: described | nil
+  def builder_build_briefly(_builder, _root), do: :erlang.nif_error(:not_loaded)
+
+  @spec builder_build_at_length(reference, id) :: described
+  def builder_build_at_length(_builder, _root), do: :erlang.nif_error(:not_loaded)
 
   @spec compile(reference) :: reference
-  def compile(_computation), do: :erlang.nif_error(:not_loaded)
+  def compile(computation), do: compile_briefly(computation) || compile_at_length(computation)
+
+  @spec compile_briefly(reference) :: reference | nil
+  def compile_briefly(_computation), do: :erlang.nif_error(:not_loaded)
+
+  @spec compile_at_length(reference) :: reference
+  def compile_at_length(_computation), do: :erlang.nif_error(:not_loaded)
 
   @spec optimized(reference) :: described
   def optimized(_executable), do: :erlang.nif_error(:not_loaded)
-
-  @spec to_bytes(reference) :: binary
-  def to_bytes(_computation), do: :erlang.nif_error(:not_loaded)
 
   @spec from_bytes(binary) :: described
   def from_bytes(_bytes), do: :erlang.nif_error(:not_loaded)
@@ -108,7 +162,7 @@ defmodule Rexla.Native do
   @spec to_text(reference) :: String.t()
   def to_text(_computation), do: :erlang.nif_error(:not_loaded)
 
-  @spec with_checks(reference, [Rexla.CheckError.check()]) :: reference
+  @spec with_checks(reference, [Rexla.CheckError.check()]) :: described
   def with_checks(_computation, _checks), do: :erlang.nif_error(:not_loaded)
 
   @spec written(reference) :: reference | nil
@@ -145,8 +199,20 @@ defmodule Rexla.Native do
   @spec profile_trace(reference) :: String.t()
   def profile_trace(_report), do: :erlang.nif_error(:not_loaded)
 
-  @spec start(reference, [binary]) :: progress
+  @spec start(reference | nil, [binary]) :: progress | :unknown
   def start(_executable, _arguments), do: :erlang.nif_error(:not_loaded)
+
+  @spec answer_briefly(reference, [binary], [binary]) :: progress | nil
+  def answer_briefly(_run, _arguments, _answer), do: :erlang.nif_error(:not_loaded)
+
+  @spec abandon(reference) :: :ok
+  def abandon(_run), do: :erlang.nif_error(:not_loaded)
+
+  @spec collect(reference) :: progress
+  def collect(_errand), do: :erlang.nif_error(:not_loaded)
+
+  @spec cancel(reference) :: :ok
+  def cancel(_errand), do: :erlang.nif_error(:not_loaded)
 
   @spec resume(reference, [binary], [binary] | nil) :: progress
   def resume(_run, _arguments, _answer), do: :erlang.nif_error(:not_loaded)

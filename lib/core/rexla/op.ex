@@ -28,9 +28,6 @@ defmodule Rexla.Op do
   @typedoc "Accepted for EXLA's sake. Products always use the full precision of their type."
   @type precision :: :default | :high | :highest
 
-  # Copying more than this would hold a scheduler for too long.
-  @large_constant_bytes 65_536
-
   ## Sources
 
   @doc "Argument number `index` of the computation, counting from 0."
@@ -54,12 +51,7 @@ defmodule Rexla.Op do
   @spec constant_from_binary(Builder.t(), bitstring, Shape.t()) :: t
   def constant_from_binary(%Builder{ref: builder}, data, %Shape{ref: {:array, shape}})
       when is_bitstring(data) do
-    id =
-      if byte_size(data) < @large_constant_bytes,
-        do: Native.builder_constant(builder, shape, Type.pad(data)),
-        else: Native.builder_large_constant(builder, shape, Type.pad(data))
-
-    %__MODULE__{builder: builder, ref: id}
+    %__MODULE__{builder: builder, ref: Native.builder_constant(builder, shape, Type.pad(data))}
   end
 
   @doc "An array in which each element is its own index along `axis`."

@@ -19,6 +19,7 @@ defmodule Rexla.Shape do
         }
 
   @nesting_limit 64
+  @parts_limit 5_000_000
 
   @doc """
   The shape of an array.
@@ -51,15 +52,21 @@ defmodule Rexla.Shape do
   def make_tuple_shape(shapes) when is_list(shapes) do
     ref = {:tuple, Enum.map(shapes, fn %__MODULE__{ref: ref} -> ref end)}
 
-    if depth(ref) > @nesting_limit do
-      raise ArgumentError, "tuples nest past the limit of #{@nesting_limit}"
-    end
-
+    count_parts!(ref, 0, 0)
     %__MODULE__{ref: ref, dims: {length(shapes)}, dtype: {:tuple, shapes}}
   end
 
-  defp depth({:tuple, refs}), do: 1 + Enum.reduce(refs, 0, &max(depth(&1), &2))
-  defp depth(_array_or_token), do: 0
+  defp count_parts!(_ref, depth, _parts) when depth > @nesting_limit,
+    do: raise(ArgumentError, "tuples nest past the limit of #{@nesting_limit}")
+
+  # A tuple that holds the last one twice, again and again, soon has too many to visit.
+  defp count_parts!(_ref, _depth, @parts_limit),
+    do: raise(ArgumentError, "a tuple is past the limit of #{@parts_limit} values")
+
+  defp count_parts!({:tuple, refs}, depth, parts),
+    do: Enum.reduce(refs, parts + 1, &count_parts!(&1, depth + 1, &2))
+
+  defp count_parts!(_array_or_token, _depth, parts), do: parts + 1
 
   @doc """
   The shape of the token that feeds take and give. It holds no data.

@@ -4,14 +4,15 @@ defmodule Rexla.Defn do
 
   require Logger
 
-  alias Rexla.{Backend, Cache, Computation, DiskCache, Executable, Native}
+  alias Rexla.{Backend, Cache, Computation, Deadline, DiskCache, Native, Run}
   alias Rexla.Defn.{Callbacks, Expression, Options, SourceLines, Template}
 
-  @enforce_keys [:executable, :used_arguments, :callbacks, :outputs]
+  @enforce_keys [:executable, :stored, :used_arguments, :callbacks, :outputs]
   defstruct @enforce_keys
 
   @type t :: %__MODULE__{
           executable: reference,
+          stored: [binary],
           used_arguments: [non_neg_integer],
           callbacks: Callbacks.t(),
           outputs: term
@@ -88,6 +89,7 @@ defmodule Rexla.Defn do
           do: DiskCache.compile(computation, cache),
           else: Native.compile(computation.ref)
         ),
+      stored: computation.stored,
       used_arguments: used_arguments,
       callbacks: callbacks,
       outputs: Template.new(expressions)
@@ -95,16 +97,12 @@ defmodule Rexla.Defn do
   end
 
   @spec run(t, [(-> Backend.tensor())], Options.t()) :: term
-  def run(%__MODULE__{callbacks: callbacks} = program, lazy_arguments, %Options{hooks: hooks}) do
+  def run(%__MODULE__{callbacks: callbacks} = program, lazy_arguments, %Options{} = options) do
     lazy_arguments = List.to_tuple(lazy_arguments)
     arguments = Enum.map(program.used_arguments, &Backend.bytes(elem(lazy_arguments, &1).()))
-
-    results =
-      Executable.execute(
-        program.executable,
-        arguments,
-        &Callbacks.answer(callbacks, hooks, &1, &2)
-      )
+    serve = &Callbacks.answer(callbacks, options.hooks, &1, &2)
+    deadline = Deadline.new(options.timeout)
+    results = Run.execute(program.executable, program.stored, arguments, serve, deadline)
 
     Template.fill(program.outputs, results)
   end

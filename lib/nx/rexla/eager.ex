@@ -4,7 +4,7 @@ defmodule Rexla.Eager do
   # options, and the types and shapes involved.
 
   alias Nx.Tensor
-  alias Rexla.{Backend, Builder, Cache, Executable, Lowering, Native, Op}
+  alias Rexla.{Backend, Builder, Cache, Lowering, Native, Op, Run}
 
   @spec run(atom, out, list) :: out when out: Backend.tensor() | tuple
   def run(operation, %Tensor{type: type, shape: shape} = out, args) do
@@ -20,11 +20,13 @@ defmodule Rexla.Eager do
     {signature, inputs} = split(args, [])
     key = {operation, result, signature}
 
-    executable =
-      Cache.get(:rexla_eager_ops, key) ||
-        Cache.put(:rexla_eager_ops, key, compile(operation, out, args))
+    # The key is missing, or its executable is from before a reload.
+    progress =
+      with :unknown <- Native.start(Cache.get(:rexla_eager_ops, key), inputs),
+           do:
+             Native.start(Cache.put(:rexla_eager_ops, key, compile(operation, out, args)), inputs)
 
-    Executable.execute(executable, inputs)
+    Run.finish(progress, inputs, nil, :infinity)
   end
 
   # Gives the arguments with each tensor reduced to its type and shape, and the tensors' data.

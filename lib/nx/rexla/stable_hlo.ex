@@ -9,7 +9,7 @@ defmodule Rexla.StableHLO do
   `docs/stablehlo.md` is the guide.
   """
 
-  alias Rexla.{AtomicFile, Computation}
+  alias Rexla.{AtomicFile, Computation, Deadline}
   alias Rexla.StableHLO.{Export, Summary, Tracing}
 
   @type options :: [name: String.t(), stored: [non_neg_integer]]
@@ -33,10 +33,14 @@ defmodule Rexla.StableHLO do
 
   Containers must have the structure that they had, though a key may be an atom or a string, and
   a tuple may be a list. Numbers take the type that is expected. Booleans are `{:u, 8}`, as in Nx.
+
+  The one option is a `:timeout`, as for `Rexla.jit/2`.
   """
-  @spec call(Export.t(), list, keyword | map) :: term
-  def call(%Export{} = exported, args, named \\ []) when is_list(args),
-    do: Export.call(exported, args, Map.new(named))
+  @spec call(Export.t(), list, keyword | map, timeout: timeout) :: term
+  def call(%Export{} = exported, args, named \\ [], options \\ []) when is_list(args) do
+    timeout = Deadline.timeout!(Keyword.validate!(options, [:timeout])[:timeout])
+    Export.call(exported, args, Map.new(named), timeout)
+  end
 
   @doc "The module as text."
   @spec mlir_module(Export.t()) :: String.t()

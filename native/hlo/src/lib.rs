@@ -24,4 +24,5 @@ pub use error::{Error, Result};
 pub use graph::{Computation, Id, Instruction, Location, Operands, Region};
 pub use op::Op;
 pub use rules::other_axes;
+pub use stored::Piece;
 pub use verify::verify;

@@ -5,3 +5,5 @@ pub const RANK: usize = 32;
 pub const NESTING: usize = 64;
 /// In a module, after inlining.
 pub const INSTRUCTIONS: usize = 5_000_000;
+/// Of a name or a file path, in bytes.
+pub const NAME: usize = 64 << 10;

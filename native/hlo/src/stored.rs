@@ -1,32 +1,90 @@
 //! A computation as bytes. They are MessagePack, with ops and types under their names, so that
 //! later builds can read them.
 
-use crate::{Builder, Computation, Error, Id, Location, Op, Operands, Region, Result, limits};
+use crate::{Builder, Computation, Error, Id, Location, Op, Region, Result, limits};
+use rexla_tensor::Literal;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::{io, ptr};
 
 /// One computation. Its regions come earlier in the list, so reading needs no recursion.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct Stored<'a> {
     name: String,
-    instructions: Vec<StoredInstruction>,
+    instructions: Vec<StoredInstruction<'a>>,
     root: Id,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StoredInstruction {
-    op: Op,
-    operands: Operands,
+struct StoredInstruction<'a> {
+    op: Cow<'a, Op>,
+    operands: Cow<'a, [Id]>,
     regions: Vec<usize>,
     location: Option<Arc<Location>>,
 }
 
+/// A stretch of a stored computation.
+pub enum Piece {
+    Bytes(Vec<u8>),
+    /// The data of a large constant, which is not copied.
+    Shared(Literal),
+}
+
+const SMALLEST_SHARED: usize = 4096;
+
+/// Knows a constant's data by its address when the serialiser hands it over.
+struct Pieces {
+    list: Vec<Piece>,
+    large: FxHashMap<*const [u8], Literal>,
+}
+
+impl io::Write for Pieces {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let shared =
+            (bytes.len() >= SMALLEST_SHARED).then(|| self.large.get(&ptr::from_ref(bytes)));
+        match (shared.flatten(), self.list.last_mut()) {
+            (Some(literal), _) => self.list.push(Piece::Shared(literal.clone())),
+            (None, Some(Piece::Bytes(last))) => last.extend_from_slice(bytes),
+            (None, _) => self.list.push(Piece::Bytes(bytes.to_vec())),
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Piece {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Piece::Bytes(bytes) => bytes,
+            Piece::Shared(literal) => literal.bytes(),
+        }
+    }
+}
+
 impl Computation {
-    pub fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_pieces(&self) -> Vec<Piece> {
         let mut list = Vec::new();
         store(self, &mut list, &mut FxHashMap::default());
-        rmp_serde::to_vec(&list).expect("a graph is plain data")
+        let instructions = list.iter().flat_map(|stored| &stored.instructions);
+        let large = instructions.filter_map(|instruction| match &*instruction.op {
+            Op::Constant(literal) if literal.bytes().len() >= SMALLEST_SHARED => {
+                Some((ptr::from_ref(literal.bytes()), literal.clone()))
+            }
+            _ => None,
+        });
+        let mut pieces = Pieces { list: Vec::new(), large: large.collect() };
+        rmp_serde::encode::write(&mut pieces, &list).expect("a graph is plain data");
+        pieces.list
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.to_pieces().iter().map(Piece::bytes).collect::<Vec<_>>().concat()
     }
 
     /// Builds the computation anew, so every rule is checked.
@@ -42,7 +100,7 @@ impl Computation {
                 let regions: Option<_> = regions.iter().map(|&i| built.get(i).cloned()).collect();
                 let regions = regions.ok_or_else(|| damaged("a region is missing".into()))?;
                 builder.location = location;
-                builder.add_with_regions(op, &operands, regions)?;
+                builder.add_with_regions(op.into_owned(), &operands, regions)?;
             }
             built.push(Arc::new(builder.build(stored.root)?));
         }
@@ -50,17 +108,17 @@ impl Computation {
     }
 }
 
-fn store(
-    computation: &Computation,
-    list: &mut Vec<Stored>,
+fn store<'a>(
+    computation: &'a Computation,
+    list: &mut Vec<Stored<'a>>,
     positions: &mut FxHashMap<*const Computation, usize>,
 ) -> usize {
-    if let Some(&position) = positions.get(&std::ptr::from_ref(computation)) {
+    if let Some(&position) = positions.get(&ptr::from_ref(computation)) {
         return position;
     }
     let instructions = computation.instructions().map(|(_, instruction)| StoredInstruction {
-        op: instruction.op.clone(),
-        operands: instruction.operands.clone(),
+        op: Cow::Borrowed(&instruction.op),
+        operands: Cow::Borrowed(&instruction.operands),
         regions: instruction.regions.iter().map(|region| store(region, list, positions)).collect(),
         location: instruction.location.clone(),
     });

@@ -5,6 +5,7 @@
 //! Kernels exist for [native](rexla_tensor::DType::native) types; narrower ones are only moved
 //! and converted. No result depends on the thread count or on where in a tile an element falls.
 
+pub mod cancellation;
 pub mod combine;
 pub mod machine_code;
 pub mod map;

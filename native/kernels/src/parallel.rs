@@ -4,6 +4,7 @@
 //! a task. So sharing costs little when it fails, and a small run never queues behind a large one.
 #![allow(unsafe_code)]
 
+use crate::cancellation::{self, Signal};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use rexla_tensor::OutOfMemory;
 use std::any::Any;
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 pub type Work = usize;
 
 /// Below this, waking a helper costs more than it gains.
-const WORTH_SHARING: Work = 1_000_000;
+pub const WORTH_SHARING: Work = 1_000_000;
 const TASK: Work = 400_000;
 /// How long the caller spins for a helper's last task before it sleeps.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -25,10 +26,13 @@ const PATIENCE: Duration = Duration::from_millis(2);
 /// microseconds, which is most of a small kernel.
 const LINGERING: Duration = Duration::from_micros(200);
 
-static HELPERS: LazyLock<RwLock<Option<ThreadPool>>> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    RwLock::new(helpers_for(threads).unwrap_or_default())
-});
+static HELPERS: LazyLock<RwLock<Option<ThreadPool>>> =
+    LazyLock::new(|| RwLock::new(helpers_for(available_threads()).unwrap_or_default()));
+
+/// The cores that this process may use, or its cgroup's CPU quota if that is less.
+pub fn available_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 fn helpers_for(threads: usize) -> Result<Option<ThreadPool>, ThreadPoolBuildError> {
     let builder = ThreadPoolBuilder::new().thread_name(|index| format!("rexla-{index}"));
@@ -69,7 +73,13 @@ where
     Tasks: DoubleEndedIterator + ExactSizeIterator + Send,
 {
     let mut state = start()?;
-    let threads = if work < WORTH_SHARING { 1 } else { threads_for(work).min(tasks.len()) };
+    let threads = threads_for(work).min(tasks.len());
+    let run = |state: &mut State, task| {
+        if work >= WORTH_SHARING {
+            cancellation::check();
+        }
+        run(state, task)
+    };
     if threads <= 1 {
         tasks.for_each(|task| run(&mut state, task));
         return Ok(());
@@ -98,14 +108,19 @@ where
 /// Helpers hold the read lock while they work, and find nothing once the caller has left.
 struct Invitation {
     help: RwLock<Option<&'static (dyn Fn() + Sync)>>,
+    signal: Option<Signal>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Invitation {
     fn accept(&self) {
+        let watching = |help: &dyn Fn()| match &self.signal {
+            Some(signal) => _ = signal.watch(help),
+            None => help(),
+        };
         if let Ok(help) = self.help.try_read()
             && let Some(help) = *help
-            && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(help))
+            && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| watching(help)))
         {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
         }
@@ -144,8 +159,8 @@ fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
     // SAFETY: helpers use the reference only under the read lock, and `withdraw` removes it under
     // the write lock before this function returns or unwinds.
     let help: &'static (dyn Fn() + Sync) = unsafe { std::mem::transmute(help) };
-    let invitation =
-        Arc::new(Invitation { help: RwLock::new(Some(help)), panic: Mutex::default() });
+    let (help, signal) = (RwLock::new(Some(help)), Signal::current());
+    let invitation = Arc::new(Invitation { help, signal, panic: Mutex::default() });
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         if let Some(pool) = &*HELPERS.read().unwrap_or_else(PoisonError::into_inner) {
             for _ in 0..helpers {
@@ -163,6 +178,8 @@ fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
     if let Some(payload) = outcome.err().or(helper_panic) {
         panic::resume_unwind(payload);
     }
+    // A helper may have left its task unfinished.
+    cancellation::check();
 }
 
 #[cfg(test)]
@@ -175,6 +192,18 @@ mod tests {
         let mut counts = vec![0; 10_000];
         for_each(Work::MAX, counts.iter_mut(), |count| *count += 1);
         assert_eq!(counts, vec![1; 10_000]);
+    }
+
+    #[test]
+    fn cancelling_leaves_the_remaining_tasks() {
+        set_threads(4).unwrap();
+        let (signal, mut done) = (Signal::default(), vec![false; 10_000]);
+        let run = |done: &mut bool| {
+            signal.cancel();
+            *done = true;
+        };
+        assert_eq!(signal.watch(|| for_each(Work::MAX, done.iter_mut(), run)), None);
+        assert!((1..=4).contains(&done.iter().filter(|&&done| done).count()));
     }
 
     #[test]

@@ -11,6 +11,8 @@ use rexla_hlo::Sort;
 use rexla_tensor::{ArrayShape, DType, OutOfMemory};
 
 const STRETCH: usize = 64;
+/// A longer row is cut at its medians, so that its sort can be cancelled.
+const LONGEST_PIECE: usize = 1 << 20;
 
 /// The sort of the last axis of an array that is not empty.
 #[derive(Debug)]
@@ -110,11 +112,12 @@ impl RowSort {
         }
         // A lone row is shared out by cutting it at its medians.
         let threads = if self.rows == 1 { parallel::threads_for(self.work()).min(keep) } else { 1 };
-        if threads == 1 {
+        let pieces = threads.max(keep.div_ceil(LONGEST_PIECE)).next_power_of_two();
+        if pieces == 1 {
             return entries[..keep].sort_unstable();
         }
-        let mut size = keep.next_multiple_of(threads.next_power_of_two());
-        for _ in 0..threads.next_power_of_two().ilog2() {
+        let mut size = keep.next_multiple_of(pieces);
+        for _ in 0..pieces.ilog2() {
             let pieces = entries[..keep].chunks_mut(size);
             size /= 2;
             parallel::for_each(self.work(), pieces, |piece| {

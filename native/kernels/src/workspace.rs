@@ -1,32 +1,74 @@
 //! Memory that a kernel uses while it runs. Each thread keeps its own, so it stays in that
 //! thread's cache.
 
+use rexla_tensor::memory::{self, Reservation};
 use rexla_tensor::{Buffer, OutOfMemory};
-use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// Larger buffers go back to the system.
 const LARGEST_KEPT: usize = 4 << 20;
 
+#[derive(Default)]
+struct Spares {
+    buffers: Vec<Buffer>,
+    /// Whether no kernel has come since the last [`release_idle`].
+    is_idle: bool,
+}
+
+static OF_EACH_THREAD: Mutex<Vec<Weak<Mutex<Spares>>>> = Mutex::new(Vec::new());
+
 thread_local! {
-    static SPARE: RefCell<Vec<Buffer>> = const { RefCell::new(Vec::new()) };
+    static SPARES: Arc<Mutex<Spares>> = {
+        let spares = Arc::default();
+        lock(&OF_EACH_THREAD).push(Arc::downgrade(&spares));
+        spares
+    };
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn all_spares() -> Vec<Arc<Mutex<Spares>>> {
+    let mut all = lock(&OF_EACH_THREAD);
+    all.retain(|spares| spares.strong_count() > 0);
+    all.iter().filter_map(Weak::upgrade).collect()
+}
+
+/// What all threads keep for their next kernels.
+pub fn spare_bytes() -> usize {
+    let bytes = |spares: &Spares| spares.buffers.iter().map(|buffer| buffer.len()).sum::<usize>();
+    all_spares().iter().map(|spares| bytes(&lock(spares))).sum()
+}
+
+/// Frees the spares of each thread that has run no kernel since the last call.
+pub fn release_idle() {
+    for spares in all_spares() {
+        let mut spares = lock(&spares);
+        if std::mem::replace(&mut spares.is_idle, true) {
+            spares.buffers.clear();
+        }
+    }
 }
 
 /// Cache-aligned bytes with whatever an earlier kernel left in them.
 pub struct Workspace {
     buffer: Option<Buffer>,
     bytes: usize,
+    _reservation: Reservation,
 }
 
 impl Workspace {
     #[inline]
     pub fn take(bytes: usize) -> Result<Self, OutOfMemory> {
-        let buffer = match SPARE.with_borrow_mut(Vec::pop) {
+        let _reservation = memory::reserve(bytes)?;
+        let buffer = match SPARES.with(|spares| lock(spares).buffers.pop()) {
             Some(buffer) if buffer.len() >= bytes => buffer,
             _ => Buffer::zeroed(bytes)?,
         };
-        Ok(Self { buffer: Some(buffer), bytes })
+        Ok(Self { buffer: Some(buffer), bytes, _reservation })
     }
 }
 
@@ -50,7 +92,11 @@ impl Drop for Workspace {
     #[inline]
     fn drop(&mut self) {
         if let Some(kept) = self.buffer.take().filter(|buffer| buffer.len() <= LARGEST_KEPT) {
-            SPARE.with_borrow_mut(|spare| spare.push(kept));
+            SPARES.with(|spares| {
+                let mut spares = lock(spares);
+                spares.buffers.push(kept);
+                spares.is_idle = false;
+            });
         }
     }
 }

@@ -7,7 +7,7 @@ use fearless_simd::{Simd, SimdBase};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use rexla_kernels::movement::transpose;
 use rexla_kernels::simd::{Lane, prefetch};
-use rexla_kernels::with_simd;
+use rexla_kernels::{cancellation, with_simd};
 
 /// The packed right operand stays in half of the second-level cache, and six left rows in the
 /// first. Both sizes count vectors, since processors with wider ones have larger caches.
@@ -63,6 +63,7 @@ fn multiply<T: Lane>(
     for (pass, rhs) in ranges(inner, depth).zip(rhs.axis_chunks_iter(Axis(0), depth)) {
         let panels = pack(rhs, packed);
         for group in ranges(rows, GROUP) {
+            cancellation::check();
             let first = if inner > depth { group.start * stride } else { 0 };
             let (top, totals) = (group.start, &mut totals[first..]);
             let group = lhs.part(group, pass.clone(), copied);

@@ -3,7 +3,7 @@
 
 use rexla_hlo::Factorization;
 use rexla_kernels::parallel::{self, Work};
-use rexla_tensor::{ArrayShape, DType, OutOfMemory};
+use rexla_tensor::{ArrayShape, DType, OutOfMemory, memory};
 
 /// faer's copies and scratch take up to this many times the size of a matrix and its results,
 /// in double precision.
@@ -59,7 +59,7 @@ impl Factor {
         let bytes = (input.len() + outputs.iter().map(|out| out.len()).sum::<usize>()) / count;
         // faer aborts when memory runs out, so each thread sees first that there is enough.
         let start = || {
-            rexla_tensor::probe(
+            memory::reserve_for_library(
                 bytes.saturating_mul(SCRATCH_FACTOR * 8usize.div_ceil(dtype.width())),
             )
         };
@@ -73,7 +73,7 @@ impl Factor {
             self.work(),
             tasks.into_iter(),
             start,
-            |(), (input, mut results)| {
+            |_room, (input, mut results)| {
                 rexla_solvers::factor(self.kind, dtype, input, [rows, columns], &mut results)
             },
         )

@@ -3,7 +3,7 @@
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::workspace::Workspace;
 use rexla_solvers::FourierPlan;
-use rexla_tensor::{ArrayShape, DType, OutOfMemory};
+use rexla_tensor::{ArrayShape, DType, OutOfMemory, memory};
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -52,7 +52,9 @@ impl Fourier {
 
     fn plan(&self) -> Result<&FourierPlan, OutOfMemory> {
         if self.plan.get().is_none() {
-            rexla_tensor::probe(self.length.saturating_mul(TABLES_PER_ROW * self.dtype.width()))?;
+            memory::reserve_for_library(
+                self.length.saturating_mul(TABLES_PER_ROW * self.dtype.width()),
+            )?;
         }
         Ok(self.plan.get_or_init(|| FourierPlan::new(self.dtype, self.length, self.inverse)))
     }

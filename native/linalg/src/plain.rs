@@ -3,6 +3,7 @@
 use crate::left::{Left, ranges};
 use crate::method::{Emit, Method};
 use ndarray::{ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
+use rexla_kernels::cancellation;
 use rexla_kernels::movement::transpose;
 use rexla_kernels::number::Number;
 
@@ -23,6 +24,7 @@ fn multiply<T: Number>(
     let (copied, space) = workspace.split_at_mut(depth * columns);
     totals.fill(T::zero());
     for (pass, rhs) in ranges(inner, depth).zip(rhs.axis_chunks_iter(Axis(0), depth)) {
+        cancellation::check();
         let lhs = lhs.part(0..height, pass, space);
         let mut rows = ArrayViewMut2::from_shape(rhs.dim(), copied).expect("room for a copy");
         transpose(rhs, rows.view_mut());

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use rexla_runtime::ResultBuffer;
+use rexla_tensor::memory::{self, Reservation};
 use rexla_tensor::{Buffer, OutOfMemory, prefer_huge_pages};
 use rustler::{Binary, Env, OwnedBinary};
 use std::mem::MaybeUninit;
@@ -13,15 +14,18 @@ const WORTH_ALIGNING: usize = 1024;
 pub struct ResultBinary {
     binary: OwnedBinary,
     data: Range<usize>,
+    /// Ends when the binary becomes the caller's.
+    _reservation: Reservation,
 }
 
 impl ResultBuffer for ResultBinary {
     fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
         let alignment = if bytes < WORTH_ALIGNING { 1 } else { Buffer::ALIGNMENT };
-        let mut binary = try_allocate(bytes + alignment - 1).ok_or(OutOfMemory { bytes })?;
+        let _reservation = memory::reserve(bytes)?;
+        let mut binary = try_allocate(bytes + alignment - 1).ok_or(OutOfMemory::refused(bytes))?;
         prefer_huge_pages(&mut binary);
         let start = binary.as_ptr().addr().wrapping_neg() % alignment;
-        Ok(Self { binary, data: start..start + bytes })
+        Ok(Self { binary, data: start..start + bytes, _reservation })
     }
 }
 
@@ -46,7 +50,7 @@ impl ResultBinary {
 }
 
 pub fn copy_to_binary<'a>(env: Env<'a>, bytes: &[u8]) -> Result<Binary<'a>, OutOfMemory> {
-    let mut binary = ResultBinary::allocate(bytes.len())?;
+    let mut binary = try_allocate(bytes.len()).ok_or(OutOfMemory::refused(bytes.len()))?;
     binary.copy_from_slice(bytes);
     Ok(binary.release(env))
 }

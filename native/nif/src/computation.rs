@@ -1,50 +1,101 @@
 //! Compiles, stores, counts and prints finished computations.
 
 use crate::binary::copy_to_binary;
-use crate::error::guarded;
+use crate::error::{Result, guarded};
+use crate::janitor;
 use crate::run::SharedExecutable;
 use crate::terms::{decode, encode_shape};
-use rexla_hlo::{Check, Computation, Op};
+use crate::weight::Allowance;
+use rexla_hlo::{Check, Computation, Op, Piece};
 use rexla_runtime::Executable;
+use rexla_tensor::Literal;
 use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+const TINY: usize = 16;
+
 pub struct SharedComputation(pub Arc<Computation>);
 
 #[rustler::resource_impl]
-impl Resource for SharedComputation {}
+impl Resource for SharedComputation {
+    fn destructor(self, _: Env) {
+        if Arc::strong_count(&self.0) == 1 && !is_tiny(&self.0) {
+            janitor::discard(self);
+        }
+    }
+}
 
-/// A computation, the shape of its result, and those of its parameters.
-pub type Described<'a> = (ResourceArc<SharedComputation>, Term<'a>, Vec<Term<'a>>);
+/// Lends a constant's data to a binary.
+struct SharedLiteral(Literal);
 
-pub fn describe(env: Env, computation: Arc<Computation>) -> Described {
+#[rustler::resource_impl]
+impl Resource for SharedLiteral {
+    fn destructor(self, _: Env) {
+        janitor::discard(self);
+    }
+}
+
+/// A computation, its stored form in pieces, the shape of its result, and those of its parameters.
+pub type Described<'a> = (ResourceArc<SharedComputation>, Vec<Binary<'a>>, Term<'a>, Vec<Term<'a>>);
+
+pub fn describe(env: Env, computation: Arc<Computation>) -> Result<Described> {
+    let stored = computation.to_pieces().into_iter().map(|piece| match piece {
+        Piece::Bytes(bytes) => copy_to_binary(env, &bytes),
+        Piece::Shared(literal) => {
+            Ok(ResourceArc::new(SharedLiteral(literal)).make_binary(env, |shared| shared.0.bytes()))
+        }
+    });
+    let stored = stored.collect::<std::result::Result<_, _>>()?;
     let result = encode_shape(env, computation.result_shape());
     let parameters = computation.parameter_shapes().map(|shape| encode_shape(env, shape)).collect();
-    (ResourceArc::new(SharedComputation(computation)), result, parameters)
+    Ok((ResourceArc::new(SharedComputation(computation)), stored, result, parameters))
+}
+
+/// Whether it is no more than an eager op, and compiles in a fraction of a millisecond.
+fn is_tiny(graph: &Computation) -> bool {
+    let mut allowance = Allowance::brief();
+    graph.size() <= TINY
+        && graph.instructions().all(|(_, instruction)| {
+            instruction.regions.is_empty()
+                && instruction.operands.len() <= TINY
+                && instruction.literal().is_none_or(|literal| literal.shape().count() <= 1)
+                && allowance.spend_on_shape(&instruction.shape).is_some()
+        })
+}
+
+#[rustler::nif]
+fn compile_briefly(
+    computation: ResourceArc<SharedComputation>,
+) -> NifResult<Option<ResourceArc<SharedExecutable>>> {
+    is_tiny(&computation.0).then(|| compile(&computation.0)).transpose()
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
-fn compile(
+fn compile_at_length(
     computation: ResourceArc<SharedComputation>,
 ) -> NifResult<ResourceArc<SharedExecutable>> {
+    compile(&computation.0)
+}
+
+fn compile(computation: &Arc<Computation>) -> NifResult<ResourceArc<SharedExecutable>> {
     guarded(|| {
-        let executable =
-            Executable::compile(&computation.0)?.remembering(Arc::clone(&computation.0));
+        let executable = Executable::compile(computation)?.remembering(Arc::clone(computation));
         Ok(ResourceArc::new(SharedExecutable(Arc::new(executable))))
     })
 }
 
 /// The computation with assertions for a list of checks.
 #[rustler::nif(schedule = "DirtyCpu")]
-fn with_checks(
+fn with_checks<'a>(
+    env: Env<'a>,
     computation: ResourceArc<SharedComputation>,
     checks: Term,
-) -> NifResult<ResourceArc<SharedComputation>> {
+) -> NifResult<Described<'a>> {
     guarded(|| {
         let checked =
             rexla_passes::with_checks(&computation.0, &decode::<Vec<Check>>(checks, "checks")?)?;
-        Ok(ResourceArc::new(SharedComputation(Arc::new(checked))))
+        describe(env, Arc::new(checked))
     })
 }
 
@@ -56,8 +107,8 @@ fn written(executable: ResourceArc<SharedExecutable>) -> Option<ResourceArc<Shar
 
 /// The graph that an executable runs.
 #[rustler::nif(schedule = "DirtyCpu")]
-fn optimized(env: Env, executable: ResourceArc<SharedExecutable>) -> Described {
-    describe(env, Arc::clone(executable.0.computation()))
+fn optimized(env: Env, executable: ResourceArc<SharedExecutable>) -> NifResult<Described> {
+    guarded(|| describe(env, Arc::clone(executable.0.computation())))
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
@@ -66,16 +117,11 @@ fn to_text(computation: ResourceArc<SharedComputation>) -> NifResult<String> {
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
-fn to_bytes(env: Env, computation: ResourceArc<SharedComputation>) -> NifResult<Binary> {
-    guarded(|| Ok(copy_to_binary(env, &computation.0.to_bytes())?))
-}
-
-#[rustler::nif(schedule = "DirtyCpu")]
 fn from_bytes<'a>(env: Env<'a>, bytes: Binary) -> NifResult<Described<'a>> {
-    guarded(|| Ok(describe(env, Arc::new(Computation::from_bytes(&bytes)?))))
+    guarded(|| describe(env, Arc::new(Computation::from_bytes(&bytes)?)))
 }
 
-/// The executable of an optimised graph that `to_bytes` gave.
+/// The executable of a stored graph that was optimised.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn load_optimized(bytes: Binary) -> NifResult<ResourceArc<SharedExecutable>> {
     guarded(|| {

@@ -62,14 +62,17 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-/// Runs the body of a NIF.
-pub fn guarded<T>(body: impl FnOnce() -> Result<T>) -> NifResult<T> {
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
+pub fn catching_panics<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Err(Failure::Runtime(format!("Rexla's engine panicked, which is a bug: {text}")))
-    });
-    outcome.map_err(|failure| {
+    })
+}
+
+/// Runs the body of a NIF.
+pub fn guarded<T>(body: impl FnOnce() -> Result<T>) -> NifResult<T> {
+    catching_panics(body).map_err(|failure| {
         rustler::Error::RaiseTerm(match failure {
             Failure::Argument(message) => Box::new(ArgumentError { message }),
             Failure::Runtime(message) => Box::new(RuntimeError { message }),

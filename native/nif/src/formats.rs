@@ -3,7 +3,8 @@
 use crate::binary::copy_to_binary;
 use crate::computation::{Described, SharedComputation, describe};
 use crate::error::{Failure, Result, guarded};
-use crate::terms::decode;
+use crate::terms::{bounded, decode};
+use crate::weight::Allowance;
 use rexla_formats::container::{self, Signature, Tree};
 use rexla_formats::{Format, ParseError, Source};
 use rexla_tensor::Shape;
@@ -66,20 +67,19 @@ fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
 fn parse<'a>(
     env: Env<'a>,
     bytes: Binary,
-    arguments: Option<Vec<Term>>,
+    arguments: Term,
 ) -> NifResult<std::result::Result<(Described<'a>, Facts), Fault>> {
     guarded(|| {
-        let shapes =
-            |terms: Vec<Term>| terms.into_iter().map(|term| decode(term, "shape")).collect();
-        let arguments: Option<Vec<Shape>> = arguments.map(shapes).transpose()?;
+        let arguments: Option<Vec<Shape>> = decode(arguments, "shapes")?;
         let bytes = bytes.as_slice();
         let parsed = on_large_stack(|| {
             let source = Source::read(bytes)?;
             Ok::<_, ParseError>((source.computation(arguments.as_deref())?, facts(source)))
         })?;
-        Ok(parsed
-            .map(|(computation, facts)| (describe(env, Arc::new(computation)), facts))
-            .map_err(fault))
+        Ok(match parsed {
+            Ok((computation, facts)) => Ok((describe(env, Arc::new(computation))?, facts)),
+            Err(error) => Err(fault(error)),
+        })
     })
 }
 
@@ -120,13 +120,15 @@ fn module_text<'a>(env: Env<'a>, bytes: Binary) -> NifResult<Binary<'a>> {
 
 /// Only a `jax.export` file needs `nestings`, of its inputs and its outputs.
 #[rustler::nif(schedule = "DirtyCpu")]
-fn export(
-    env: Env,
+fn export<'a>(
+    env: Env<'a>,
     computation: ResourceArc<SharedComputation>,
     form: Form,
     attributes: Vec<(String, String)>,
-    nestings: Option<(Nesting, Nesting)>,
-) -> NifResult<Binary> {
+    nestings: Term,
+) -> NifResult<Binary<'a>> {
+    let nestings = guarded(|| bounded(nestings, Allowance::ample(), "container"))?;
+    let nestings: Option<(Nesting, Nesting)> = nestings.decode()?;
     guarded(|| {
         let graph = &*computation.0;
         let bytes = on_large_stack(|| {

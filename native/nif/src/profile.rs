@@ -1,6 +1,7 @@
 //! Records profiles. A recording that nobody finishes stops when it is collected.
 
 use crate::error::{Failure, Result, guarded};
+use crate::janitor;
 use crate::run::SharedExecutable;
 use rexla_kernels::peaks::Peaks;
 use rexla_runtime::{Log, Recording};
@@ -15,11 +16,25 @@ pub struct SharedLog(Log);
 pub struct SharedReport(Report);
 
 #[rustler::resource_impl]
-impl Resource for SharedRecording {}
+impl Resource for SharedRecording {
+    fn destructor(self, _: Env) {
+        janitor::discard(self);
+    }
+}
+
 #[rustler::resource_impl]
-impl Resource for SharedLog {}
+impl Resource for SharedLog {
+    fn destructor(self, _: Env) {
+        janitor::discard(self);
+    }
+}
+
 #[rustler::resource_impl]
-impl Resource for SharedReport {}
+impl Resource for SharedReport {
+    fn destructor(self, _: Env) {
+        janitor::discard(self);
+    }
+}
 
 // These only read the executables that they hold.
 impl RefUnwindSafe for SharedLog {}

@@ -1,34 +1,46 @@
 //! Runs executables. A run gives its results, a reference to resume it by, or such a
 //! reference with a call for the host to make first.
 //!
-//! Certainly short work finishes on the calling scheduler. The rest goes on dirty ones, a time
-//! slice at a go, so that even an endless loop lets others in and stops when its caller dies.
+//! Short work is done on the calling scheduler, and the rest on dirty ones, a time slice at a go.
+//! A single step that is longer than that goes to the [background](crate::background). So no run
+//! keeps a scheduler of either kind, and each stops when its caller dies.
 
 use crate::binary::ResultBinary;
 use crate::error::{Failure, Result, guarded};
 use crate::terms::encode_shape;
+use crate::{background, janitor};
 use rexla_kernels::parallel::Work;
-use rexla_runtime::{Executable, Output, Progress, Run, Service};
+use rexla_runtime::{Executable, Output, Progress, Run, Service, Turn};
 use rexla_tensor::ArrayShape;
+use rustler::types::atom::ok;
 use rustler::{
-    Binary, Encoder, Env, ListIterator, NewBinary, NifResult, Resource, ResourceArc, Term,
+    Atom, Binary, Encoder, Env, ListIterator, NewBinary, NifResult, Resource, ResourceArc, Term,
 };
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-rustler::atoms! { infeed, outfeed }
+rustler::atoms! { infeed, outfeed, unknown }
 
 /// A fifth of a millisecond or so, which leaves room for much slower processors.
 const SHORT: Work = 6_000_000;
+/// Memory that has never been touched can cost a millisecond for each megabyte.
+const SMALL_FOOTPRINT: usize = 1 << 20;
+const FEW_ARGUMENTS: usize = 2_000;
 /// The work that makes one percent of a scheduler's millisecond.
 const PERCENT_OF_A_TURN: Work = 300_000;
-const TIME_SLICE: Duration = Duration::from_millis(20);
+
+const BRIEF: Turn = Turn { time: Some(Duration::from_micros(200)), longest_step: SHORT / 2 };
+pub const DIRTY: Turn = Turn { time: Some(Duration::from_millis(10)), longest_step: 100 * SHORT };
 
 pub struct SharedExecutable(pub Arc<Executable>);
 
 #[rustler::resource_impl]
-impl Resource for SharedExecutable {}
+impl Resource for SharedExecutable {
+    fn destructor(self, _: Env) {
+        janitor::discard(self);
+    }
+}
 
 /// A run changes nothing in an executable but tables that are set once, whole or not at all.
 impl std::panic::RefUnwindSafe for SharedExecutable {}
@@ -37,61 +49,125 @@ impl std::panic::RefUnwindSafe for SharedExecutable {}
 pub struct SuspendedRun(Mutex<Option<Run<ResultBinary>>>);
 
 #[rustler::resource_impl]
-impl Resource for SuspendedRun {}
-
-#[rustler::nif]
-fn start<'a>(
-    env: Env<'a>,
-    executable: ResourceArc<SharedExecutable>,
-    given: ListIterator<'a>,
-) -> NifResult<Term<'a>> {
-    let mut arguments: SmallVec<[Binary; 4]> = SmallVec::new();
-    for argument in given {
-        arguments.push(argument.decode()?);
+impl Resource for SuspendedRun {
+    fn destructor(self, _: Env) {
+        self.take().into_iter().for_each(janitor::discard);
     }
-    guarded(|| {
-        let run = Run::new(Arc::clone(&executable.0));
-        let Some(work) = executable.0.work().filter(|&work| work <= SHORT) else {
-            return Ok(suspended(env, run));
-        };
-        if work >= PERCENT_OF_A_TURN {
-            rustler::schedule::consume_timeslice(env, (work / PERCENT_OF_A_TURN) as i32);
+}
+
+impl SuspendedRun {
+    fn take(&self) -> Result<Run<ResultBinary>> {
+        let run = self.0.lock().ok().and_then(|mut run| run.take());
+        run.ok_or_else(|| Failure::Argument("the run has already been resumed".into()))
+    }
+}
+
+/// Gives `:unknown` for a reference that is no executable here.
+#[rustler::nif]
+fn start<'a>(env: Env<'a>, executable: Term<'a>, given: ListIterator<'a>) -> NifResult<Term<'a>> {
+    let Ok(executable) = executable.decode::<ResourceArc<SharedExecutable>>() else {
+        return Ok(unknown().encode(env));
+    };
+    let (run, arguments) = (Run::new(Arc::clone(&executable.0)), few(given)?);
+    guarded(|| match (arguments, executable.0.work()) {
+        (Some(arguments), None | Some(..=SHORT)) if is_small(&run, &arguments) => {
+            advance_briefly(env, run, &arguments)
         }
-        advance(env, run, &arguments, None)
+        _ => Ok(suspended(env, run)),
     })
 }
 
-/// `answer` is what the host's function returned, if the run was waiting for one.
+/// `answer` is what the host's function returned.
+#[rustler::nif]
+fn answer_briefly<'a>(
+    env: Env<'a>,
+    paused: ResourceArc<SuspendedRun>,
+    given: ListIterator<'a>,
+    answer: ListIterator<'a>,
+) -> NifResult<Option<Term<'a>>> {
+    let Some((arguments, values)) = few(given)?.zip(few(answer)?) else { return Ok(None) };
+    let is_small = |run: &Option<_>| run.as_ref().is_some_and(|run| is_small(run, &arguments));
+    if !paused.0.lock().is_ok_and(|run| is_small(&run)) {
+        return Ok(None);
+    }
+    guarded(|| {
+        let mut run = paused.take()?;
+        run.answer(&slices(&values))?;
+        advance_briefly(env, run, &arguments).map(Some)
+    })
+}
+
+/// Takes an `answer` if the run was waiting for one.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn resume<'a>(
     env: Env<'a>,
-    run: ResourceArc<SuspendedRun>,
+    paused: ResourceArc<SuspendedRun>,
     arguments: Vec<Binary<'a>>,
     answer: Option<Vec<Binary<'a>>>,
 ) -> NifResult<Term<'a>> {
     guarded(|| {
-        let run = run.0.lock().ok().and_then(|mut run| run.take());
-        let mut run =
-            run.ok_or_else(|| Failure::Argument("the run has already been resumed".into()))?;
+        let mut run = paused.take()?;
         answer.map_or(Ok(()), |values| run.answer(&slices(&values)))?;
-        advance(env, run, &arguments, Some(TIME_SLICE))
+        match run.resume(&slices(&arguments), DIRTY).map_err(Failure::of_run)? {
+            Progress::Suspended(run) if run.pending_work() > DIRTY.longest_step => {
+                background::hand_over(env, run, &arguments)
+            }
+            progress => Ok(encode_progress(env, progress, &arguments)),
+        }
     })
 }
 
-fn advance<'a>(
+/// Frees a run that will not be resumed, without waiting for the garbage collector.
+#[rustler::nif]
+fn abandon(paused: ResourceArc<SuspendedRun>) -> Atom {
+    paused.take().into_iter().for_each(janitor::discard);
+    ok()
+}
+
+#[inline]
+fn few(list: ListIterator) -> NifResult<Option<SmallVec<[Binary; 4]>>> {
+    let mut binaries = SmallVec::new();
+    for item in list.take(FEW_ARGUMENTS + 1) {
+        binaries.push(item.decode()?);
+    }
+    Ok((binaries.len() <= FEW_ARGUMENTS).then_some(binaries))
+}
+
+#[inline]
+fn is_small(run: &Run<ResultBinary>, arguments: &[Binary]) -> bool {
+    run.executable().footprint(&slices(arguments)) <= SMALL_FOOTPRINT
+}
+
+fn advance_briefly<'a>(
     env: Env<'a>,
     run: Run<ResultBinary>,
     arguments: &[Binary<'a>],
-    time_slice: Option<Duration>,
 ) -> Result<Term<'a>> {
-    Ok(match run.resume(&slices(arguments), time_slice).map_err(Failure::of_run)? {
+    let work = run.executable().work();
+    // Reading the clock would be a tenth of the shortest runs.
+    let (turn, since) =
+        if work.is_some() { (Turn::UNLIMITED, None) } else { (BRIEF, Some(Instant::now())) };
+    let progress = run.resume(&slices(arguments), turn).map_err(Failure::of_run)?;
+    let timed = since.map(|since| since.elapsed().as_micros() as usize / 10 + 1);
+    if let Some(percent @ 1..) = timed.or(work.map(|work| work / PERCENT_OF_A_TURN)) {
+        rustler::schedule::consume_timeslice(env, percent.min(100) as i32);
+    }
+    Ok(encode_progress(env, progress, arguments))
+}
+
+pub fn encode_progress<'a>(
+    env: Env<'a>,
+    progress: Progress<ResultBinary>,
+    arguments: &[Binary<'a>],
+) -> Term<'a> {
+    match progress {
         Progress::Finished(outputs) => binaries(env, outputs, arguments),
         Progress::Suspended(run) => suspended(env, run),
         Progress::Calling { run, service, sent } => {
             (suspended(env, run), encode_service(env, service), binaries(env, sent, arguments))
                 .encode(env)
         }
-    })
+    }
 }
 
 /// A function's number, or `{:infeed | :outfeed, shapes}`.
@@ -107,7 +183,7 @@ fn encode_service(env: Env, service: Service) -> Term {
 }
 
 #[inline]
-fn slices<'a>(binaries: &[Binary<'a>]) -> SmallVec<[&'a [u8]; 8]> {
+pub fn slices<'a>(binaries: &[Binary<'a>]) -> SmallVec<[&'a [u8]; 8]> {
     let mut slices = SmallVec::new();
     binaries.iter().for_each(|binary| slices.push(binary.as_slice()));
     slices

@@ -1,15 +1,48 @@
 //! Converts between terms and the engine's plain data.
 
 use crate::error::{Failure, Result, guarded};
+use crate::weight::Allowance;
+use rexla_hlo::limits;
 use rexla_tensor::{ArrayShape, DType, Literal, Scalar, Shape, packing};
 use rustler::{Atom, Binary, Encoder, Env, NewBinary, NifResult, Term};
 use serde::de::DeserializeOwned;
 
 rustler::atoms! { array, tuple, token, nan, infinity, neg_infinity }
 
+/// Looks at a term only as far as `allowance` goes.
+pub fn bounded<'a>(term: Term<'a>, mut allowance: Allowance, what: &str) -> Result<Term<'a>> {
+    let excess = || Failure::Argument(format!("invalid {what}: it is too large or nests too deep"));
+    allowance.spend_on_term(term).map(|()| term).ok_or_else(excess)
+}
+
+/// For a normal scheduler.
+pub fn decode_small<T: DeserializeOwned>(term: Term, what: &str) -> Result<T> {
+    deserialize(bounded(term, Allowance::brief(), what)?, what)
+}
+
 pub fn decode<T: DeserializeOwned>(term: Term, what: &str) -> Result<T> {
-    rustler::serde::from_term(term)
-        .map_err(|_| Failure::Argument(format!("invalid {what}: {term:?}")))
+    deserialize(bounded(term, Allowance::ample(), what)?, what)
+}
+
+/// The term must be [`bounded`].
+pub fn deserialize<T: DeserializeOwned>(term: Term, what: &str) -> Result<T> {
+    rustler::serde::from_term(term).map_err(|_| invalid(term, what))
+}
+
+fn invalid(term: Term, what: &str) -> Failure {
+    let is_short = Allowance::brief().spend_on_term(term).is_some();
+    Failure::Argument(if is_short {
+        format!("invalid {what}: {term:?}")
+    } else {
+        format!("invalid {what}")
+    })
+}
+
+pub fn text(binary: Binary) -> Result<String> {
+    let bytes = Some(binary.as_slice()).filter(|bytes| bytes.len() <= limits::NAME);
+    let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok()).map(String::from);
+    let expected = || format!("expected a name of at most {} bytes of UTF-8", limits::NAME);
+    text.ok_or_else(|| Failure::Argument(expected()))
 }
 
 /// `{:array, {type, dims}}`, `{:tuple, shapes}` or `:token`, as they are decoded.
@@ -46,9 +79,9 @@ fn decode_scalar(term: Term) -> Option<Scalar> {
 #[rustler::nif]
 fn encode_scalar<'a>(env: Env<'a>, dtype: Term, value: Term) -> NifResult<Binary<'a>> {
     guarded(|| {
-        let dtype: DType = decode(dtype, "type")?;
-        let invalid = || Failure::Argument(format!("invalid number: {value:?}"));
-        let literal = Literal::scalar(dtype, decode_scalar(value).ok_or_else(invalid)?)?;
+        let dtype: DType = decode_small(dtype, "type")?;
+        let value = decode_scalar(value).ok_or_else(|| invalid(value, "number"))?;
+        let literal = Literal::scalar(dtype, value)?;
         let mut binary = NewBinary::new(env, dtype.width());
         packing::pack(dtype, literal.bytes(), &mut binary);
         Ok(binary.into())
@@ -59,7 +92,7 @@ fn encode_scalar<'a>(env: Env<'a>, dtype: Term, value: Term) -> NifResult<Binary
 #[rustler::nif]
 fn show_elements(shape: Term, data: Binary, limit: u8) -> NifResult<Vec<String>> {
     guarded(|| {
-        let ArrayShape { dtype, dims } = decode(shape, "array shape")?;
+        let ArrayShape { dtype, dims } = decode_small(shape, "array shape")?;
         let count = dims.iter().fold(1, |count, &size| size.saturating_mul(count));
         let first = ArrayShape::new(dtype, &[count.min(limit.into())]);
         let data =

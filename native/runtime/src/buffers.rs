@@ -1,7 +1,7 @@
 //! The memory behind slots that have no register, counted by the slots that share it.
 
 use crate::plan::{Place, Plan, Slot};
-use crate::pool::Pooled;
+use crate::pool::{self, Pooled};
 use crate::scalar::Pins;
 use crate::storage::{Given, ResultBuffer};
 use rexla_kernels::movement::copy_bytes;
@@ -56,6 +56,8 @@ pub struct Buffers<B> {
     spares: Vec<Memory<B>>,
     bytes: usize,
     pub peak_bytes: usize,
+    /// Since the run last looked. Copies cost time that no step's estimate has.
+    pub fresh_bytes: usize,
 }
 
 impl<B: ResultBuffer> Buffers<B> {
@@ -64,7 +66,7 @@ impl<B: ResultBuffer> Buffers<B> {
         let values = smallvec![Value::Empty; plan.places.len()];
         let pins = Pins(vec![0; if plan.has_pins { 2 * plan.places.len() } else { 0 }]);
         let (held, vacant, spares) = Default::default();
-        Self { values, held, pins, vacant, spares, bytes: 0, peak_bytes: 0 }
+        Self { values, held, pins, vacant, spares, bytes: 0, peak_bytes: 0, fresh_bytes: 0 }
     }
 
     /// From now on, only these count as users.
@@ -92,11 +94,21 @@ impl<B: ResultBuffer> Buffers<B> {
         let fits = |spare: &Memory<B>| {
             spare.bytes().len() == bytes && matches!(spare, Memory::Result(_)) == is_result
         };
+        let fresh = || match is_result {
+            true => B::allocate(bytes).map(Memory::Result),
+            false => Pooled::take(bytes).map(Memory::Intermediate),
+        };
         let memory = match self.spares.iter().rposition(fits) {
             Some(index) => self.spares.swap_remove(index),
-            None if is_result => Memory::Result(B::allocate(bytes)?),
-            None => Memory::Intermediate(Pooled::take(bytes)?),
+            None => fresh().or_else(|error| {
+                self.spares.clear();
+                if error.limit.is_none() {
+                    pool::clear();
+                }
+                fresh()
+            })?,
         };
+        self.fresh_bytes = self.fresh_bytes.saturating_add(bytes);
         self.bytes += bytes;
         self.peak_bytes = self.peak_bytes.max(self.bytes);
         Ok(memory)

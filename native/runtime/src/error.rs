@@ -13,7 +13,7 @@ pub enum RunError {
     #[error("the run is not waiting for an answer")]
     NotCalling,
     #[error("{source} for {what}")]
-    OutOfMemory { what: &'static str, source: OutOfMemory },
+    OutOfMemory { what: String, source: OutOfMemory },
     #[error("{0}")]
     Check(Box<FailedCheck>),
 }
@@ -36,6 +36,6 @@ impl fmt::Display for FailedCheck {
 
 impl RunError {
     pub(crate) fn allocating(what: &'static str) -> impl Fn(OutOfMemory) -> Self {
-        move |source| Self::OutOfMemory { what, source }
+        move |source| Self::OutOfMemory { what: what.into(), source }
     }
 }

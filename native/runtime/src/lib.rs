@@ -17,8 +17,9 @@ mod storage;
 
 pub use error::{FailedCheck, RunError};
 pub use plan::Service;
+pub use pool::{release_idle_scratch, scratch_bytes};
 pub use profile::{Log, ModuleLog, Recording, Span, Total};
-pub use run::{Progress, Run};
+pub use run::{Progress, Run, Turn};
 pub use storage::{Output, ResultBuffer};
 
 use plan::Plan;
@@ -67,5 +68,13 @@ impl Executable {
     /// does not have.
     pub fn work(&self) -> Option<Work> {
         self.plan.work
+    }
+
+    /// An upper bound on the bytes that a run on these arguments holds or copies at once.
+    #[inline]
+    pub fn footprint(&self, arguments: &[&[u8]]) -> usize {
+        let given = self.plan.parameters.iter().zip(arguments);
+        let realigned = given.filter(|(shape, data)| !storage::is_aligned(shape, data));
+        realigned.fold(self.plan.footprint, |bytes, (_, data)| bytes.saturating_add(data.len()))
     }
 }

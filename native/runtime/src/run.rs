@@ -15,6 +15,19 @@ use std::time::{Duration, Instant};
 /// Reading the clock after every small step would slow scalar loops.
 const WORK_BETWEEN_CLOCK_READS: Work = 1_000_000;
 
+/// How far a run may go before it is suspended.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// It stops after the first step that ends later.
+    pub time: Option<Duration>,
+    /// It stops before a step of more work.
+    pub longest_step: Work,
+}
+
+impl Turn {
+    pub const UNLIMITED: Self = Self { time: None, longest_step: Work::MAX };
+}
+
 pub enum Progress<B> {
     /// One output for each array of the result, depth first.
     Finished(Vec<Output<B>>),
@@ -33,26 +46,31 @@ pub struct Run<B> {
     storage: Option<Storage<B>>,
     /// In the plan's code.
     position: usize,
-    /// The step that waits for an answer.
-    calling: Option<usize>,
+    /// The step that waits for an answer, or for a turn that allows it.
+    pending: Option<usize>,
     /// Only while a profile is being recorded.
     meter: Option<Box<Meter>>,
 }
 
 impl<B: ResultBuffer> Run<B> {
     pub fn new(executable: Arc<Executable>) -> Self {
-        Self { executable, storage: None, position: 0, calling: None, meter: None }
+        Self { executable, storage: None, position: 0, pending: None, meter: None }
     }
 
-    /// Goes on until the end, or until the first step that ends after `time_slice`.
+    pub fn executable(&self) -> &Executable {
+        &self.executable
+    }
+
+    /// The work of the step that was too long for the last turn, or else 0.
+    pub fn pending_work(&self) -> Work {
+        self.pending.map_or(0, |step| self.executable.plan.steps[step].work)
+    }
+
+    /// Goes on until the end, or that of the turn.
     ///
     /// Each call takes the same `arguments`: one for each array of the parameters, depth first,
     /// with sub-byte elements packed.
-    pub fn resume(
-        mut self,
-        arguments: &[&[u8]],
-        time_slice: Option<Duration>,
-    ) -> Result<Progress<B>, RunError> {
+    pub fn resume(mut self, arguments: &[&[u8]], turn: Turn) -> Result<Progress<B>, RunError> {
         let plan = &self.executable.plan;
         let given = Given { plan, arguments };
         check_arguments(&plan.parameters, arguments)?;
@@ -66,11 +84,11 @@ impl<B: ResultBuffer> Run<B> {
         storage.forget_addresses();
         self.meter.iter_mut().for_each(|meter| meter.resume());
         let (code, mut unclocked) = (plan.code(self.meter.is_some()), 0);
-        let deadline = time_slice.map(|slice| Instant::now() + slice);
+        let deadline = turn.time.map(|slice| Instant::now() + slice);
 
         loop {
-            let stop = match self.calling {
-                Some(unanswered) => Stop::For(unanswered as u32),
+            let stop = match self.pending.take() {
+                Some(step) => Stop::For(step as u32),
                 None => storage
                     .run(given, code, &mut self.position)
                     .map_err(RunError::allocating("dynamic_update_slice"))?,
@@ -96,19 +114,23 @@ impl<B: ResultBuffer> Run<B> {
                             .collect::<Result<_, _>>()
                             .map_err(RunError::allocating("the host"))?;
                         let service = service.clone();
-                        self.calling = Some(number as usize);
+                        self.pending = Some(number as usize);
                         return Ok(Progress::Calling { run: self, service, sent });
                     }
-                    perform(step, storage, given)?;
+                    if step.work > turn.longest_step {
+                        self.pending = Some(number as usize);
+                        return Ok(self.suspend());
+                    }
+                    perform(&self.executable, step, storage, given)?;
                     // After the last step there is nothing left to put off.
-                    if number as usize + 1 == plan.steps.len() { 0 } else { step.work }
+                    let is_last = number as usize + 1 == plan.steps.len();
+                    if is_last { 0 } else { step.work.saturating_add(storage.take_fresh_bytes()) }
                 }
             };
             unclocked = work.saturating_add(unclocked);
             if unclocked >= WORK_BETWEEN_CLOCK_READS {
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                    self.meter.iter_mut().for_each(|meter| meter.pause());
-                    return Ok(Progress::Suspended(self));
+                    return Ok(self.suspend());
                 }
                 unclocked = 0;
             }
@@ -116,11 +138,16 @@ impl<B: ResultBuffer> Run<B> {
         storage.results(given).map(Progress::Finished).map_err(RunError::allocating("a result"))
     }
 
+    fn suspend(mut self) -> Progress<B> {
+        self.meter.iter_mut().for_each(|meter| meter.pause());
+        Progress::Suspended(self)
+    }
+
     /// Gives a run that is [calling](Progress::Calling) what the host's function returned.
     pub fn answer(&mut self, values: &[&[u8]]) -> Result<(), RunError> {
         let plan = &self.executable.plan;
         let (Some(step @ Step { action: Action::HostCall { returned, .. }, .. }), Some(storage)) =
-            (self.calling.map(|step| &plan.steps[step]), &mut self.storage)
+            (self.pending.map(|step| &plan.steps[step]), &mut self.storage)
         else {
             return Err(RunError::NotCalling);
         };
@@ -131,21 +158,23 @@ impl<B: ResultBuffer> Run<B> {
                 .unpack(plan, slot, shape, data)
                 .map_err(RunError::allocating("a value from the host"))?;
         }
-        self.calling = None;
+        self.pending = None;
         Ok(())
     }
 }
 
 /// Does the part of a step that scalar code does not.
 fn perform<B: ResultBuffer>(
+    executable: &Executable,
     step: &Step,
     storage: &mut Storage<B>,
     given: Given,
 ) -> Result<(), RunError> {
     match &step.action {
-        Action::Compute(kernel) => {
-            storage.compute(given, kernel, step).map_err(RunError::allocating(step.name))?
-        }
+        Action::Compute(kernel) => storage.compute(given, kernel, step).map_err(|source| {
+            let what = given.plan.describe(executable.computation(), step.origin);
+            RunError::OutOfMemory { what, source }
+        })?,
         Action::Transfer { .. } => storage.transfer(step),
         Action::Assert(failure) if storage.bytes(given, step.reads[0]) != [0] => {
             let got = step

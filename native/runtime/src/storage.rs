@@ -37,6 +37,11 @@ pub struct Given<'a> {
     pub arguments: &'a [&'a [u8]],
 }
 
+#[inline]
+pub fn is_aligned(shape: &ArrayShape, data: &[u8]) -> bool {
+    data.as_ptr().addr() & (shape.dtype.alignment() - 1) == 0
+}
+
 pub struct Storage<B> {
     registers: Registers,
     buffers: Buffers<B>,
@@ -46,8 +51,10 @@ impl<B: ResultBuffer> Storage<B> {
     pub fn new(Given { plan, arguments }: Given) -> Result<Self, OutOfMemory> {
         let mut storage = Self { registers: plan.registers.clone(), buffers: Buffers::new(plan) };
         for (slot, (shape, argument)) in plan.parameters.iter().zip(arguments).enumerate() {
-            let is_aligned = argument.as_ptr().addr() & (shape.dtype.alignment() - 1) == 0;
-            match is_aligned && !shape.dtype.is_sub_byte() && plan.places[slot].register.is_none() {
+            match is_aligned(shape, argument)
+                && !shape.dtype.is_sub_byte()
+                && plan.places[slot].register.is_none()
+            {
                 true => storage.buffers.values[slot] = Value::Argument(slot),
                 false => storage.unpack(plan, slot, shape, argument)?,
             }
@@ -84,6 +91,11 @@ impl<B: ResultBuffer> Storage<B> {
     /// The most bytes that the run has allocated and held at once.
     pub fn peak_bytes(&self) -> usize {
         self.buffers.peak_bytes
+    }
+
+    /// What has been allocated since the last call.
+    pub fn take_fresh_bytes(&mut self) -> usize {
+        std::mem::take(&mut self.buffers.fresh_bytes)
     }
 
     pub fn bytes<'a>(&'a self, given: Given<'a>, slot: Slot) -> &'a [u8] {

@@ -96,7 +96,7 @@ fn attempt<T: Element>(
         Factorization::Svd { full } => svd(a.as_ref(), full, results).and(Some(1)),
         _ => unreachable!("LU takes any input, in double precision"),
     }?;
-    cast_slice_mut(results[carries_scale]).iter_mut().for_each(|x: &mut T::Part| *x = *x * scale);
+    cast_slice_mut(results[carries_scale]).iter_mut().for_each(|x: &mut T::Part| *x *= scale);
     Some(())
 }
 
@@ -176,7 +176,7 @@ fn eliminate<T: Element<Part = f64>>(a: MatRef<T>) -> (Mat<T>, Vec<usize>) {
         sources.swap(k, best);
         let pivot = packed[(k, k)];
         for i in (k + 1..m).filter(|_| !pivot.is_zero()) {
-            packed[(i, k)] = packed[(i, k)] / pivot;
+            packed[(i, k)] /= pivot;
         }
         for (j, i) in (k + 1..n).flat_map(|j| (k + 1..m).map(move |i| (j, i))) {
             packed[(i, j)] = packed[(i, j)] - packed[(i, k)] * packed[(k, j)];

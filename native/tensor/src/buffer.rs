@@ -1,15 +1,10 @@
 //! Aligned memory whose allocation can fail without aborting the process.
 #![allow(unsafe_code)]
 
+use crate::OutOfMemory;
 use std::alloc::{self, Layout};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("out of memory: cannot allocate {bytes} bytes")]
-pub struct OutOfMemory {
-    pub bytes: usize,
-}
 
 /// Zero-initialised bytes that start on a cache line.
 #[derive(Debug)]
@@ -30,10 +25,10 @@ impl Buffer {
     pub fn zeroed(bytes: usize) -> Result<Self, OutOfMemory> {
         // Aligning by hand keeps `calloc`, which leaves fresh pages untouched.
         let layout = Layout::array::<u8>(bytes.saturating_add(Self::ALIGNMENT))
-            .map_err(|_| OutOfMemory { bytes })?;
+            .map_err(|_| OutOfMemory::refused(bytes))?;
         // SAFETY: the layout's size is not zero.
         let allocation = unsafe { alloc::alloc_zeroed(layout) };
-        let allocation = NonNull::new(allocation).ok_or(OutOfMemory { bytes })?;
+        let allocation = NonNull::new(allocation).ok_or(OutOfMemory::refused(bytes))?;
         let padding = allocation.addr().get().wrapping_neg() % Self::ALIGNMENT;
         let mut buffer = Self { allocation, layout, padding };
         prefer_huge_pages(&mut buffer);
@@ -54,15 +49,6 @@ impl Buffer {
     }
 }
 
-/// Sees that this much could be allocated now, for a library that would abort otherwise.
-pub fn probe(bytes: usize) -> Result<(), OutOfMemory> {
-    let mut room = Vec::<u8>::new();
-    let outcome = room.try_reserve_exact(bytes).map_err(|_| OutOfMemory { bytes });
-    // The compiler would otherwise drop an allocation that nothing uses.
-    std::hint::black_box(&room);
-    outcome
-}
-
 /// Asks Linux for 2 MB pages under large memory that has not been touched yet. They fault in
 /// faster, and are read up to a third faster.
 pub fn prefer_huge_pages(memory: &mut [u8]) {
@@ -76,6 +62,16 @@ pub fn prefer_huge_pages(memory: &mut [u8]) {
             libc::madvise(memory[skipped..].as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE)
         };
     }
+}
+
+/// Has glibc hand freed memory back to the system, which it does not do by itself below memory
+/// that is still in use.
+pub fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no preconditions, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
 
 impl Deref for Buffer {
@@ -119,7 +115,7 @@ mod tests {
     #[test]
     fn an_impossible_size_is_an_error() {
         for bytes in [1 << 60, usize::MAX] {
-            assert_eq!(Buffer::zeroed(bytes).unwrap_err(), OutOfMemory { bytes });
+            assert_eq!(Buffer::zeroed(bytes).unwrap_err(), OutOfMemory::refused(bytes));
         }
     }
 }

@@ -8,14 +8,16 @@ mod buffer;
 mod dtype;
 mod layout;
 mod literal;
+pub mod memory;
 pub mod minifloat;
 pub mod packing;
 mod scalar;
 mod shape;
 
-pub use buffer::{Buffer, OutOfMemory, prefer_huge_pages, probe};
+pub use buffer::{Buffer, prefer_huge_pages, trim_heap};
 pub use dtype::{Class, DType};
 pub use layout::Layout;
 pub use literal::Literal;
+pub use memory::OutOfMemory;
 pub use scalar::Scalar;
 pub use shape::{ArrayShape, Dims, Shape};

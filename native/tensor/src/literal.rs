@@ -1,15 +1,31 @@
 //! An immutable array held in a graph.
 
-use crate::{ArrayShape, Buffer, DType, OutOfMemory, Scalar};
+use crate::{ArrayShape, Buffer, DType, OutOfMemory, Scalar, memory};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::Ordering;
 use std::{fmt, sync::Arc};
 
 /// Two literals are equal when their shapes and bits are.
 #[derive(Clone)]
 pub struct Literal {
     shape: ArrayShape,
-    data: Arc<Buffer>,
+    data: Arc<Counted>,
+}
+
+struct Counted(Buffer);
+
+impl Counted {
+    fn new(data: Buffer) -> Self {
+        memory::CONSTANTS.fetch_add(data.len(), Ordering::Relaxed);
+        Self(data)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        memory::CONSTANTS.fetch_sub(self.0.len(), Ordering::Relaxed);
+    }
 }
 
 impl Literal {
@@ -17,7 +33,7 @@ impl Literal {
     pub fn new(shape: ArrayShape, fill: impl FnOnce(&mut [u8])) -> Result<Self, OutOfMemory> {
         let mut data = Buffer::zeroed(shape.bytes())?;
         fill(&mut data);
-        Ok(Self { shape, data: Arc::new(data) })
+        Ok(Self { shape, data: Arc::new(Counted::new(data)) })
     }
 
     /// A literal of `values`, each converted to the shape's type.
@@ -42,12 +58,12 @@ impl Literal {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.data
+        &self.data.0
     }
 
     pub fn scalars(&self) -> impl Iterator<Item = Scalar> {
         let dtype = self.shape.dtype;
-        self.data.chunks_exact(dtype.width()).map(move |bytes| Scalar::read(dtype, bytes))
+        self.bytes().chunks_exact(dtype.width()).map(move |bytes| Scalar::read(dtype, bytes))
     }
 }
 
@@ -64,7 +80,7 @@ impl Hash for Literal {
     /// Reads only the start, so that hashing a graph does not cost the size of its weights.
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.shape.hash(state);
-        self.data[..self.data.len().min(256)].hash(state);
+        self.bytes()[..self.bytes().len().min(256)].hash(state);
     }
 }
 

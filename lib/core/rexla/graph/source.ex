@@ -9,10 +9,11 @@ defmodule Rexla.Graph.Source do
   @type t :: %__MODULE__{written: reference | nil, optimized: reference | nil}
 
   @spec new(Rexla.Graph.source(), list) :: t
-  def new(%Executable{ref: executable}, []), do: compiled(executable)
+  def new(%Executable{} = executable, []), do: compiled(Executable.ref(executable))
   def new(%{computation: %Computation{} = computation}, []), do: new(computation, [])
 
-  def new(%Computation{ref: ref}, []) do
+  def new(%Computation{} = computation, []) do
+    ref = Computation.ref(computation)
     {ops, _bytes, _flops, _runs?} = Native.census(ref)
 
     if List.keymember?(ops, "fusion", 0),

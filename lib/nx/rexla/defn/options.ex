@@ -2,15 +2,16 @@ defmodule Rexla.Defn.Options do
   @moduledoc false
   # Checks the options that `Rexla` documents. Libraries pass others through, which are ignored.
 
-  alias Rexla.{CheckError, Client}
+  alias Rexla.{CheckError, Client, Deadline}
 
-  defstruct cache: true, check: [], debug: false, hooks: %{}
+  defstruct cache: true, check: [], debug: false, hooks: %{}, timeout: :infinity
 
   @type t :: %__MODULE__{
           cache: boolean | String.t(),
           check: [CheckError.check()],
           debug: boolean,
-          hooks: %{atom => function}
+          hooks: %{atom => function},
+          timeout: timeout
         }
 
   @choices [
@@ -24,7 +25,13 @@ defmodule Rexla.Defn.Options do
     Client.device_id!(Client.fetch!(options[:client] || :host), options[:device_id])
     Enum.each(options, &check!/1)
     hooks = Map.filter(Map.new(options[:hooks] || []), fn {_name, fun} -> fun end)
-    %{struct(__MODULE__, options) | hooks: hooks, check: CheckError.checks!(options[:check])}
+
+    %{
+      struct(__MODULE__, options)
+      | hooks: hooks,
+        check: CheckError.checks!(options[:check]),
+        timeout: Deadline.timeout!(options[:timeout])
+    }
   end
 
   defp check!({:cache, cache}) when not is_boolean(cache) and not is_binary(cache),

@@ -2,15 +2,15 @@ defmodule Rexla.Defn.Retrace do
   @moduledoc false
   # Traces functions again, this time with their source lines, for pictures and profiles.
 
-  alias Rexla.{Cache, Computation, Defn, Native}
+  alias Rexla.{Cache, Computation, Defn, Native, Portable}
   alias Rexla.Defn.{Expression, Interception, SourceLines, Wrappers}
 
   @doc "The graph of a function, or the executable of one that has been compiled."
   @spec function(function, list) :: Computation.t() | reference
   def function(fun, args) do
     case Wrappers.inside(fun) do
-      %Defn{executable: executable} ->
-        twin(executable) || executable
+      %Defn{executable: executable, stored: stored} ->
+        twin(executable) || Portable.executable(executable, stored)
 
       inner ->
         unless is_function(fun, length(args)) do
@@ -28,6 +28,7 @@ defmodule Rexla.Defn.Retrace do
     wanted = MapSet.new(identities)
 
     for executable <- Cache.fields(:rexla_functions, :executable),
+        Native.is_here(executable),
         identity = Native.executable_identity(executable),
         identity in wanted,
         into: %{},

@@ -5,7 +5,7 @@ defmodule Rexla.StableHLO.Export do
   `:name` and `:computation` may be read. The other fields are private.
   """
 
-  alias Rexla.{Backend, Cache, Client, Computation, Executable, Native, Shape}
+  alias Rexla.{Backend, Cache, Client, Computation, Deadline, Executable, Native, Run, Shape}
   alias Rexla.Lowering.Operand
   alias Rexla.StableHLO.{StoredStructure, Structure}
 
@@ -119,8 +119,8 @@ defmodule Rexla.StableHLO.Export do
   end
 
   @doc false
-  @spec call(t, list, map) :: term
-  def call(%__MODULE__{inputs: {positional, keywords}} = exported, args, named) do
+  @spec call(t, list, map, timeout) :: term
+  def call(%__MODULE__{inputs: {positional, keywords}} = exported, args, named, timeout) do
     if length(args) != length(positional),
       do: raise(ArgumentError, "expected #{length(positional)} arguments, got #{length(args)}")
 
@@ -132,9 +132,9 @@ defmodule Rexla.StableHLO.Export do
     {expected, _given} = arrays(exported.computation)
     tensors = Enum.zip_with(exported.kept, expected, &argument!(elem(leaves, &1), &2, exported))
     executable = exported.executable || specialized(exported.computation, tensors)
-
-    results =
-      Executable.execute(executable.ref, Enum.map(tensors, &Backend.bytes/1), &refuse_feed/2)
+    arguments = Enum.map(tensors, &Backend.bytes/1)
+    deadline = Deadline.new(timeout)
+    results = Run.execute(executable.ref, executable.stored, arguments, &refuse_feed/2, deadline)
 
     Structure.fill(
       exported.outputs,

@@ -2,7 +2,7 @@ defmodule Rexla.StableHLO.Summary do
   @moduledoc false
   # What `Rexla.StableHLO.inspect_module/2` prints.
 
-  alias Rexla.{Native, Shape}
+  alias Rexla.{Computation, Native, Shape}
   alias Rexla.StableHLO.Export
 
   @most_shapes 8
@@ -11,7 +11,7 @@ defmodule Rexla.StableHLO.Summary do
 
   @spec text(Export.t()) :: String.t()
   def text(%Export{computation: computation} = exported) do
-    {ops, bytes, flops, _runs?} = Native.census(computation.ref)
+    {ops, bytes, flops, _runs?} = Native.census(Computation.ref(computation))
     ops = ops |> Enum.reject(&(elem(&1, 0) in @uncounted)) |> Enum.sort_by(&(-elem(&1, 1)))
 
     notes =

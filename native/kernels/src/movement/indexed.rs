@@ -124,6 +124,7 @@ impl Windows {
             let (first, bytes, mut starts) =
                 (part * size / self.width, self.window_bytes(), [0; BATCH]);
             for (batch, updates) in updates.chunks(BATCH * bytes).enumerate() {
+                crate::cancellation::check();
                 let starts = &mut starts[..updates.len() / bytes];
                 self.locate::<false>(indices, batch * BATCH, starts);
                 starts.iter_mut().for_each(|start| *start = start.wrapping_sub(first));

@@ -115,7 +115,7 @@ impl Program {
     #[allow(unsafe_code)]
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
         let binding = Binding::new(self, inputs, outputs);
-        if parallel::threads_for(self.work) == 1 {
+        if self.work < parallel::WORTH_SHARING {
             // SAFETY: there is no other machine.
             return binding.with_machine(|machine| unsafe { machine.run(0, self.elements, &[]) });
         }

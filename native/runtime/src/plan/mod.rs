@@ -10,7 +10,7 @@ mod planner;
 use crate::FailedCheck;
 use crate::kernel::Kernel;
 use crate::scalar::{self, Code, Move, Registers};
-use rexla_hlo::{Computation, Id};
+use rexla_hlo::{Computation, Id, Op};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, Literal};
 use smallvec::SmallVec;
@@ -32,6 +32,8 @@ pub struct Plan {
     pub results: Vec<(Slot, ArrayShape)>,
     /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
+    /// All that a run could allocate or copy at once, if its arguments are aligned.
+    pub footprint: usize,
     /// Whether scalar code reaches arrays outside the registers.
     pub has_pins: bool,
     /// The instructions that have steps. One with regions comes before those inside it.
@@ -67,6 +69,33 @@ impl Plan {
         }
     }
 
+    /// What an origin computes, for an error: `exp, add giving f32[8] at net.ex:7`.
+    pub fn describe(&self, entry: &Computation, origin: usize) -> String {
+        let Origin { within, id, .. } = self.origins[origin];
+        let instruction = &self.graph_of(entry, within)[id];
+        let inside = instruction.regions.iter().flat_map(|body| body.instructions());
+        let ops = inside
+            .map(|(_, inner)| &inner.op)
+            .filter(|op| !matches!(op, Op::Parameter { .. } | Op::Constant(_) | Op::Tuple));
+        let mut names: Vec<&str> = Vec::new();
+        for op in ops.chain(instruction.regions.is_empty().then_some(&instruction.op)) {
+            names.extend(Some(op.name()).filter(|name| !names.contains(name)));
+        }
+        let place = instruction.location.iter().map(|location| format!(" at {location}"));
+        format!("{} giving {}{}", names.join(", "), instruction.shape, String::from_iter(place))
+    }
+
+    fn graph_of<'a>(
+        &self,
+        entry: &'a Computation,
+        within: Option<(usize, usize)>,
+    ) -> &'a Computation {
+        within.map_or(entry, |(outer, region)| {
+            let Origin { within, id, .. } = self.origins[outer];
+            &self.graph_of(entry, within)[id].regions[region]
+        })
+    }
+
     pub fn op_names(&self, entry: &Computation) -> Vec<String> {
         let mut scopes: Vec<(&Computation, String)> = Vec::new();
         for origin in &self.origins {
@@ -82,8 +111,6 @@ impl Plan {
 
 #[derive(Debug)]
 pub struct Step {
-    /// For error messages.
-    pub name: &'static str,
     pub origin: usize,
     pub action: Action,
     pub reads: Slots,

@@ -52,15 +52,23 @@ impl Plan {
         in_place::share_slots(&mut plan);
         in_place::lower_rows(&mut plan);
         plan.code = scalar::assemble(&plan, false);
-        // An argument or a result may have to be copied on its way.
-        let ends = plan
-            .parameters
-            .iter()
-            .filter(|shape| shape.dtype.is_sub_byte())
-            .chain(plan.results.iter().map(|(_, shape)| shape));
-        plan.work =
-            plan.work.map(|work| ends.fold(work, |work, shape| work.saturating_add(shape.bytes())));
+        plan.footprint = plan.measure_footprint();
         plan
+    }
+
+    fn measure_footprint(&self) -> usize {
+        let written =
+            self.steps.iter().flat_map(|step| &step.writes).map(|&slot| self.places[slot]);
+        let buffers = written.filter(|place| place.register.is_none()).map(|place| place.bytes);
+        let unpacked = self.parameters.iter().filter(|shape| shape.dtype.is_sub_byte());
+        // A result or a value for the host may be a copy.
+        let sent = self.steps.iter().flat_map(|step| match &step.action {
+            Action::HostCall { sent, .. } => &sent[..],
+            _ => &[],
+        });
+        let copied = unpacked.chain(sent).chain(self.results.iter().map(|(_, shape)| shape));
+        let tables = self.registers.bytes() + self.places.len() * size_of::<Place>();
+        buffers.chain(copied.map(ArrayShape::bytes)).fold(tables, usize::saturating_add)
     }
 
     /// A result that comes out of a loop or an update starts in memory that the caller can keep.
@@ -211,7 +219,6 @@ impl Planner {
         let action =
             code.map_or_else(|| Action::Compute(Kernel::new(graph, instruction)), Action::Scalar);
         let index = self.push(action, operands, &results);
-        self.plan.steps[index].name = instruction.op.name();
         results.iter().for_each(|&slot| self.last_use[slot] = index);
         results
     }
@@ -351,16 +358,8 @@ impl Planner {
         };
         self.plan.work = self.plan.work.map(|total| total.saturating_add(work));
         let writes = writes.into();
-        let (name, reads, releases) = ("control flow", reads.into(), Slots::new());
-        self.plan.steps.push(Step {
-            name,
-            origin: self.origin,
-            action,
-            reads,
-            writes,
-            releases,
-            work,
-        });
+        let (reads, releases) = (reads.into(), Slots::new());
+        self.plan.steps.push(Step { origin: self.origin, action, reads, writes, releases, work });
         index
     }
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::slice;
 
 /// About a fifth of a millisecond of instructions.
-pub(super) const FUEL: isize = 100_000;
+pub(super) const FUEL: isize = 10_000;
 
 /// A result, then two operands.
 type Three = [u32; 3];

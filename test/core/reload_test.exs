@@ -1,0 +1,44 @@
+defmodule Rexla.ReloadTest do
+  use ExUnit.Case, async: true
+
+  import Rexla.Test.Nodes
+
+  # As `recompile` does in IEx.
+  test "what was compiled still runs after the modules are purged and loaded again" do
+    on start() do
+      product = fn b, [x] ->
+        total(b, Rexla.Op.dot(ramp(b, x, {1500, 1500}), ramp(b, x, {1500, 1500}), :default))
+      end
+
+      executable = compile([shape({})], product)
+
+      eager = fn ->
+        Code.ensure_loaded?(Nx) and Nx.to_number(Nx.exp(Nx.tensor(1.0, backend: Rexla.Backend)))
+      end
+
+      jitted = fn ->
+        Code.ensure_loaded?(Nx) and Nx.to_number(Rexla.jit_apply(&Nx.exp/1, [1.0]))
+      end
+
+      results = fn ->
+        {run(executable, 1), run(compile([shape({})], product), 1), eager.(), jitted.()}
+      end
+
+      before = results.()
+
+      for _reload <- 1..3 do
+        spawn(fn -> run(executable, 1) end)
+        Process.sleep(10)
+
+        for module <- Application.spec(:rexla, :modules), module != Rexla.Application do
+          :code.purge(module)
+          :code.delete(module)
+          :code.purge(module)
+        end
+
+        :erlang.garbage_collect()
+        assert results.() == before
+      end
+    end
+  end
+end

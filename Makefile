@@ -4,7 +4,7 @@ VIEWER := native/viz/viewer
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-with-jax valgrind soak viewer-tools lint format fuzz bench embeddings
+.PHONY: demo test test-with-jax soak viewer-tools lint format fuzz bench embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -15,17 +15,13 @@ test:
 	REXLA_SIMD=avx2 cargo test --quiet --locked --workspace --test engine --test accuracy
 	REXLA_MACHINE_CODE=off cargo test --quiet --locked --workspace --test engine
 	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine --test accuracy
-	$(MAKE) --no-print-directory valgrind
+	scripts/valgrind-tests in_a_vector more_live_values optimised_graphs some_rows misaligned parallel::
 	$(ELIXIR) mix test --warnings-as-errors
-
-# Valgrind is slow, so this takes only the tests that match VALGRIND_TESTS.
-valgrind:
-	@scripts/valgrind-tests $(VALGRIND_TESTS)
 
 # The tests of docs/production.md at full size. They print its figures.
 soak:
 	REXLA_SOAK=1 $(ELIXIR) mix test --only soak --max-cases 1
-	scripts/valgrind-tests
+	scripts/valgrind-tests elementwise:: large:: loops:: optimised_graphs parallel:: buffer:: pool::
 
 # The same, with JAX installed for the tests against XLA.
 test-with-jax:

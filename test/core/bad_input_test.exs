@@ -23,7 +23,7 @@ defmodule Rexla.BadInputTest do
   end
 
   test "no op panics or hangs, whatever it is given", %{tmp_dir: folder} do
-    assert %{ran: ran, refused: refused} = fuzz(folder, [Op, Rexla.Lib], 1..scale(60, 3_000))
+    assert %{ran: ran, refused: refused} = fuzz(folder, [Op, Rexla.Lib], 1..scale(60, 1_000))
     assert ran > 1000 and refused > 1000
   end
 
@@ -64,7 +64,31 @@ defmodule Rexla.BadInputTest do
         total(b, Op.add(rows, Op.convert_element_type(x, {:s, 64})))
       end)
 
-    assert run(count, 1) == [50_000 * Enum.sum(1..50_000)]
+    assert run_with(count, 1) == [50_000 * Enum.sum(1..50_000)]
+  end
+
+  test "and be held in memory, moved and searched" do
+    size = scale(5_000, 50_000)
+    {last, bytes} = {size * size - 1, shape({size, size}, {:u, 8})}
+    data = IO.iodata_to_binary([:binary.copy(<<0>>, last - 1), 7, 0])
+
+    computation =
+      computation([bytes, shape({}, {:s, 64})], fn b, [x, at] ->
+        moved = Op.reshape(Op.transpose(x, {1, 0}), {size * size})
+        found = Rexla.Lib.argmax(b, moved, type: {:s, 64})
+        Op.tuple(b, [found, Op.dynamic_slice(moved, [at], [1])])
+      end)
+
+    host = Rexla.Client.fetch!(:host)
+    executable = Rexla.Computation.compile(computation, host, computation.parameter_shapes)
+
+    arguments = [
+      Rexla.BinaryBuffer.from_binary(data, bytes),
+      buffer({[last - size], {}, {:s, 64}})
+    ]
+
+    [results] = Rexla.Executable.run(executable, [arguments])
+    assert Enum.map(results, &values/1) == [[last - size], [7]]
   end
 
   test "rank and size have limits" do

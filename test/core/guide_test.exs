@@ -19,6 +19,12 @@ defmodule Rexla.GuideTest do
   end
 
   @tag :nx
+  test "the guide to production runs", %{tmp_dir: folder} do
+    assert {scores, _binding} = run("production", folder)
+    assert apply(Nx, :to_flat_list, [scores]) == [5.0]
+  end
+
+  @tag :nx
   test "the guide to pictures runs, and draws the picture that it shows", %{tmp_dir: folder} do
     assert capture_io(fn -> run("pictures", folder) end) =~ "Roots.newton/1: 1 run"
     assert File.read!(Path.join(folder, "newton.svg")) == File.read!("docs/pictures/newton.svg")

@@ -15,13 +15,13 @@ defmodule Rexla.MemoryTest do
         end)
       end
 
-      %{message: message} = assert_raise RuntimeError, fn -> run(wave.(20_000_000), 0) end
+      %{message: message} = assert_raise RuntimeError, fn -> run_with(wave.(20_000_000), 0) end
 
       assert message =~
                "out of memory (memory_limit is 50000000 bytes): cannot allocate 80000000 bytes for "
 
       assert message =~ "sin giving f32[20000000] at net.ex:7"
-      assert run(wave.(1), 0) == [0.0]
+      assert run_with(wave.(1), 0) == [0.0]
       assert %Rexla.Memory{runs: 0, limit: 50_000_000} = Rexla.memory()
     end
   end
@@ -33,7 +33,7 @@ defmodule Rexla.MemoryTest do
           total(b, repeat(b, ramp(b, x, {5_000_000}), -1, fn _, y -> Rexla.Op.sin(y) end))
         end)
 
-      holder = spawn(fn -> run(hold, 0) end)
+      holder = spawn(fn -> run_with(hold, 0) end)
       until(fn -> Rexla.memory().runs >= 20_000_000 end)
       large = compile([shape({})], fn b, [x] -> ramp(b, x, {8_000_000}) end)
       attempt = fn -> Rexla.Executable.run(large, [[buffer({[0], {}})]]) end
@@ -60,7 +60,7 @@ defmodule Rexla.MemoryTest do
             {~r/bytes for cholesky/, &Op.cholesky(ramp(&1, &2, {9000, 9000}))}
           ] do
         executable = compile([shape({})], fn b, [x] -> fun.(b, x) end)
-        error = assert_raise RuntimeError, pattern, fn -> run(executable, 0) end
+        error = assert_raise RuntimeError, pattern, fn -> run_with(executable, 0) end
         assert error.message =~ "out of memory: cannot allocate"
       end
 
@@ -102,7 +102,7 @@ defmodule Rexla.MemoryTest do
                 )
               end)
 
-            assert run(executable, number) == [0.0]
+            assert run_with(executable, number) == [0.0]
           end
 
           megabytes("VmRSS")
@@ -128,7 +128,7 @@ defmodule Rexla.MemoryTest do
               total(b, Op.dot(ramp(b, x, {2500, 2500}), constant, :default))
             end)
 
-          assert run(executable, 0) == [0.0]
+          assert run_with(executable, 0) == [0.0]
           assert %{runs: 0, scratch: scratch, constants: constants} = Rexla.memory()
           assert scratch >= 25_000_000 and constants in 20_000_000..20_001_000
         end),

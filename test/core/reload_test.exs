@@ -21,13 +21,13 @@ defmodule Rexla.ReloadTest do
       end
 
       results = fn ->
-        {run(executable, 1), run(compile([shape({})], product), 1), eager.(), jitted.()}
+        {run_with(executable, 1), run_with(compile([shape({})], product), 1), eager.(), jitted.()}
       end
 
       before = results.()
 
       for _reload <- 1..3 do
-        spawn(fn -> run(executable, 1) end)
+        spawn(fn -> run_with(executable, 1) end)
         Process.sleep(10)
 
         for module <- Application.spec(:rexla, :modules), module != Rexla.Application do

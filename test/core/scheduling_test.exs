@@ -85,7 +85,7 @@ defmodule Rexla.SchedulingTest do
         total(b, Op.dot(ramp(b, x, {256, 256}), ramp(b, x, {256, 300}), :default))
       end)
 
-    five_runs = fn number -> Enum.uniq(for _ <- 1..5, do: run(executable, number)) end
+    five_runs = fn number -> Enum.uniq(for _ <- 1..5, do: run_with(executable, number)) end
 
     slowdown =
       best(1.5, fn ->
@@ -111,7 +111,7 @@ defmodule Rexla.SchedulingTest do
 
     callers =
       for _ <- 0..:erlang.system_info(:dirty_cpu_schedulers),
-          do: spawn_link(fn -> run(huge, 0) end)
+          do: spawn_link(fn -> run_with(huge, 0) end)
 
     until(fn -> Rexla.memory().runs > 0 end)
 
@@ -121,7 +121,7 @@ defmodule Rexla.SchedulingTest do
           total(b, repeat(b, Op.broadcast_in_dim(x, {300_000}, {}), 20, &Op.add(&2, int(&1, 1))))
         end)
 
-      assert run(executable, 1) == [21 * 300_000]
+      assert run_with(executable, 1) == [21 * 300_000]
     end
 
     assert report(
@@ -135,11 +135,11 @@ defmodule Rexla.SchedulingTest do
   test "small calls need no dirty scheduler, though 200 endless loops queue for them" do
     endless = compile([shape({})], fn b, [x] -> repeat(b, x, -1, &Op.add(&2, int(&1, 1))) end)
     short = compile([shape({})], fn b, [x] -> repeat(b, x, 1000, &Op.add(&2, int(&1, 1))) end)
-    callers = for _ <- 1..200, do: spawn_link(fn -> run(endless, 0) end)
+    callers = for _ <- 1..200, do: spawn_link(fn -> run_with(endless, 0) end)
     Process.sleep(100)
 
     small = fn ->
-      assert run(short, 1) == [1001]
+      assert run_with(short, 1) == [1001]
       assert evaluate([{[1], {}}], fn _, [x] -> Op.negate(x) end) == [-1]
     end
 

@@ -58,7 +58,7 @@ defmodule Rexla.StoppingTest do
 
       delay =
         best(100, fn ->
-          caller = spawn(fn -> run(executable, 0) end)
+          caller = spawn(fn -> run_with(executable, 0) end)
           Process.sleep(300)
           until(fn -> Rexla.memory().runs > 0 end)
           assert Process.alive?(caller)
@@ -74,7 +74,7 @@ defmodule Rexla.StoppingTest do
       message = "the run was stopped at its timeout of 300 ms"
 
       time_out = fn ->
-        assert_raise TimeoutError, message, fn -> run(executable, 0, timeout: 300) end
+        assert_raise TimeoutError, message, fn -> run_with(executable, 0, timeout: 300) end
       end
 
       time = best(400, fn -> milliseconds(time_out) + until_freed() end)
@@ -87,16 +87,16 @@ defmodule Rexla.StoppingTest do
     read =
       compile([shape({})], fn b, _ -> hd(elements(Op.infeed(Op.create_token(b), shape({})))) end)
 
-    assert_raise TimeoutError, fn -> run(read, 0, timeout: 1) end
+    assert_raise TimeoutError, fn -> run_with(read, 0, timeout: 1) end
     Client.to_infeed(Client.fetch!(:host), 0, [{<<7::32-native>>, shape({})}])
-    assert run(read, 0, timeout: 60_000) == [7]
+    assert run_with(read, 0, timeout: 60_000) == [7]
   end
 
   test "long steps that wait for a thread are freed too" do
     executable = endless(:reduction)
 
     callers =
-      for _ <- 0..(2 * elem(Rexla.Native.host(), 1)), do: spawn(fn -> run(executable, 0) end)
+      for _ <- 0..(2 * elem(Rexla.Native.host(), 1)), do: spawn(fn -> run_with(executable, 0) end)
 
     until(fn -> Rexla.memory().runs > 0 end)
     Enum.each(callers, &Process.exit(&1, :kill))
@@ -107,12 +107,12 @@ defmodule Rexla.StoppingTest do
         total(b, Op.max(Op.iota(b, shape({2, 2 ** 29}), 0), x))
       end)
 
-    assert run(long, 0, timeout: 60_000) == [2 ** 29]
+    assert run_with(long, 0, timeout: 60_000) == [2 ** 29]
   end
 
   test "a timeout must be a time" do
     assert_raise ArgumentError, ~r/expected :timeout to be/, fn ->
-      run(endless(:loop), 0, timeout: -1)
+      run_with(endless(:loop), 0, timeout: -1)
     end
   end
 end

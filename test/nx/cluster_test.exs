@@ -21,7 +21,8 @@ defmodule Rexla.ClusterTest do
     cookie = to_charlist(Base.encode16(:rand.bytes(16)))
 
     args =
-      ~w(-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} -setcookie)c ++ [cookie]
+      ~w(-start_epmd false -connect_all false -kernel inet_dist_use_interface {127,0,0,1} -setcookie)c ++
+        [cookie]
 
     env = [{~c"ERL_EPMD_PORT", ~c"#{port}"}]
     %{start: &start(name: &1, host: ~c"127.0.0.1", longnames: true, args: args, env: env)}
@@ -60,7 +61,7 @@ defmodule Rexla.ClusterTest do
 
       assert [[result]] = Rexla.Executable.run(executable, [[buffer]])
       assert values(result) == [201]
-      assert run(Rexla.Executable.load(Rexla.Executable.dump(executable)), 0) == [100]
+      assert run_with(Rexla.Executable.load(Rexla.Executable.dump(executable)), 0) == [100]
       assert Rexla.StableHLO.mlir_module(exported) =~ "stablehlo.dot_general"
       assert Rexla.Graph.to_dot(executable) =~ "while"
       assert Rexla.Graph.to_dot(exported) =~ "dot"

@@ -47,11 +47,12 @@ defmodule Rexla.ShardingTest do
 
     shardings = [%{0 => [0], -1 => [1]}, %{0 => [1, 0]}]
 
-    results =
-      Rexla.shard_jit(
-        &{Nx.negate(&1.x), Nx.sum(Nx.abs(Nx.subtract(&1.x, Nx.iota({4, 6})))),
-         Nx.subtract(&2, Nx.iota({6}))},
-        @grid, input_shardings: shardings).(args)
+    fun = fn %{x: x}, y ->
+      {Nx.negate(x), Nx.sum(Nx.abs(Nx.subtract(x, Nx.iota({4, 6})))),
+       Nx.subtract(y, Nx.iota({6}))}
+    end
+
+    results = Rexla.shard_jit(fun, @grid, input_shardings: shardings).(args)
 
     for {[%{x: x}, _y], {negated, error, offset}} <- Enum.zip(args, results) do
       assert Nx.to_list(negated) == Nx.to_list(Nx.negate(x))

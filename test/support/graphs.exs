@@ -55,7 +55,7 @@ defmodule Rexla.Test.Graphs do
   end
 
   @doc "The values that an executable of one s32 gives for `number`."
-  def run(executable, number, options \\ []) do
+  def run_with(executable, number, options \\ []) do
     [[result]] = Executable.run(executable, [[buffer({[number], {}})]], options)
     values(result)
   end

@@ -2,11 +2,11 @@ defmodule Rexla.Test.Vitals do
   @moduledoc "What a node holds and does, partly from Linux's `/proc`."
 
   @doc "The size of a test in `make test`, or in `make soak`."
-  def scale(quick, long), do: if(System.get_env("REXLA_SOAK"), do: long, else: quick)
+  def scale(quick, long), do: if(System.get_env("REXLA_SOAK") == "1", do: long, else: quick)
 
   @doc "Prints a figure during `make soak`, and gives it."
   def report(figure, label) do
-    if System.get_env("REXLA_SOAK"), do: IO.puts("\n#{label}: #{inspect(figure)}")
+    if scale(false, true), do: IO.puts("\n#{label}: #{inspect(figure)}")
     figure
   end
 

@@ -113,17 +113,19 @@ impl Lowering<'_> {
         }
 
         let out = dense(result.unwrap_or_else(|| self.registers.allocate(shape.bytes())), shape);
-        for (index, &out) in out.iter().enumerate() {
-            if let Op::Reduce { combiner, axes } = op {
-                let ReductionShape { length, inner } = ReductionShape::new(&source.dims, axes);
+        if let Op::Reduce { combiner, axes } = op {
+            let ReductionShape { length, inner } = ReductionShape::new(&source.dims, axes);
+            for (index, &out) in out.iter().enumerate() {
                 let terms =
                     last[index / inner * length * inner + index % inner..].iter().step_by(inner);
                 self.reduce(*combiner, shape.dtype, terms.take(length).copied().collect(), out);
-            } else {
-                let operands =
-                    member.operands.iter().map(operand).map(|(x, shape)| (x[index], shape.dtype));
-                self.apply(op, &operands.collect::<SmallVec<[_; 3]>>(), (out, shape.dtype));
             }
+            return out;
+        }
+        for (index, &out) in out.iter().enumerate() {
+            let operands =
+                member.operands.iter().map(operand).map(|(x, shape)| (x[index], shape.dtype));
+            self.apply(op, &operands.collect::<SmallVec<[_; 3]>>(), (out, shape.dtype));
         }
         out
     }

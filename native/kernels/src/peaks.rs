@@ -5,13 +5,15 @@ use crate::with_simd;
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use rexla_tensor::{Buffer, OutOfMemory};
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-const TRIES: usize = 5;
+/// On a shared machine, a second core can be missing for a tenth of a second at a time.
+const MEASURING: Duration = Duration::from_millis(200);
+const FEWEST_TRIES: usize = 5;
 /// Enough independent sums to hide the latency of a multiply-add.
 const SUMS: usize = 12;
 const TURNS: usize = 50_000;
-const TASKS_PER_THREAD: usize = 64;
+const TASKS_PER_THREAD: usize = 32;
 /// More than most caches hold.
 const STREAMED_BYTES: usize = 256 << 20;
 
@@ -30,12 +32,13 @@ impl Peaks {
 }
 
 fn best_rate(amount: usize, mut run: impl FnMut()) -> f64 {
-    let rate = |_| {
+    let (since, mut best) = (Instant::now(), Duration::MAX);
+    for _ in (0..).take_while(|&tries| tries < FEWEST_TRIES || since.elapsed() < MEASURING) {
         let start = Instant::now();
         run();
-        amount as f64 / start.elapsed().as_secs_f64()
-    };
-    (0..TRIES).map(rate).fold(0.0, f64::max)
+        best = best.min(start.elapsed());
+    }
+    amount as f64 / best.as_secs_f64()
 }
 
 fn arithmetic() -> f64 {

@@ -30,7 +30,7 @@ const FEW_ARGUMENTS: usize = 2_000;
 /// The work that makes one percent of a scheduler's millisecond.
 const PERCENT_OF_A_TURN: Work = 300_000;
 
-const BRIEF: Turn = Turn { time: Some(Duration::from_micros(200)), longest_step: SHORT / 2 };
+const BRIEF: Turn = Turn { time: Some(Duration::from_micros(600)), longest_step: SHORT / 2 };
 pub const DIRTY: Turn = Turn { time: Some(Duration::from_millis(10)), longest_step: 100 * SHORT };
 
 pub struct SharedExecutable(pub Arc<Executable>);
@@ -68,12 +68,14 @@ fn start<'a>(env: Env<'a>, executable: Term<'a>, given: ListIterator<'a>) -> Nif
     let Ok(executable) = executable.decode::<ResourceArc<SharedExecutable>>() else {
         return Ok(unknown().encode(env));
     };
-    let (run, arguments) = (Run::new(Arc::clone(&executable.0)), few(given)?);
-    guarded(|| match (arguments, executable.0.work()) {
-        (Some(arguments), None | Some(..=SHORT)) if is_small(&run, &arguments) => {
-            advance_briefly(env, run, &arguments)
-        }
-        _ => Ok(suspended(env, run)),
+    let (run, mut arguments) = (Run::new(Arc::clone(&executable.0)), SmallVec::new());
+    if executable.0.work().is_some_and(|work| work > SHORT) || !take_few(given, &mut arguments)? {
+        return Ok(suspended(env, run));
+    }
+    let data = slices(&arguments);
+    guarded(|| match is_small(&run, &data) {
+        true => advance_briefly(env, run, &arguments, &data),
+        false => Ok(suspended(env, run)),
     })
 }
 
@@ -85,15 +87,19 @@ fn answer_briefly<'a>(
     given: ListIterator<'a>,
     answer: ListIterator<'a>,
 ) -> NifResult<Option<Term<'a>>> {
-    let Some((arguments, values)) = few(given)?.zip(few(answer)?) else { return Ok(None) };
-    let is_small = |run: &Option<_>| run.as_ref().is_some_and(|run| is_small(run, &arguments));
+    let (mut arguments, mut values) = (SmallVec::new(), SmallVec::new());
+    if !take_few(given, &mut arguments)? || !take_few(answer, &mut values)? {
+        return Ok(None);
+    }
+    let data = slices(&arguments);
+    let is_small = |run: &Option<_>| run.as_ref().is_some_and(|run| is_small(run, &data));
     if !paused.0.lock().is_ok_and(|run| is_small(&run)) {
         return Ok(None);
     }
     guarded(|| {
         let mut run = paused.take()?;
         run.answer(&slices(&values))?;
-        advance_briefly(env, run, &arguments).map(Some)
+        advance_briefly(env, run, &arguments, &data).map(Some)
     })
 }
 
@@ -124,30 +130,36 @@ fn abandon(paused: ResourceArc<SuspendedRun>) -> Atom {
     ok()
 }
 
+/// Gives false if there are too many.
 #[inline]
-fn few(list: ListIterator) -> NifResult<Option<SmallVec<[Binary; 4]>>> {
-    let mut binaries = SmallVec::new();
+fn take_few<'a>(
+    list: ListIterator<'a>,
+    binaries: &mut SmallVec<[Binary<'a>; 4]>,
+) -> NifResult<bool> {
     for item in list.take(FEW_ARGUMENTS + 1) {
         binaries.push(item.decode()?);
     }
-    Ok((binaries.len() <= FEW_ARGUMENTS).then_some(binaries))
+    Ok(binaries.len() <= FEW_ARGUMENTS)
 }
 
 #[inline]
-fn is_small(run: &Run<ResultBinary>, arguments: &[Binary]) -> bool {
-    run.executable().footprint(&slices(arguments)) <= SMALL_FOOTPRINT
+fn is_small(run: &Run<ResultBinary>, data: &[&[u8]]) -> bool {
+    run.executable().footprint(data) <= SMALL_FOOTPRINT
 }
 
+/// `data` is that of the `arguments`.
+#[inline]
 fn advance_briefly<'a>(
     env: Env<'a>,
     run: Run<ResultBinary>,
     arguments: &[Binary<'a>],
+    data: &[&[u8]],
 ) -> Result<Term<'a>> {
     let work = run.executable().work();
     // Reading the clock would be a tenth of the shortest runs.
     let (turn, since) =
         if work.is_some() { (Turn::UNLIMITED, None) } else { (BRIEF, Some(Instant::now())) };
-    let progress = run.resume(&slices(arguments), turn).map_err(Failure::of_run)?;
+    let progress = run.resume(data, turn).map_err(Failure::of_run)?;
     let timed = since.map(|since| since.elapsed().as_micros() as usize / 10 + 1);
     if let Some(percent @ 1..) = timed.or(work.map(|work| work / PERCENT_OF_A_TURN)) {
         rustler::schedule::consume_timeslice(env, percent.min(100) as i32);

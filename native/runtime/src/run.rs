@@ -43,7 +43,7 @@ pub enum Progress<B> {
 pub struct Run<B> {
     executable: Arc<Executable>,
     /// Nothing until the arguments have been taken in.
-    storage: Option<Storage<B>>,
+    storage: Option<Box<Storage<B>>>,
     /// In the plan's code.
     position: usize,
     /// The step that waits for an answer, or for a turn that allows it.

@@ -48,8 +48,10 @@ pub struct Storage<B> {
 }
 
 impl<B: ResultBuffer> Storage<B> {
-    pub fn new(Given { plan, arguments }: Given) -> Result<Self, OutOfMemory> {
-        let mut storage = Self { registers: plan.registers.clone(), buffers: Buffers::new(plan) };
+    /// Boxed, since a run is moved several times in each call.
+    pub fn new(Given { plan, arguments }: Given) -> Result<Box<Self>, OutOfMemory> {
+        let mut storage =
+            Box::new(Self { registers: plan.registers.clone(), buffers: Buffers::new(plan) });
         for (slot, (shape, argument)) in plan.parameters.iter().zip(arguments).enumerate() {
             match is_aligned(shape, argument)
                 && !shape.dtype.is_sub_byte()
@@ -85,7 +87,10 @@ impl<B: ResultBuffer> Storage<B> {
 
     /// Must come first whenever the arguments have been lent anew.
     pub fn forget_addresses(&mut self) {
-        self.buffers.pins.0.fill(0);
+        // Filling nothing, at an address that is not mapped, takes 50 ns with AVX-512.
+        if !self.buffers.pins.0.is_empty() {
+            self.buffers.pins.0.fill(0);
+        }
     }
 
     /// The most bytes that the run has allocated and held at once.

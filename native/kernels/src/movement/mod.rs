@@ -29,6 +29,19 @@ pub fn fill(out: &mut [u8], element: &[u8]) {
     })
 }
 
+/// [`fill`], on as many threads as pay off.
+pub fn fill_array(out: &mut [u8], element: &[u8]) {
+    let size = parallel::items_per_task(element.len() * WORK_PER_BYTE) * element.len();
+    parallel::for_each(out.len() * WORK_PER_BYTE, out.chunks_mut(size), |out| {
+        // `memset` writes whole cache lines without reading them first.
+        if element.iter().all(|&byte| byte == element[0]) {
+            out.fill(element[0])
+        } else {
+            fill(out, element)
+        }
+    });
+}
+
 /// Fills each row of `out` with the next of `elements`.
 pub fn fill_rows(out: &mut [u8], row: usize, elements: &[u8], width: usize) {
     match_width!(width, T => {

@@ -106,8 +106,13 @@ impl<'a> Translation<'a> {
 
     fn finish(mut self) -> Kernel {
         let (body, root) = (self.body, self.body.root());
-        if let Meaning::View(_, layout) = &self.meanings[root.index()] {
-            return Kernel::Movement(Box::new(Movement::read(layout.clone(), body[root].array())));
+        let movement = match &self.meanings[root.index()] {
+            Meaning::View(_, layout) => Some(Movement::read(layout.clone(), body[root].array())),
+            Meaning::Splat(scalar) => Some(Movement::fill(scalar, body[root].array())),
+            _ => None,
+        };
+        if let Some(movement) = movement {
+            return Kernel::Movement(Box::new(movement));
         }
         let mut results =
             if body[root].op == Op::Tuple { &body[root].operands[..] } else { &[root] };

@@ -4,7 +4,7 @@ use rexla_hlo::{Computation, Instruction, Op, Padding};
 use rexla_kernels::combine::Combine;
 use rexla_kernels::movement::{self, Block, Indices, WORK_PER_BYTE, Windows, read_index};
 use rexla_kernels::parallel::Work;
-use rexla_tensor::{ArrayShape, DType, Dims, Layout};
+use rexla_tensor::{ArrayShape, DType, Dims, Layout, Literal};
 use smallvec::SmallVec;
 
 #[derive(Debug)]
@@ -17,6 +17,7 @@ pub struct Movement {
 #[derive(Debug)]
 enum Kind {
     Read(Layout),
+    Fill(Literal),
     /// Where each operand goes.
     Concatenate(Vec<Block>),
     /// The elements that are not cropped away, and where they go.
@@ -31,6 +32,11 @@ impl Movement {
     /// Copies a view into a dense array.
     pub fn read(layout: Layout, result: &ArrayShape) -> Self {
         Self::writing(Kind::Read(layout.collapsed()), result)
+    }
+
+    pub fn fill(scalar: &Literal, result: &ArrayShape) -> Self {
+        let work = result.bytes().saturating_mul(WORK_PER_BYTE);
+        Self { kind: Kind::Fill(scalar.clone()), width: result.dtype.width(), work }
     }
 
     pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
@@ -102,6 +108,7 @@ impl Movement {
         let width = self.width;
         match &self.kind {
             Kind::Read(layout) => movement::read(inputs[0], layout, width, out),
+            Kind::Fill(scalar) => movement::fill_array(out, scalar.bytes()),
             Kind::Concatenate(blocks) => {
                 inputs.iter().zip(blocks).for_each(|(data, block)| block.copy(data, out))
             }

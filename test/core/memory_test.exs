@@ -68,19 +68,6 @@ defmodule Rexla.MemoryTest do
     end
   end
 
-  @tag :nx
-  test "eager ops on 16 MB tensors stay within 400 MB" do
-    peak =
-      on start(), count: scale(500, 10_000) do
-        x = Nx.broadcast(Nx.tensor(0.0, backend: Rexla.Backend), {4_000_000})
-        last = Enum.reduce(1..count, x, fn _op, x -> Nx.add(x, 1) end)
-        assert Nx.to_number(Nx.reduce_min(last)) == count
-        megabytes("VmHWM")
-      end
-
-    assert report(peak, "Peak MB of eager ops") <= 400
-  end
-
   test "compiling, running and dropping thousands of shapes levels off" do
     [_warm, early | later] =
       on start(), count: scale(500, 10_000) do

@@ -2,7 +2,7 @@ defmodule Rexla.ProductionTest do
   use ExUnit.Case, async: false
 
   import Nx.Defn
-  import Rexla.Test.Vitals
+  import Rexla.Test.{Nodes, Vitals}
 
   defnp forever(x), do: while(x, Nx.all(x < 2), do: Nx.sin(x))
 
@@ -46,6 +46,21 @@ defmodule Rexla.ProductionTest do
     end
 
     until(fn -> Rexla.memory().runs == 0 end)
+  end
+
+  @tag :linux
+  @tag :soak
+  @tag timeout: :infinity
+  test "eager ops on 16 MB tensors stay within 400 MB" do
+    peak =
+      on start(), count: scale(500, 10_000) do
+        x = Nx.broadcast(Nx.tensor(0.0, backend: Rexla.Backend), {4_000_000})
+        last = Enum.reduce(1..count, x, fn _op, x -> Nx.add(x, 1) end)
+        assert Nx.to_number(Nx.reduce_min(last)) == count
+        megabytes("VmHWM")
+      end
+
+    assert report(peak, "Peak MB of eager ops") <= 400
   end
 
   test "a traced chain of 100,000 ops, and 10,000 arguments" do

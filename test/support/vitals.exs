@@ -6,7 +6,7 @@ defmodule Rexla.Test.Vitals do
 
   @doc "Prints a figure during `make soak`, and gives it."
   def report(figure, label) do
-    if scale(false, true), do: IO.puts("\n#{label}: #{inspect(figure)}")
+    if scale(false, true), do: IO.puts("\n#{label}: #{inspect(figure, charlists: :as_lists)}")
     figure
   end
 

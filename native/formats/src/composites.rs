@@ -3,18 +3,15 @@
 
 use crate::error::Result;
 use crate::module::{Attributes, Operation};
+use crate::names;
 use rexla_hlo::{ArgReduce, Factorization, Op, Sort, UnaryOp, Window};
 use rexla_tensor::DType;
 
 /// Nothing for an op that is not written as a composite.
 pub fn describe(op: &Op) -> Option<(String, Attributes)> {
-    use UnaryOp::*;
     let none = Attributes::default();
     let attributes = match *op {
-        Op::Unary(
-            Tan | Asin | Acos | Atan | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc | ErfInv
-            | OrderKey,
-        ) => none,
+        Op::Unary(op) if names::is_composite(op) => none,
         Op::ArgReduce(search) if search.index_type == DType::S64 => {
             none.with("axis", search.axis).with("last_tie_wins", search.last_tie_wins)
         }

@@ -95,6 +95,12 @@ pub const BINARY: [(BinaryOp, &str); 22] = [
     (BinaryOp::GreaterEqual, "GE"),
 ];
 
+/// Whether StableHLO lacks the op, and it is more than a few ops that compilers see through.
+pub fn is_composite(op: UnaryOp) -> bool {
+    let is_plain = matches!(op, UnaryOp::IsNan | UnaryOp::IsInfinity | UnaryOp::Conjugate);
+    !is_plain && name_of(&UNARY, op).is_none()
+}
+
 pub fn named<T: Copy>(table: &[(T, &str)], name: &str) -> Option<T> {
     table.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
 }

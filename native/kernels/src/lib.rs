@@ -7,6 +7,7 @@
 
 pub mod cancellation;
 pub mod combine;
+pub mod loan;
 pub mod machine_code;
 pub mod map;
 pub mod math;

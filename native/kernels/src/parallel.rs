@@ -10,7 +10,7 @@ use rexla_tensor::OutOfMemory;
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock, TryLockError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 use std::time::{Duration, Instant};
 
 /// An estimate of time, in cheap vectorised operations on one f32: about 30 to a nanosecond.
@@ -28,6 +28,12 @@ const LINGERING: Duration = Duration::from_micros(200);
 
 static HELPERS: LazyLock<RwLock<Option<ThreadPool>>> =
     LazyLock::new(|| RwLock::new(helpers_for(available_threads()).unwrap_or_default()));
+
+/// A panic is reported to its own caller, and must not fail every later one.
+#[inline]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The cores that this process may use, or its cgroup's CPU quota if that is less.
 pub fn available_threads() -> usize {
@@ -122,7 +128,7 @@ impl Invitation {
             && let Some(help) = *help
             && let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| watching(help)))
         {
-            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+            *lock(&self.panic) = Some(payload);
         }
     }
 
@@ -174,7 +180,7 @@ fn share(helpers: usize, help: &(dyn Fn() + Sync), own_part: &mut dyn FnMut()) {
         own_part();
     }));
     invitation.withdraw();
-    let helper_panic = invitation.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let helper_panic = lock(&invitation.panic).take();
     if let Some(payload) = outcome.err().or(helper_panic) {
         panic::resume_unwind(payload);
     }

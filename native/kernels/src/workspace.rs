@@ -1,17 +1,17 @@
 //! Memory that a kernel uses while it runs. Each thread keeps its own, so it stays in that
 //! thread's cache.
 
-use rexla_tensor::memory::{self, Reservation};
+use crate::loan::{Lender, Loan};
+use crate::parallel::lock;
 use rexla_tensor::{Buffer, OutOfMemory};
 use std::mem::MaybeUninit;
-use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 /// Larger buffers go back to the system.
 const LARGEST_KEPT: usize = 4 << 20;
 
 #[derive(Default)]
-struct Spares {
+pub struct Spares {
     buffers: Vec<Buffer>,
     /// Whether no kernel has come since the last [`release_idle`].
     is_idle: bool,
@@ -25,10 +25,6 @@ thread_local! {
         lock(&OF_EACH_THREAD).push(Arc::downgrade(&spares));
         spares
     };
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn all_spares() -> Vec<Arc<Mutex<Spares>>> {
@@ -53,48 +49,20 @@ pub fn release_idle() {
     }
 }
 
-/// Cache-aligned bytes with whatever an earlier kernel left in them.
-pub struct Workspace {
-    buffer: Option<Buffer>,
-    bytes: usize,
-    _reservation: Reservation,
-}
+pub type Workspace = Loan<Spares>;
 
-impl Workspace {
+impl Lender for Spares {
     #[inline]
-    pub fn take(bytes: usize) -> Result<Self, OutOfMemory> {
-        let _reservation = memory::reserve(bytes)?;
-        let buffer = match SPARES.with(|spares| lock(spares).buffers.pop()) {
-            Some(buffer) if buffer.len() >= bytes => buffer,
-            _ => Buffer::zeroed(bytes)?,
-        };
-        Ok(Self { buffer: Some(buffer), bytes, _reservation })
+    fn lend(bytes: usize) -> Option<Buffer> {
+        SPARES.with(|spares| lock(spares).buffers.pop()).filter(|buffer| buffer.len() >= bytes)
     }
-}
-
-impl Deref for Workspace {
-    type Target = [u8];
 
     #[inline]
-    fn deref(&self) -> &[u8] {
-        self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.bytes])
-    }
-}
-
-impl DerefMut for Workspace {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        self.buffer.as_mut().map_or(&mut [], |buffer| &mut buffer[..self.bytes])
-    }
-}
-
-impl Drop for Workspace {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(kept) = self.buffer.take().filter(|buffer| buffer.len() <= LARGEST_KEPT) {
+    fn take_back(buffer: Buffer) {
+        if buffer.len() <= LARGEST_KEPT {
             SPARES.with(|spares| {
                 let mut spares = lock(spares);
-                spares.buffers.push(kept);
+                spares.buffers.push(buffer);
                 spares.is_idle = false;
             });
         }

@@ -7,7 +7,7 @@ use crate::janitor;
 use crate::run::{DIRTY, encode_progress, slices};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rexla_kernels::cancellation::Signal;
-use rexla_kernels::parallel::{self, Work};
+use rexla_kernels::parallel::{self, Work, lock};
 use rexla_runtime::{Progress, Run, Turn};
 use rustler::env::SavedTerm;
 use rustler::types::atom::ok;
@@ -15,7 +15,7 @@ use rustler::{
     Atom, Binary, Encoder, Env, LocalPid, Monitor, NifResult, OwnedEnv, Resource, ResourceArc, Term,
 };
 use std::mem::replace;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 rustler::atoms! { background, done }
 
@@ -60,10 +60,6 @@ impl Resource for Errand {
 }
 
 impl std::panic::RefUnwindSafe for Errand {}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The next long step starts threads anew, to the present setting.
 pub fn forget_threads() {

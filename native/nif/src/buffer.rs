@@ -1,19 +1,14 @@
 //! The reference of a `Rexla.DeviceBuffer`. It shares the buffer's binary until it is freed.
 
+use rexla_kernels::parallel::lock;
 use rustler::env::SavedTerm;
 use rustler::{Binary, Env, OwnedEnv, Resource, ResourceArc, Term};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 pub struct SharedBuffer(Mutex<Option<(OwnedEnv, SavedTerm)>>);
 
 #[rustler::resource_impl]
 impl Resource for SharedBuffer {}
-
-impl SharedBuffer {
-    fn lock(&self) -> MutexGuard<'_, Option<(OwnedEnv, SavedTerm)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 #[rustler::nif]
 fn buffer_new<'a>(env: Env<'a>, data: Binary<'a>) -> ResourceArc<SharedBuffer> {
@@ -25,11 +20,11 @@ fn buffer_new<'a>(env: Env<'a>, data: Binary<'a>) -> ResourceArc<SharedBuffer> {
 /// Nothing once it is freed.
 #[rustler::nif]
 fn buffer_data(env: Env, buffer: ResourceArc<SharedBuffer>) -> Option<Term> {
-    buffer.lock().as_ref().map(|(owner, saved)| owner.run(|own| saved.load(own).in_env(env)))
+    lock(&buffer.0).as_ref().map(|(owner, saved)| owner.run(|own| saved.load(own).in_env(env)))
 }
 
 /// Whether it was still there to free.
 #[rustler::nif]
 fn buffer_free(buffer: ResourceArc<SharedBuffer>) -> bool {
-    buffer.lock().take().is_some()
+    lock(&buffer.0).take().is_some()
 }

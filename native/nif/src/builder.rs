@@ -11,9 +11,10 @@ use crate::terms::{decode, decode_small, deserialize, encode_shape, text};
 use crate::weight::Allowance;
 use rexla_compose::compose;
 use rexla_hlo::{Builder, Id, Location, Op, Region};
+use rexla_kernels::parallel::lock;
 use rexla_tensor::{ArrayShape, Literal, Shape, packing};
 use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// Building or copying an instruction is worth this many parts of a term.
 const PARTS_PER_INSTRUCTION: usize = 8;
@@ -30,12 +31,8 @@ impl Resource for SharedBuilder {
 }
 
 impl SharedBuilder {
-    fn lock(&self) -> MutexGuard<'_, rexla_hlo::Result<Builder>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn add(&self, add: impl FnOnce(&mut Builder) -> rexla_hlo::Result<Id>) -> u32 {
-        let mut state = self.lock();
+        let mut state = lock(&self.0);
         let added = state.as_mut().map_or(Ok(Id(0)), add);
         added
             .map_err(|error| janitor::discard(std::mem::replace(&mut *state, Err(error))))
@@ -43,7 +40,7 @@ impl SharedBuilder {
     }
 
     fn read<T>(&self, read: impl FnOnce(&Builder) -> Result<T>) -> Result<T> {
-        read(self.lock().as_ref()?)
+        read(lock(&self.0).as_ref()?)
     }
 
     /// A builder that has failed is always quick.
@@ -197,7 +194,7 @@ fn builder_locate(
             let (name, file) = (name.map(text).transpose()?, file.map(text).transpose()?);
             Ok(Arc::new(Location { name, file, line }))
         };
-        let (location, mut state) = (place.map(locate).transpose()?, builder.lock());
+        let (location, mut state) = (place.map(locate).transpose()?, lock(&builder.0));
         let previous =
             state.as_mut().ok().and_then(|b| std::mem::replace(&mut b.location, location));
         Ok(previous

@@ -8,6 +8,7 @@ mod binary;
 mod buffer;
 mod builder;
 mod computation;
+mod elements;
 mod error;
 mod formats;
 mod host;

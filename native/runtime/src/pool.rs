@@ -1,12 +1,12 @@
 //! Keeps the buffers of dead intermediates for the next ones. Fresh pages cost several times
 //! more to fault in than to fill.
 
+use rexla_kernels::loan::{Lender, Loan};
+use rexla_kernels::parallel::lock;
 use rexla_kernels::workspace;
-use rexla_tensor::memory::{self, Reservation};
-use rexla_tensor::{Buffer, OutOfMemory};
+use rexla_tensor::{Buffer, memory};
 use std::collections::VecDeque;
-use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 /// Past either limit, the buffers that have waited longest go back to the system.
 const MOST_BYTES: usize = 256 << 20;
@@ -14,7 +14,7 @@ const MOST_BUFFERS: usize = 256;
 /// Nor does it keep more than this part of the memory limit.
 const SHARE_OF_LIMIT: usize = 8;
 
-struct Pool {
+pub struct Pool {
     /// The most recently used last.
     idle: VecDeque<Buffer>,
     bytes: usize,
@@ -58,58 +58,30 @@ pub fn clear() {
 
 fn pool() -> MutexGuard<'static, Pool> {
     static POOL: Mutex<Pool> = Mutex::new(Pool { idle: VecDeque::new(), bytes: 0, stale: 0 });
-    POOL.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&POOL)
 }
 
-/// Bytes with whatever an earlier value left in them, returned to the pool when dropped.
-pub struct Pooled {
-    buffer: Option<Buffer>,
-    bytes: usize,
-    _reservation: Reservation,
-}
+pub type Pooled = Loan<Pool>;
 
-impl Pooled {
-    pub fn take(bytes: usize) -> Result<Self, OutOfMemory> {
-        let _reservation = memory::reserve(bytes)?;
-        let buffer = match take_idle(bytes) {
-            Some(buffer) => buffer,
-            None => Buffer::zeroed(bytes)?,
-        };
-        Ok(Self { buffer: Some(buffer), bytes, _reservation })
+impl Lender for Pool {
+    /// The most recently used buffer that fits without much waste is the likeliest to be cached.
+    fn lend(bytes: usize) -> Option<Buffer> {
+        let mut pool = pool();
+        let fitting = bytes..=bytes.saturating_add(bytes / 4);
+        let position = pool.idle.iter().rposition(|buffer| fitting.contains(&buffer.len()))?;
+        pool.remove(position)
     }
-}
 
-/// The most recently used buffer that fits without much waste: it is the likeliest to be cached.
-fn take_idle(bytes: usize) -> Option<Buffer> {
-    let mut pool = pool();
-    let fitting = bytes..=bytes.saturating_add(bytes / 4);
-    let position = pool.idle.iter().rposition(|buffer| fitting.contains(&buffer.len()))?;
-    pool.remove(position)
-}
-
-impl Drop for Pooled {
-    fn drop(&mut self) {
+    fn take_back(buffer: Buffer) {
         let most = MOST_BYTES.min(memory::limit() / SHARE_OF_LIMIT);
-        let Some(buffer) = self.buffer.take().filter(|buffer| buffer.len() <= most) else { return };
+        if buffer.len() > most {
+            return;
+        }
         let mut pool = pool();
         pool.bytes += buffer.len();
         pool.idle.push_back(buffer);
         let freed = evict(&mut pool, |pool| pool.bytes > most || pool.idle.len() > MOST_BUFFERS);
         drop((pool, freed));
-    }
-}
-
-impl Deref for Pooled {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        self.buffer.as_ref().map_or(&[], |buffer| &buffer[..self.bytes])
-    }
-}
-
-impl DerefMut for Pooled {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        self.buffer.as_mut().map_or(&mut [], |buffer| &mut buffer[..self.bytes])
     }
 }
 

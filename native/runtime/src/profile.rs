@@ -5,9 +5,10 @@
 
 use crate::Executable;
 use crate::plan::Action;
+use rexla_kernels::parallel::lock;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 /// Totals count everything; the timeline ends here, since a loop can take billions of steps.
@@ -15,10 +16,6 @@ const MOST_SPANS: usize = 100_000;
 
 static OPEN: Mutex<Vec<Weak<Mutex<Log>>>> = Mutex::new(Vec::new());
 static OPEN_COUNT: AtomicUsize = AtomicUsize::new(0);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Records until it is finished or dropped.
 pub struct Recording(Arc<Mutex<Log>>);

@@ -35,12 +35,6 @@ impl Buffer {
         Ok(buffer)
     }
 
-    pub fn copy_of(bytes: &[u8]) -> Result<Self, OutOfMemory> {
-        let mut buffer = Self::zeroed(bytes.len())?;
-        buffer.copy_from_slice(bytes);
-        Ok(buffer)
-    }
-
     #[inline]
     fn data(&self) -> NonNull<[u8]> {
         // SAFETY: the padding is less than the `ALIGNMENT` spare bytes of the allocation.

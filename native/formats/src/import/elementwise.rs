@@ -87,9 +87,8 @@ impl<'a> Site<'a, '_, '_> {
 
 /// By StableHLO's name, or else by the graph's.
 pub fn unary(name: &str) -> Option<UnaryOp> {
-    use UnaryOp::*;
-    let others = [Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, Erf, Erfc, ErfInv];
-    names::named(&names::UNARY, name).or_else(|| others.into_iter().find(|op| op.name() == name))
+    let mut others = UnaryOp::ALL.iter().copied().filter(|&op| names::is_composite(op));
+    names::named(&names::UNARY, name).or_else(|| others.find(|op| op.name() == name))
 }
 
 fn of_one(name: &str) -> Option<for<'a> fn(Value<'a>) -> Value<'a>> {

@@ -13,6 +13,7 @@ mod frame;
 mod indexing;
 mod movement;
 mod products;
+mod regions;
 mod site;
 
 use crate::error::{Error, Result};

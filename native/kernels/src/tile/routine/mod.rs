@@ -1,7 +1,8 @@
 //! Runs of cheap ops as loops of machine code, whose intermediates stay in vector registers.
 //!
 //! `lanes` spells each op in AVX2 instructions, `allocate` gives those registers, `emit` puts
-//! the loops around them, and `encode` writes them at the host's width. Every op still rounds on its own, so the bits are its kernel's.
+//! the loops around them, and `encode` writes them at the host's width. Every op still rounds on
+//! its own, so the bits are its kernel's.
 #![allow(unsafe_code)]
 
 mod allocate;

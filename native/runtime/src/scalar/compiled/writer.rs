@@ -1,128 +1,43 @@
-//! Scalar code with a loop, as machine code. Each instruction becomes a few of the processor's.
-//!
-//! Every result goes to its register in memory, so the code can leave before any instruction and
-//! let the interpreter take that one.
-#![allow(unsafe_code)]
+//! Writes each instruction, and the function around them.
 
-use super::Registers;
-use super::machine::{Application, FUEL, Instruction, overlap};
-use super::row::{Array, Pins, Row};
+use super::floats;
+use crate::scalar::machine::{Application, FUEL, Instruction};
+use crate::scalar::row::{Array, Row};
 use iced_x86::code_asm::*;
 use rexla_hlo::BinaryOp::{self, *};
-use rexla_kernels::machine_code::{self, Assembled, LOW_HALVES, MachineCode};
+use rexla_kernels::machine_code::{Assembled, LOW_HALVES};
 use rexla_kernels::simd::CACHE_LINE;
 use rexla_tensor::DType::{self, F32, F64, S32, S64, U32};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// Longer code would take milliseconds to assemble.
-const MOST_INSTRUCTIONS: usize = 4000;
 /// Up to this size a move goes piece by piece, since a wide load stalls on recent narrow stores.
 const LARGEST_PIECEWISE: usize = 64;
-/// Of the 16 float registers.
-const MOST_HOMES: usize = 6;
 
-const BASE: AsmRegister64 = rbx;
+pub const BASE: AsmRegister64 = rbx;
 const PINS: AsmRegister64 = r12;
 const FUEL_LEFT: AsmRegister64 = r13;
 
-pub enum Exit {
-    /// The instruction at the position is the interpreter's.
-    Interpret,
-    Breath,
-}
-
-/// Has an entry for each instruction, and then the function that jumps to one.
-#[derive(Debug)]
-pub struct Compiled {
-    code: MachineCode,
-    is_entry: Vec<bool>,
-}
-
-/// Gives twice the position at which it left, and one more for a breath.
-type Function = unsafe extern "C" fn(base: *mut u64, pins: *const usize, entry: *const u8) -> u32;
-
-impl Compiled {
-    /// The boxes inside `instructions` must outlive the result's use.
-    pub fn new(instructions: &[Instruction]) -> Option<Self> {
-        let (mut is_entry, mut has_loop) = (vec![false; instructions.len() + 1], false);
-        is_entry[0] = true;
-        for (position, instruction) in instructions.iter().enumerate() {
-            match *instruction {
-                Instruction::Stop(_) => is_entry[position + 1] = true,
-                Instruction::Row(_) => is_entry[position] = true,
-                Instruction::Jump(target)
-                | Instruction::JumpIf { target, .. }
-                | Instruction::JumpUnless { target, .. } => {
-                    is_entry[target as usize] = true;
-                    has_loop |= target as usize <= position;
-                }
-                _ => {}
-            }
-        }
-        is_entry.pop();
-        if !has_loop || instructions.len() > MOST_INSTRUCTIONS || !machine_code::is_available() {
-            return None;
-        }
-        let code = MachineCode::new(|code| {
-            let labels = instructions.iter().map(|_| code.create_label()).collect();
-            let (exit, held) = (code.create_label(), Default::default());
-            Writer { code, labels, exit, held, homes: carried_floats(instructions), turn: 0 }
-                .write(instructions, &is_entry)
-        })?;
-        Some(Self { code, is_entry })
-    }
-
-    /// # Safety
-    /// As for the interpreter, on the instructions that this was made from.
-    #[inline]
-    pub unsafe fn run(&self, position: &mut usize, registers: &mut Registers, pins: &Pins) -> Exit {
-        assert!(self.is_entry[*position]);
-        // SAFETY: `Writer::write` made a function of this type, which does what the interpreter would.
-        let left = unsafe {
-            let function =
-                std::mem::transmute::<*const u8, Function>(self.code.entry(self.is_entry.len()));
-            function(registers.0.as_mut_ptr(), pins.0.as_ptr(), self.code.entry(*position))
-        };
-        *position = left as usize / 2;
-        if left % 2 == 1 { Exit::Breath } else { Exit::Interpret }
-    }
-}
-
-/// Floats that are written after they are read, as a loop's state is.
-fn carried_floats(instructions: &[Instruction]) -> Vec<Range<usize>> {
-    let (mut written_later, mut carried) = (Vec::new(), Vec::new());
-    for instruction in instructions.iter().rev() {
-        let [written, a, b, _] = instruction.accesses();
-        written_later.push(written);
-        if let Some((_, F32 | F64, _)) = instruction.as_binary() {
-            for read in [a, b] {
-                if carried.len() < MOST_HOMES
-                    && !carried.contains(&read)
-                    && written_later.iter().any(|later| overlap(later, &read))
-                {
-                    carried.push(read);
-                }
-            }
-        }
-    }
-    carried
-}
-
-struct Writer<'a> {
-    code: &'a mut CodeAssembler,
+pub struct Writer<'a> {
+    pub code: &'a mut CodeAssembler,
     labels: Vec<CodeLabel>,
     exit: CodeLabel,
     /// The bytes of which each of the processor's float registers has a copy.
-    held: [Range<usize>; 16],
+    pub held: [Range<usize>; 16],
     /// The first few hold these between any two instructions, and so from turn to turn.
-    homes: Vec<Range<usize>>,
+    pub homes: Vec<Range<usize>>,
     /// The float register to use next.
-    turn: usize,
+    pub turn: usize,
 }
 
-impl Writer<'_> {
-    fn write(
+impl<'a> Writer<'a> {
+    pub fn new(code: &'a mut CodeAssembler, instructions: &[Instruction]) -> Self {
+        let labels = instructions.iter().map(|_| code.create_label()).collect();
+        let (exit, held) = (code.create_label(), Default::default());
+        Self { code, labels, exit, held, homes: floats::carried(instructions), turn: 0 }
+    }
+
+    pub fn write(
         mut self,
         instructions: &[Instruction],
         is_entry: &[bool],
@@ -223,37 +138,6 @@ impl Writer<'_> {
                 None => self.move_registers(written, read),
             },
         }
-    }
-
-    fn float(
-        &mut self,
-        op: BinaryOp,
-        dtype: DType,
-        out: Range<usize>,
-        operands: [u32; 2],
-    ) -> Assembled {
-        let [a, b] = operands.map(|at| at as usize..at as usize + dtype.width());
-        let a = self.load_float(a, None)?;
-        let b = self.load_float(b, Some(a))?;
-        self.forget(&out);
-        let number = self.vacant_register(None);
-        let [result, a, b] = [number, a, b].map(|number| LOW_HALVES[number]);
-        match (op, dtype) {
-            (Add, F32) => self.code.vaddss(result, a, b),
-            (Subtract, F32) => self.code.vsubss(result, a, b),
-            (Multiply, F32) => self.code.vmulss(result, a, b),
-            (Divide, F32) => self.code.vdivss(result, a, b),
-            (Add, _) => self.code.vaddsd(result, a, b),
-            (Subtract, _) => self.code.vsubsd(result, a, b),
-            (Multiply, _) => self.code.vmulsd(result, a, b),
-            (Divide, _) => self.code.vdivsd(result, a, b),
-            (Less | Greater, F32) => {
-                if op == Less { self.code.vucomiss(b, a) } else { self.code.vucomiss(a, b) }?;
-                return self.code.seta(BASE + out.start);
-            }
-            _ => unreachable!("{op:?} of {dtype} has no instruction"),
-        }?;
-        self.store_float(out, number)
     }
 
     fn integer(
@@ -378,61 +262,6 @@ impl Writer<'_> {
         self.held = Default::default();
         self.code.mov(rax, function.expose_provenance() as u64)?;
         self.code.call(rax)
-    }
-
-    fn load_float(&mut self, bytes: Range<usize>, in_use: Option<usize>) -> Assembled<usize> {
-        if let Some(number) = self.held.iter().position(|held| *held == bytes) {
-            return Ok(number);
-        }
-        let number = self.vacant_register(in_use);
-        self.fill(number, bytes).map(|()| number)
-    }
-
-    fn fill_homes(&mut self) -> Assembled {
-        for (number, home) in self.homes.clone().into_iter().enumerate() {
-            match self.held.iter().position(|held| *held == home) {
-                Some(holder) if holder == number => {}
-                Some(holder) => {
-                    self.code.vmovaps(LOW_HALVES[number], LOW_HALVES[holder])?;
-                    self.held[number] = home;
-                }
-                None => self.fill(number, home)?,
-            }
-        }
-        Ok(())
-    }
-
-    fn fill(&mut self, number: usize, bytes: Range<usize>) -> Assembled {
-        let (at, width) = (BASE + bytes.start, bytes.len());
-        self.held[number] = bytes;
-        if width == 4 {
-            self.code.vmovss(LOW_HALVES[number], at)
-        } else {
-            self.code.vmovsd(LOW_HALVES[number], at)
-        }
-    }
-
-    fn store_float(&mut self, bytes: Range<usize>, number: usize) -> Assembled {
-        let (at, width) = (BASE + bytes.start, bytes.len());
-        self.held[number] = bytes;
-        if width == 4 {
-            self.code.vmovss(at, LOW_HALVES[number])
-        } else {
-            self.code.vmovsd(at, LOW_HALVES[number])
-        }
-    }
-
-    fn vacant_register(&mut self, in_use: Option<usize>) -> usize {
-        self.turn = (self.turn + 1) % self.held.len();
-        if Some(self.turn) == in_use || self.turn < self.homes.len() {
-            return self.vacant_register(in_use);
-        }
-        self.held[self.turn] = 0..0;
-        self.turn
-    }
-
-    fn forget(&mut self, written: &Range<usize>) {
-        self.held.iter_mut().filter(|held| overlap(held, written)).for_each(|held| *held = 0..0);
     }
 }
 

@@ -1,0 +1,9 @@
+//! Links GCC's unwinder in, so that the library needs only the C library where it is loaded.
+
+fn main() {
+    let target = |key| std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
+    if target("OS") == "linux" && target("ENV") == "gnu" {
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,10 +1,11 @@
 ELIXIR := scripts/with-elixir
 VIEWER := native/viz/viewer
+PLATFORMS ?= aarch64-unknown-linux-gnu x86_64-pc-windows-msvc
 
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-with-jax soak viewer-tools lint format fuzz bench embeddings
+.PHONY: demo test test-with-jax test-install test-simd test-arm check-platforms soak package prebuilt viewer-tools lint format fuzz bench embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -23,9 +24,37 @@ soak:
 	REXLA_SOAK=1 $(ELIXIR) mix test --only soak --max-cases 1
 	scripts/valgrind-tests elementwise:: large:: loops:: optimised_graphs parallel:: buffer:: pool::
 
-# The same, with JAX installed for the tests against XLA.
+# `make test`, with JAX installed for the tests against XLA.
 test-with-jax:
 	scripts/with-python $(MAKE) test
+
+# New projects outside the checkout, which install Rexla in each way that docs/installing.md gives.
+test-install:
+	$(ELIXIR) elixir test/install/run.exs
+
+# Every test again on each narrower instruction set, where `make test` repeats only the kernels'.
+test-simd:
+	for level in avx2 baseline; do \
+		export REXLA_SIMD=$$level; \
+		cargo test --quiet --locked --workspace && $(ELIXIR) mix test || exit; \
+	done
+
+# The kernels' tests on 64-bit Arm. Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
+test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
+test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
+test-arm:
+	scripts/with-cross-rust cargo test --quiet --locked --target aarch64-unknown-linux-gnu \
+		--tests --package rexla-tensor --package rexla-kernels --package rexla-runtime
+
+check-platforms:
+	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)
+
+# The files that Hex would publish, with whatever `make prebuilt` has added.
+package:
+	@$(ELIXIR) mix run --no-start --no-compile --no-deps-check scripts/package.exs $(if $(ARCHIVE),'$(ARCHIVE)')
+
+prebuilt:
+	@$(ELIXIR) mix run --no-start --no-compile --no-deps-check scripts/prebuilt.exs
 
 # Needs cargo-fuzz. `make fuzz TARGET=bytecode`; the others are mlir_text, hlo_text and container.
 fuzz:

@@ -1,4 +1,4 @@
-Code.require_file("native/compiler.exs", __DIR__)
+Code.require_file("mix/compiler.exs", __DIR__)
 
 defmodule Rexla.MixProject do
   use Mix.Project
@@ -16,7 +16,10 @@ defmodule Rexla.MixProject do
       description: "A tensor compiler for Elixir: an Nx backend and defn compiler for the CPU",
       elixir: "~> 1.17",
       nx_source: nx,
-      deps: if(nx == :hex, do: [{:nx, ">= 0.12.1 and < 0.14.0"}], else: []),
+      deps: deps(nx),
+      package: package(),
+      name: "Rexla",
+      docs: docs(),
       build_path: "_build/nx_#{nx}",
       # Mix leaves Erlang's own folder out when it consolidates, which would hide implementations.
       consolidate_protocols:
@@ -32,6 +35,51 @@ defmodule Rexla.MixProject do
       mod: {Rexla.Application, []},
       extra_applications: [:logger | installed_applications(nx_source())],
       env: [cache_size: 2048, add_backend_on_inspect: true]
+    ]
+  end
+
+  def cli, do: [preferred_envs: [docs: :docs, "hex.publish": :docs]]
+
+  @doc "What cargo reads to build the NIF."
+  def engine_files do
+    ~w(Cargo.toml Cargo.lock native/*/Cargo.toml native/*/build.rs native/*/src/**/*.rs) ++
+      ~w(native/viz/viewer/*.{js,css,html} native/viz/viewer/vendor/*)
+  end
+
+  defp deps(:hex) do
+    ex_doc = if Mix.env() == :docs, do: [{:ex_doc, "~> 0.38", only: :docs}], else: []
+    [{:nx, ">= 0.12.1 and < 0.14.0"} | ex_doc]
+  end
+
+  defp deps(_source), do: []
+
+  # Each pattern matches only files. Hex refuses one that matches nothing.
+  defp package do
+    own = ~w(README.md CONTRIBUTING.md LICENSE NOTICE mix.exs mix/*.exs lib/**/*.ex docs/**/*.*)
+    prebuilt = if File.dir?(Path.join(__DIR__, "prebuilt")), do: ["prebuilt/*/*"], else: []
+    [licenses: ["Apache-2.0"], links: %{}, files: own ++ engine_files() ++ prebuilt]
+  end
+
+  defp docs do
+    guides = ~w(installing from-exla building-graphs stablehlo pictures production numerics)
+
+    [
+      main: "readme",
+      extras:
+        ["README.md", "docs/tour.livemd"] ++
+          Enum.map(guides ++ ~w(performance examples architecture), &"docs/#{&1}.md") ++
+          ["CONTRIBUTING.md", "LICENSE", "NOTICE"],
+      assets: %{"docs/pictures" => "pictures", "docs" => "docs"},
+      groups_for_modules: [
+        Nx: [Rexla, Rexla.Backend, Rexla.Memory],
+        StableHLO: [Rexla.StableHLO, Rexla.StableHLO.Export],
+        "Pictures and profiles": [Rexla.Graph, Rexla.Profile],
+        "Building graphs": [Rexla.Builder, Rexla.Op, Rexla.Lib, Rexla.Shape, Rexla.Sketch],
+        "Running graphs":
+          [Rexla.Computation, Rexla.Executable, Rexla.Client] ++
+            [Rexla.BinaryBuffer, Rexla.DeviceBuffer],
+        Errors: [Rexla.CheckError, Rexla.ParseError, Rexla.TimeoutError]
+      ]
     ]
   end
 

@@ -33,7 +33,7 @@ defmodule Rexla do
   ## Configuration
 
   `config :rexla` takes `:threads`, `:memory_limit`, `:cache_size` and `:add_backend_on_inspect`,
-  which `docs/production.md` describes.
+  which [Running in production](production.md#settings) describes.
   """
 
   @behaviour Nx.Defn.Compiler

@@ -5,12 +5,6 @@ defmodule Rexla.ExecutableTest do
 
   alias Rexla.{BinaryBuffer, Builder, Client, Computation, DeviceBuffer, Executable, Op}
 
-  doctest BinaryBuffer
-  doctest Builder
-  doctest Client
-  doctest DeviceBuffer
-  doctest Executable
-  doctest Rexla.Shape
 
   defp doubler(options \\ []), do: compile([shape({2})], fn _, [x] -> Op.add(x, x) end, options)
 

@@ -6,7 +6,6 @@ defmodule Rexla.GraphTest do
 
   alias Rexla.{Builder, Graph, Op}
 
-  doctest Graph
 
   defp layer(builder, x) do
     Builder.with_location(builder, [file: "net.ex", line: 12], fn ->

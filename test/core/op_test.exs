@@ -5,7 +5,6 @@ defmodule Rexla.OpTest do
 
   alias Rexla.{Builder, Op, Shape}
 
-  doctest Op
 
   @matrix {[1, 2, 3, 4, 5, 6], {2, 3}}
 

@@ -64,6 +64,20 @@ defmodule Rexla.RunTaskTest do
     end
   end
 
+  test "a loop that never ends is given up on" do
+    doubles_until_100 = "native/formats/tests/formats/samples/layer.mlir"
+
+    assert_raise Mix.Error, ~r/layer.mlir: .*50 ms/, fn ->
+      task([doubles_until_100, "--timeout", "50"])
+    end
+  end
+
+  test "long work shows its progress, and short work does not" do
+    said = &capture_io(:stderr, fn -> Mix.Rexla.with_progress("Waiting", &1, &2) end)
+    assert said.(10, fn -> Process.sleep(500) end) =~ ~r/^Waiting \(\d+ s so far\)$/m
+    refute said.(60_000, fn -> :ok end) =~ "Waiting"
+  end
+
   @tag :jax
   test "arrays are read in either byte order and either layout", %{at: at} do
     script = """

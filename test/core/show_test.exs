@@ -10,12 +10,7 @@ defmodule Rexla.ShowTest do
   @moduletag :tmp_dir
   @module "native/formats/tests/formats/samples/layer.mlir"
 
-  setup %{tmp_dir: folder} do
-    changes = %{"TMPDIR" => folder, "DISPLAY" => nil, "WAYLAND_DISPLAY" => nil, "PATH" => folder}
-    before = Map.new(changes, fn {name, _value} -> {name, System.get_env(name)} end)
-    System.put_env(changes)
-    on_exit(fn -> System.put_env(before) end)
-  end
+  setup %{tmp_dir: folder}, do: Rexla.Test.Environment.without_desktop(folder)
 
   defp install_opener(folder, script) do
     System.put_env("DISPLAY", ":0")

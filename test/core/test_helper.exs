@@ -1,4 +1,4 @@
-for file <- ~w(graphs nodes peer pictures vitals),
+for file <- ~w(environment graphs nodes peer pictures snippets vitals),
     do: Code.require_file("../support/#{file}.exs", __DIR__)
 
 installed? = &(System.find_executable(&1) != nil)
@@ -10,6 +10,7 @@ needs = [
   browser: {"Chromium", installed?.("chromium") and File.dir?("native/viz/viewer/node_modules")},
   graphviz: {"Graphviz", installed?.("dot")},
   linux: {"Linux", File.exists?("/proc/self/schedstat")},
+  glibc: {"glibc", to_string(:erlang.system_info(:system_architecture)) =~ "linux-gnu"},
   namespaces:
     {"unshare",
      installed?.("unshare") and

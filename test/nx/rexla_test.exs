@@ -4,7 +4,6 @@ defmodule RexlaTest do
   import Nx.Defn
   import Rexla.Test.Tensors
 
-  doctest Rexla
 
   test "containers, names and vectorized axes come back as they went in" do
     x = Nx.iota({2, 3}, names: [:batch, :feature]) |> Nx.vectorize(:batch)

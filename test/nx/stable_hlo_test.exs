@@ -8,7 +8,6 @@ defmodule Rexla.StableHLOTest do
   @moduletag :tmp_dir
   @forms ~w(mlir mlirbc export)
 
-  doctest StableHLO
 
   # `:z` comes before `"a"` in Nx's order, and after it in JAX's.
   defp layer(%{:z => weights, "a" => {bias}}, x) do

@@ -18,15 +18,35 @@ defmodule Rexla.Builder do
 
   @type t :: %__MODULE__{ref: reference, parent: t | nil, name: String.t()}
 
-  @doc "A builder for a computation of the given name."
+  @doc """
+  A builder for a computation of the given name.
+
+      iex> Rexla.Builder.new("main").name
+      "main"
+
+  """
   @spec new(String.t()) :: t
   def new(name) when is_binary(name), do: %__MODULE__{ref: Native.builder_new(name), name: name}
 
-  @doc "A builder for a computation that `parent` will use, such as the body of a loop."
+  @doc """
+  A builder for a computation that `parent` will use, such as the body of a loop.
+
+      iex> body = Rexla.Builder.new(Rexla.Builder.new("main"), "body")
+      iex> {body.name, body.parent.name}
+      {"body", "main"}
+
+  """
   @spec new(t, String.t()) :: t
   def new(%__MODULE__{} = parent, name), do: %{new(name) | parent: parent}
 
-  @doc "The computation that gives `root`. It takes every parameter of the builder."
+  @doc """
+  The computation that gives `root`. It takes every parameter of the builder.
+
+      iex> one = Rexla.Op.constant_r0(Rexla.Builder.new("one"), 1, {:s, 32})
+      iex> one |> Rexla.Builder.build() |> to_string()
+      "ENTRY one {\\n  ROOT constant.0 = s32[] constant(1)\\n}\\n"
+
+  """
   @spec build(Op.t()) :: Computation.t()
   def build(%Op{builder: builder, ref: root}),
     do: builder |> Native.builder_build(root) |> Computation.from_native()

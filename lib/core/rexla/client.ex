@@ -69,6 +69,12 @@ defmodule Rexla.Client do
 
   The data of a tuple is that of its arrays, one after another or in a list. A run that asks for
   another shape than the next in the queue raises, and that value is dropped.
+
+      iex> pair = Rexla.Shape.make_shape({:u, 8}, {2})
+      iex> Rexla.Client.to_infeed(Rexla.Client.fetch!(:host), 0, [{<<1, 2>>, pair}])
+      iex> Rexla.Sketch.run([], &Rexla.Op.infeed(Rexla.Op.create_token(&1), pair))
+      {[1, 2], :token}
+
   """
   @spec to_infeed(t, non_neg_integer, [{binary | [binary], Shape.t()}]) :: :ok
   def to_infeed(%__MODULE__{} = client, device_id, values) when is_list(values),
@@ -91,6 +97,13 @@ defmodule Rexla.Client do
   Waits for a value of each shape from `Rexla.Op.outfeed/2`, and sends it to `pid` as `{ref, data}`.
 
   If the next value has another shape, this raises and leaves it there.
+
+      iex> Task.start(Rexla.Sketch, :run, [[true], &Rexla.Op.outfeed(&2, Rexla.Op.create_token(&1))])
+      iex> flag = Rexla.Shape.make_shape({:pred, 8}, {})
+      iex> Rexla.Client.from_outfeed(Rexla.Client.fetch!(:host), 0, [flag], self(), :fed)
+      iex> receive do: ({:fed, data} -> data)
+      <<1>>
+
   """
   @spec from_outfeed(t, non_neg_integer, [Shape.t()], pid, term) :: :ok
   def from_outfeed(%__MODULE__{} = client, device_id, shapes, pid, ref) when is_list(shapes) do

@@ -42,7 +42,13 @@ defmodule Rexla.Computation do
     with {:ok, computation, _facts} <- read(bytes, shapes), do: {:ok, computation}
   end
 
-  @doc "As `parse/2`, but raises the `Rexla.ParseError`."
+  @doc """
+  As `parse/2`, but raises the `Rexla.ParseError`.
+
+      iex> Rexla.Computation.parse!("ENTRY e { x = f32[2] parameter(0) }").output_shape
+      #Rexla.Shape<(f32[2])>
+
+  """
   @spec parse!(binary, argument_shapes: [Shape.t()]) :: t
   def parse!(bytes, options \\ []) do
     case parse(bytes, options) do
@@ -88,7 +94,13 @@ defmodule Rexla.Computation do
     end
   end
 
-  @doc "The computation as HLO text that XLA reads."
+  @doc """
+  The computation as HLO text that XLA reads.
+
+      iex> Rexla.Computation.to_hlo(Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)) =~ "s32[2] negate("
+      true
+
+  """
   @spec to_hlo(t) :: String.t()
   def to_hlo(%__MODULE__{} = computation), do: export(computation, :hlo)
 
@@ -114,7 +126,13 @@ defmodule Rexla.Computation do
 
   `argument_shapes` are those of its parameters. The options are `:device_id`, `:num_replicas`,
   `:num_partitions` (which must be 1), `:use_spmd` (which has no effect) and `:check` (see
-  `Rexla.CheckError`). See `Rexla.Executable.run/3` for an example.
+  `Rexla.CheckError`). `Rexla.Executable.run/3` runs the result.
+
+      iex> computation = Rexla.Sketch.computation([[1, 2]], &{Rexla.Op.negate(&1)})
+      iex> host = Rexla.Client.fetch!(:host)
+      iex> Rexla.Computation.compile(computation, host, computation.parameter_shapes).output_shape
+      #Rexla.Shape<(s32[2])>
+
   """
   @spec compile(t, Client.t(), [Shape.t()], keyword) :: Executable.t()
   def compile(%__MODULE__{} = computation, %Client{} = client, argument_shapes, options \\ []) do

@@ -128,6 +128,12 @@ defmodule Rexla.Executable do
 
   @doc """
   The executable as a binary, which `load/2` reads on any machine and in any later release.
+
+      iex> computation = Rexla.Sketch.computation([[1.0, 2.0]], &{Rexla.Op.exp(Rexla.Op.sin(&1))})
+      iex> executable = Rexla.Computation.compile(computation, Rexla.Client.fetch!(:host), computation.parameter_shapes)
+      iex> Rexla.Executable.load(Rexla.Executable.dump(executable)).output_shape
+      #Rexla.Shape<(f64[2])>
+
   """
   @spec dump(t) :: binary
   def dump(%__MODULE__{num_replicas: replicas, device_id: device_id, stored: stored}) do
@@ -168,7 +174,15 @@ defmodule Rexla.Executable do
 
   defp open!(_other), do: raise(ArgumentError, "expected a binary from Rexla.Executable.dump/1")
 
-  @doc "The optimised graph that the executable runs, with its fusions."
+  @doc """
+  The optimised graph that the executable runs, with its fusions.
+
+      iex> computation = Rexla.Sketch.computation([[1.0, 2.0]], &{Rexla.Op.exp(Rexla.Op.sin(&1))})
+      iex> executable = Rexla.Computation.compile(computation, Rexla.Client.fetch!(:host), computation.parameter_shapes)
+      iex> to_string(Rexla.Executable.computation(executable)) =~ "fusion"
+      true
+
+  """
   @spec computation(t) :: Computation.t()
   def computation(%__MODULE__{} = executable),
     do: executable |> ref() |> Native.optimized() |> Computation.from_native()

@@ -32,7 +32,7 @@ defmodule Rexla.Graph do
   """
 
   alias Rexla.{AtomicFile, Computation, Executable, Instruction, Native}
-  alias Rexla.Graph.{Display, Source}
+  alias Rexla.Graph.{Display, Drawable, Source}
 
   @type source :: Computation.t() | Executable.t() | struct | binary | function
   @type options :: [
@@ -46,36 +46,89 @@ defmodule Rexla.Graph do
   @doc """
   Shows the viewer: inline in Livebook if Kino is there, or else in the desktop's browser. Where
   there is no browser, it prints the path of the file.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> Rexla.Graph.show(negation)
+      :ok
+
   """
   @spec show(source, list, options) :: :ok
   def show(source, args \\ [], options \\ []), do: Display.show(to_html(source, args, options))
 
-  @doc "The picture as SVG."
+  @doc """
+  The picture as SVG.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> Rexla.Graph.to_svg(negation, [], jit: false) =~ ">ROOT negate.1</text>"
+      true
+
+  """
   @spec to_svg(source, list, options) :: String.t()
   def to_svg(source, args \\ [], options \\ []), do: draw(source, args, options, &Native.to_svg/2)
 
-  @doc "The picture as DOT."
+  @doc """
+  The picture as DOT.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> Rexla.Graph.to_dot(negation, [], jit: false) =~ "n_0 -> n_1"
+      true
+
+  """
   @spec to_dot(source, list, options) :: String.t()
   def to_dot(source, args \\ [], options \\ []), do: draw(source, args, options, &Native.to_dot/2)
 
-  @doc "The viewer, as a page that works offline."
+  @doc """
+  The viewer, as a page that works offline.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> Rexla.Graph.to_html(negation) =~ "negate.1"
+      true
+
+  """
   @spec to_html(source, list, options) :: String.t()
   def to_html(source, args \\ [], options \\ []) do
     {source, jit, view} = open!(source, args, options)
     Native.to_html(source.written, Source.optimized(source), jit, view)
   end
 
-  @doc "Writes `to_svg/3` to a file."
+  @doc """
+  Writes `to_svg/3` to a file.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.svg")
+      iex> Rexla.Graph.write_svg(path, negation)
+      iex> String.starts_with?(File.read!(path), "<svg")
+      true
+
+  """
   @spec write_svg(Path.t(), source, list, options) :: :ok
   def write_svg(path, source, args \\ [], options \\ []),
     do: AtomicFile.write!(path, to_svg(source, args, options))
 
-  @doc "Writes `to_dot/3` to a file."
+  @doc """
+  Writes `to_dot/3` to a file.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.dot")
+      iex> Rexla.Graph.write_dot(path, negation)
+      iex> String.starts_with?(File.read!(path), "digraph")
+      true
+
+  """
   @spec write_dot(Path.t(), source, list, options) :: :ok
   def write_dot(path, source, args \\ [], options \\ []),
     do: AtomicFile.write!(path, to_dot(source, args, options))
 
-  @doc "Writes `to_html/3` to a file."
+  @doc """
+  Writes `to_html/3` to a file.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.html")
+      iex> Rexla.Graph.write_html(path, negation)
+      iex> String.starts_with?(File.read!(path), "<!doctype html>")
+      true
+
+  """
   @spec write_html(Path.t(), source, list, options) :: :ok
   def write_html(path, source, args \\ [], options \\ []),
     do: AtomicFile.write!(path, to_html(source, args, options))
@@ -97,7 +150,14 @@ defmodule Rexla.Graph do
     options = Keyword.validate!(options, defaults)
     Enum.each(options, &check!/1)
     {jit, view} = Keyword.pop!(options, :jit)
-    {Source.new(source, args), jit != false, Instruction.fields(:view, view)}
+    {source!(source, args), jit != false, Instruction.fields(:view, view)}
+  end
+
+  defp source!(source, args) do
+    Drawable.source(source, args) ||
+      raise ArgumentError,
+            "expected a computation, an executable, a module, or (with Nx) a function and its " <>
+              "arguments, got: #{inspect(source)} with arguments #{inspect(args)}"
   end
 
   defp check!({_name, nil}), do: :ok

@@ -39,6 +39,13 @@ defmodule Rexla.Instruction do
     end
   end
 
+  @doc "Each element of a tuple."
+  @spec elements(Op.t()) :: [Op.t()]
+  def elements(tuple) do
+    {:tuple, shapes} = Native.builder_shape(tuple.builder, tuple.ref)
+    Enum.with_index(shapes, fn _shape, index -> add({:get_tuple_element, index}, [tuple]) end)
+  end
+
   @spec fields(atom, keyword) :: map
   def fields(tag, fields), do: Map.new([{:__struct__, tag} | fields])
 

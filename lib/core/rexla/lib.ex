@@ -1,6 +1,8 @@
 defmodule Rexla.Lib do
   @moduledoc """
   Conveniences on top of `Rexla.Op`, with the functions and arguments of `EXLA.Lib` 0.4.
+
+  The examples follow `alias Rexla.{Lib, Op, Shape, Sketch}`.
   """
 
   import Rexla.Instruction, only: [emit: 2, emit: 3, fields: 2]
@@ -14,11 +16,23 @@ defmodule Rexla.Lib do
           type: Shape.dtype()
         ]
 
-  @doc "The tangent of each element."
+  @doc """
+  The tangent of each element.
+
+      iex> Sketch.run([[0.0, 1.0]], &Lib.tan/1)
+      [0.0, 1.5574077246549023]
+
+  """
   @spec tan(Op.t()) :: Op.t()
   def tan(x), do: emit({:op, {:unary, :tan}}, [x])
 
-  @doc "As `Rexla.Op.iota/3`. Without an `axis`, it numbers all the elements in row-major order."
+  @doc """
+  As `Rexla.Op.iota/3`. Without an `axis`, it numbers all the elements in row-major order.
+
+      iex> Sketch.run([], &Lib.iota(&1, Shape.make_shape({:s, 32}, {2, 2}), nil))
+      [[0, 1], [2, 3]]
+
+  """
   @spec iota(Builder.t(), Shape.t(), non_neg_integer | nil) :: Op.t()
   def iota(builder, %Shape{dtype: dtype, dims: dims}, nil),
     do: builder |> Op.iota(Shape.make_shape(dtype, {Tuple.product(dims)}), 0) |> Op.reshape(dims)
@@ -35,11 +49,22 @@ defmodule Rexla.Lib do
     * `:tie_break` - `:low`, the default, for the first of equal elements, or `:high` for the last.
     * `:type` - the type of the positions, by default `{:s, 64}`.
 
+  ## Examples
+
+      iex> Sketch.run([[[1, 5, 5], [4, 2, 0]]], &Lib.argmax(&1, &2, axis: 1, tie_break: :high))
+      [2, 0]
+
   """
   @spec argmax(Builder.t(), Op.t(), search_options) :: Op.t()
   def argmax(builder, x, options \\ []), do: search(builder, "argmax", x, options)
 
-  @doc "The position of the least element, as in `argmax/3`."
+  @doc """
+  The position of the least element, as in `argmax/3`.
+
+      iex> Sketch.run([[[1, 5, 5], [4, 2, 0]]], &Lib.argmin/2)
+      5
+
+  """
   @spec argmin(Builder.t(), Op.t(), search_options) :: Op.t()
   def argmin(builder, x, options \\ []), do: search(builder, "argmin", x, options)
 
@@ -72,6 +97,11 @@ defmodule Rexla.Lib do
   The former position, in `index_type`, of each element of `x` once it is sorted along `axis`.
 
   `comparator` takes two values, then their two positions.
+
+      iex> rising = Sketch.computation([0.0, 0.0, 0, 0], fn a, b, _i, _j -> Op.less(a, b) end)
+      iex> Sketch.run([[0.3, 0.1, 0.2]], &Lib.argsort(&1, &2, 0, rising, {:s, 32}))
+      [1, 2, 0]
+
   """
   @spec argsort(Builder.t(), Op.t(), non_neg_integer, Computation.t(), Shape.dtype()) :: Op.t()
   def argsort(%Builder{} = builder, x, axis, comparator, index_type) do
@@ -80,12 +110,24 @@ defmodule Rexla.Lib do
     Op.get_tuple_element(sorted, 1)
   end
 
-  @doc "The least value of a type, which for floats is negative infinity."
+  @doc """
+  The least value of a type, which for floats is negative infinity.
+
+      iex> Sketch.run([], &{Lib.min_number(&1, {:s, 8}), Lib.min_number(&1, {:f, 32})})
+      {-128, :neg_infinity}
+
+  """
   @spec min_number(Builder.t(), Shape.dtype()) :: Op.t()
   def min_number(builder, {:pred, 8} = dtype), do: Op.constant_r0(builder, 0, dtype)
   def min_number(builder, dtype), do: saturated(builder, :neg_infinity, dtype)
 
-  @doc "The greatest value of a type, which for floats is infinity."
+  @doc """
+  The greatest value of a type, which for floats is infinity.
+
+      iex> Sketch.run([], &{Lib.max_number(&1, {:s, 8}), Lib.max_number(&1, {:f, 32})})
+      {127, :infinity}
+
+  """
   @spec max_number(Builder.t(), Shape.dtype()) :: Op.t()
   def max_number(builder, dtype), do: saturated(builder, :infinity, dtype)
 

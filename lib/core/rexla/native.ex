@@ -5,6 +5,9 @@ defmodule Rexla.Native do
 
   @on_load :load
 
+  # In a cross build, the compiler's own VM cannot load the library.
+  @compile {:autoload, false}
+
   @type shape :: {:array, {atom, [non_neg_integer]}} | {:tuple, [shape]} | :token
   @type id :: non_neg_integer
   @type identity :: non_neg_integer

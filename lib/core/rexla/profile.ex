@@ -54,17 +54,42 @@ defmodule Rexla.Profile do
           memory_utilization: float
         }
 
-  @doc "Writes the viewer, with each module's graph, a table of ops and a timeline."
+  @doc """
+  Writes the viewer, with each module's graph, a table of ops and a timeline.
+
+      iex> {_sum, profile} = Rexla.profile(fn -> Rexla.Sketch.run([1, 2], &Rexla.Op.add/2) end)
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.profile.html")
+      iex> Rexla.Profile.write_html(profile, path)
+      iex> String.starts_with?(File.read!(path), "<!doctype html>")
+      true
+
+  """
   @spec write_html(t, Path.t()) :: :ok
   def write_html(%__MODULE__{ref: ref}, path),
     do: AtomicFile.write!(path, Native.profile_html(ref))
 
-  @doc "Writes the timeline as a Chrome trace, which Perfetto opens."
+  @doc """
+  Writes the timeline as a Chrome trace, which Perfetto opens.
+
+      iex> {_sum, profile} = Rexla.profile(fn -> Rexla.Sketch.run([1, 2], &Rexla.Op.add/2) end)
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.json")
+      iex> Rexla.Profile.write_trace(profile, path)
+      iex> File.read!(path) =~ ~s("cat":"module")
+      true
+
+  """
   @spec write_trace(t, Path.t()) :: :ok
   def write_trace(%__MODULE__{ref: ref}, path),
     do: AtomicFile.write!(path, Native.profile_trace(ref))
 
-  @doc "Shows the viewer, as `Rexla.Graph.show/3` does."
+  @doc """
+  Shows the viewer, as `Rexla.Graph.show/3` does.
+
+      iex> {_sum, profile} = Rexla.profile(fn -> Rexla.Sketch.run([1, 2], &Rexla.Op.add/2) end)
+      iex> Rexla.Profile.show(profile)
+      :ok
+
+  """
   @spec show(t) :: :ok
   def show(%__MODULE__{ref: ref}), do: Display.show(Native.profile_html(ref))
 

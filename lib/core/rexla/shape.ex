@@ -11,9 +11,16 @@ defmodule Rexla.Shape do
   @enforce_keys [:ref, :dims, :dtype]
   defstruct [:ref, :dims, :dtype]
 
-  @type dtype :: Type.t()
+  @type dtype :: {:pred | :s | :u | :f | :bf | :f8_e4m3fn | :c, pos_integer}
+  @typedoc "One element. A complex one is a `Complex`, or any map with its two fields."
+  @type element ::
+          number
+          | :nan
+          | :infinity
+          | :neg_infinity
+          | %{:re => term, :im => term, optional(atom) => term}
   @type t :: %__MODULE__{
-          ref: Rexla.Native.shape(),
+          ref: term,
           dims: tuple,
           dtype: dtype | {:tuple, [t]} | :token
         }

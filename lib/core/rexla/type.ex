@@ -2,9 +2,7 @@ defmodule Rexla.Type do
   @moduledoc false
   # Element types under the engine's names, and their values as bytes.
 
-  @type t :: {:pred | :s | :u | :f | :bf | :f8_e4m3fn | :c, pos_integer}
-  @type value ::
-          number | :nan | :infinity | :neg_infinity | %{__struct__: module, re: term, im: term}
+  @type t :: Rexla.Shape.dtype()
 
   integers = for kind <- [:s, :u], bits <- [2, 4, 8, 16, 32, 64], do: {kind, bits}
   regular = integers ++ [f: 16, bf: 16, f: 32, f: 64, c: 64, c: 128]
@@ -27,7 +25,7 @@ defmodule Rexla.Type do
   def from_name(other), do: raise(ArgumentError, "unknown element type: #{inspect(other)}")
 
   @doc "One element. Integers wrap, and floats round to nearest even."
-  @spec encode(value, t) :: binary
+  @spec encode(Rexla.Shape.element(), t) :: binary
   def encode(value, {kind, _bits} = type) do
     Rexla.Native.encode_scalar(to_name(type), to_native(value, kind))
   end

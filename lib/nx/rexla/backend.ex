@@ -140,7 +140,7 @@ defmodule Rexla.Backend do
   ## Operations that need more than to be run
 
   @impl true
-  @spec constant(tensor(), Type.value(), keyword) :: tensor()
+  @spec constant(tensor(), Shape.element(), keyword) :: tensor()
   def constant(%Tensor{shape: {}} = out, value, _options),
     do: holding(out, Type.encode(value, out.type))
 

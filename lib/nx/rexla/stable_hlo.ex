@@ -6,11 +6,11 @@ defmodule Rexla.StableHLO do
       iex> Nx.to_number(Rexla.StableHLO.call(exported, [%{w: Nx.tensor([1.0, 2.0])}, 3.0]))
       9.0
 
-  `docs/stablehlo.md` is the guide.
+  See [StableHLO and HLO](stablehlo.md).
   """
 
   alias Rexla.{AtomicFile, Computation, Deadline}
-  alias Rexla.StableHLO.{Export, Summary, Tracing}
+  alias Rexla.StableHLO.{Call, Export, Summary, Tracing}
 
   @type options :: [name: String.t(), stored: [non_neg_integer]]
 
@@ -22,6 +22,11 @@ defmodule Rexla.StableHLO do
     * `:stored` - the positions of arguments whose tensors are stored in the export, such as a
       model's parameters. Calls leave them out.
     * `:name` - the module's name, by default the function's.
+
+  ## Examples
+
+      iex> Rexla.StableHLO.export(&Nx.dot/2, [Nx.tensor([1, 2]), Nx.template({2}, :s32)], stored: [0])
+      #Rexla.StableHLO.Export<dot(s32[2]) -> (s32[])>
 
   """
   @spec export(function, list, options) :: Export.t()
@@ -35,14 +40,26 @@ defmodule Rexla.StableHLO do
   a tuple may be a list. Numbers take the type that is expected. Booleans are `{:u, 8}`, as in Nx.
 
   The one option is a `:timeout`, as for `Rexla.jit/2`.
+
+      iex> exported = Rexla.StableHLO.export(&Nx.sum/1, [Nx.template({3}, :f32)])
+      iex> Nx.to_number(Rexla.StableHLO.call(exported, [Nx.tensor([1.0, 2.0, 3.0])]))
+      6.0
+
   """
   @spec call(Export.t(), list, keyword | map, timeout: timeout) :: term
   def call(%Export{} = exported, args, named \\ [], options \\ []) when is_list(args) do
     timeout = Deadline.timeout!(Keyword.validate!(options, [:timeout])[:timeout])
-    Export.call(exported, args, Map.new(named), timeout)
+    Call.run(exported, args, Map.new(named), timeout)
   end
 
-  @doc "The module as text."
+  @doc """
+  The module as text.
+
+      iex> exported = Rexla.StableHLO.export(&Nx.sum/1, [Nx.template({3}, :f32)])
+      iex> Rexla.StableHLO.mlir_module(exported) =~ "applies stablehlo.add"
+      true
+
+  """
   @spec mlir_module(Export.t()) :: String.t()
   def mlir_module(%Export{} = exported), do: Export.text(exported)
 
@@ -50,6 +67,11 @@ defmodule Rexla.StableHLO do
   Prints the signature, the ops, the size of the constants and the FLOPs, and gives the export.
 
   With `verbose: true` it prints the module too.
+
+      iex> exported = Rexla.StableHLO.export(&Nx.sum/1, [Nx.template({3}, :f32)])
+      iex> ExUnit.CaptureIO.capture_io(fn -> Rexla.StableHLO.inspect_module(exported) end) =~ "FLOPs:     3"
+      true
+
   """
   @spec inspect_module(Export.t(), verbose: boolean) :: Export.t()
   def inspect_module(%Export{} = exported, options \\ []) do
@@ -61,6 +83,13 @@ defmodule Rexla.StableHLO do
   @doc """
   Writes an export, atomically: as text if `path` ends in `.mlir`, as a bare portable artifact if
   in `.mlirbc`, and otherwise as a file for `jax.export.deserialize`.
+
+      iex> exported = Rexla.StableHLO.export(&Nx.sum/1, [Nx.template({3}, :f32)])
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.mlir")
+      iex> Rexla.StableHLO.save(exported, path)
+      iex> String.starts_with?(File.read!(path), "module @sum")
+      true
+
   """
   @spec save(Export.t(), Path.t()) :: :ok
   def save(%Export{} = exported, path) do
@@ -79,6 +108,12 @@ defmodule Rexla.StableHLO do
 
   Containers are those that Rexla or JAX wrote. Any other module takes a list of tensors, and gives
   one tensor or a tuple.
+
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.hlo")
+      iex> File.write!(path, "HloModule wave ENTRY e { x = f32[2] parameter(0) y = f32[2] sine(x) }")
+      iex> Rexla.StableHLO.load(path)
+      #Rexla.StableHLO.Export<wave(f32[2]) -> (f32[2])>
+
   """
   @spec load(Path.t()) :: Export.t()
   def load(path) do
@@ -90,7 +125,15 @@ defmodule Rexla.StableHLO do
     end
   end
 
-  @doc "Exports, prints the module if given `inspect: true`, and saves. Gives the export."
+  @doc """
+  Exports, prints the module if given `inspect: true`, and saves. Gives the export.
+
+      iex> path = Path.join(System.tmp_dir!(), "rexla_example.jax")
+      iex> Rexla.StableHLO.export_workflow(&Nx.sum/1, [Nx.template({3}, :f32)], path)
+      iex> Rexla.StableHLO.load(path)
+      #Rexla.StableHLO.Export<sum(f32[3]) -> (f32[])>
+
+  """
   @spec export_workflow(function, list, Path.t(), [{:inspect, boolean} | {atom, term}]) ::
           Export.t()
   def export_workflow(fun, templates, path, options \\ []) do

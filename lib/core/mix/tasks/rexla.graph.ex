@@ -21,6 +21,8 @@ defmodule Mix.Tasks.Rexla.Graph do
 
   use Mix.Task
 
+  import Mix.Rexla
+
   alias Rexla.Graph
 
   @requirements ["app.config"]
@@ -35,7 +37,10 @@ defmodule Mix.Tasks.Rexla.Graph do
         {output, options} = Keyword.pop(options, :output)
         draw = writer(output)
         {:ok, _started} = Application.ensure_all_started(:rexla)
-        Mix.Rexla.about(path, fn -> draw.(File.read!(path), options) end)
+
+        with_progress("Drawing #{path}", fn ->
+          about(path, fn -> draw.(File.read!(path), options) end)
+        end)
 
       _other ->
         Mix.raise("usage: mix rexla.graph FILE [-o OUT]")

@@ -19,6 +19,7 @@ defmodule Mix.Tasks.Rexla.Run do
     * `--runs N` - how many runs to time. The default is 1.
     * `--seed N` - seeds the random arguments. The default is 0.
     * `--size N` - stands for each symbolic size of the random arguments. The default is 1.
+    * `--timeout MS` - gives up on a run after this long. A loop may never end on random arguments.
 
   """
 
@@ -29,7 +30,14 @@ defmodule Mix.Tasks.Rexla.Run do
   alias Rexla.{Arrays, AtomicFile, BinaryBuffer, Client, Computation, Executable, Npy, Shape}
 
   @requirements ["app.config"]
-  @switches [output: :string, input: :keep, runs: :integer, seed: :integer, size: :integer]
+  @switches [
+    output: :string,
+    input: :keep,
+    runs: :integer,
+    seed: :integer,
+    size: :integer,
+    timeout: :integer
+  ]
   @shown_elements 32
 
   @impl true
@@ -40,7 +48,7 @@ defmodule Mix.Tasks.Rexla.Run do
 
     if paths == [], do: Mix.raise("usage: mix rexla.run FILE [INPUT ...] [--output FILE]")
 
-    for name <- [:runs, :size],
+    for name <- [:runs, :size, :timeout],
         Keyword.get(options, name, 1) < 1,
         do: Mix.raise("expected --#{name} to be 1 or more")
 
@@ -49,7 +57,8 @@ defmodule Mix.Tasks.Rexla.Run do
   end
 
   defp run(path, inputs, options) do
-    {read_time, {computation, facts}} = :timer.tc(fn -> about(path, fn -> read!(path) end) end)
+    {read_time, {computation, facts}} =
+      timed("Reading #{path}", fn -> about(path, fn -> read!(path) end) end)
 
     arrays =
       Enum.flat_map(inputs, fn input -> about(input, fn -> Npy.decode!(File.read!(input)) end) end)
@@ -59,13 +68,11 @@ defmodule Mix.Tasks.Rexla.Run do
       shapes = Enum.map(arguments, & &1.shape)
 
       {compile_time, executable} =
-        :timer.tc(&Computation.compile/3, [computation, Client.fetch!(:host), shapes])
+        timed("Compiling", fn ->
+          Computation.compile(computation, Client.fetch!(:host), shapes)
+        end)
 
-      {first_time, [results]} = :timer.tc(&Executable.run/2, [executable, [arguments]])
-
-      later =
-        for _ <- 2..Keyword.get(options, :runs, 1)//1,
-            do: elem(:timer.tc(&Executable.run/2, [executable, [arguments]]), 0)
+      {times, results} = repeat(executable, arguments, options)
 
       results =
         for result <- results, result.shape.dtype != :token, do: Arrays.from_device(result)
@@ -76,10 +83,24 @@ defmodule Mix.Tasks.Rexla.Run do
       )
 
       Mix.shell().info(
-        "read #{ms(read_time)}, compile #{ms(compile_time)}, run #{run_time([first_time | later])}"
+        "read #{ms(read_time)}, compile #{ms(compile_time)}, run #{run_time(times)}"
       )
 
       if output = options[:output], do: save(output, results), else: :ok
+    end)
+  end
+
+  defp timed(doing, fun), do: with_progress(doing, fn -> :timer.tc(fun) end)
+
+  defp repeat(executable, arguments, options) do
+    runs = Keyword.get(options, :runs, 1)
+    limits = Keyword.take(options, [:timeout])
+
+    with_progress(if(runs == 1, do: "Running", else: "Running #{runs} times"), fn ->
+      Enum.map_reduce(1..runs, nil, fn _run, _earlier ->
+        {time, [results]} = :timer.tc(&Executable.run/3, [executable, [arguments], limits])
+        {time, results}
+      end)
     end)
   end
 

@@ -38,7 +38,7 @@ defmodule Rexla.Defn.Callbacks do
 
   defp host_call(builder, id, passed, sent, returned) do
     call = Instruction.fields(:host_call, id: id, passed: length(passed), returned: returned)
-    builder |> Instruction.add_to({:host_call, call}, passed ++ sent) |> Operand.elements()
+    builder |> Instruction.add_to({:host_call, call}, passed ++ sent) |> Instruction.elements()
   end
 
   defp returned({:runtime_call, _fun, output, _options}),

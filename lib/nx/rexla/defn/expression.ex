@@ -3,7 +3,7 @@ defmodule Rexla.Defn.Expression do
   # Lowers traced expressions to a computation. Scopes, control flow and callbacks are settled
   # here, and every other node by `Rexla.Lowering`.
 
-  import Rexla.Lowering.Operand, only: [elements: 1]
+  import Rexla.Instruction, only: [elements: 1]
 
   alias Nx.Defn.{Composite, Expr, Tree}
   alias Nx.Tensor

@@ -104,7 +104,8 @@ defmodule Rexla.Defn.SourceLines do
     do: vars |> Enum.with_index(&leaves(&1, ["argument #{&2}"])) |> List.flatten() |> Map.new()
 
   defp leaves(%Nx.Tensor{data: %Nx.Defn.Expr{id: id}}, path),
-    do: {id, name: path |> Enum.take(2) |> Enum.reverse() |> Enum.map_join(".", &Frames.text/1)}
+    do:
+      {id, name: path |> Enum.take(2) |> Enum.reverse() |> Enum.map_join(".", &Rexla.Name.text/1)}
 
   defp leaves(%{} = map, path),
     do: for({key, value} <- Map.to_list(map), do: leaves(value, [key | path]))

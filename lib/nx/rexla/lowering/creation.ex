@@ -4,7 +4,7 @@ defmodule Rexla.Lowering.Creation do
 
   @behaviour Rexla.Lowering
 
-  alias Rexla.{Op, Shape}
+  alias Rexla.{Lib, Op, Shape}
 
   @impl true
   @spec operations() :: [atom]
@@ -18,11 +18,8 @@ defmodule Rexla.Lowering.Creation do
   def lower(builder, :constant, out, [value]),
     do: builder |> Op.constant_r0(value, out.type) |> Op.broadcast_in_dim(out.shape, {})
 
-  def lower(builder, :iota, out, [nil]),
-    do: builder |> Op.iota(Shape.make_shape(out.type, {Nx.size(out)}), 0) |> Op.reshape(out.shape)
-
   def lower(builder, :iota, out, [axis]),
-    do: Op.iota(builder, Shape.make_shape(out.type, out.shape), axis)
+    do: Lib.iota(builder, Shape.make_shape(out.type, out.shape), axis)
 
   def lower(builder, :eye, out, []) do
     positions = &Op.iota(builder, Shape.make_shape({:s, 64}, out.shape), Nx.rank(out) + &1)

@@ -4,6 +4,7 @@ defmodule Rexla.Lowering.LinAlg do
 
   @behaviour Rexla.Lowering
 
+  import Rexla.Instruction, only: [elements: 1]
   import Rexla.Lowering.Operand
 
   alias Nx.Block.LinAlg.{Cholesky, Determinant, Eigh, LU, QR, Solve, SVD}

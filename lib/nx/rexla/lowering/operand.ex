@@ -28,12 +28,6 @@ defmodule Rexla.Lowering.Operand do
   @spec to_pred(Op.t()) :: Op.t()
   def to_pred(op), do: Op.convert_element_type(op, {:pred, 8})
 
-  @spec elements(Op.t()) :: [Op.t()]
-  def elements(tuple) do
-    {count} = Op.get_shape(tuple).dims
-    for index <- 0..(count - 1)//1, do: Op.get_tuple_element(tuple, index)
-  end
-
   @spec reduce(Op.t(), atom, Op.axes()) :: Op.t()
   def reduce(op, combiner, axes),
     do: Instruction.add(Instruction.fields(:reduce, combiner: combiner, axes: axes), [op])

@@ -6,7 +6,7 @@ defmodule Rexla.Lowering.Reductions do
 
   import Rexla.Lowering.Operand
 
-  alias Rexla.{Instruction, Op, Type}
+  alias Rexla.{Instruction, Lib, Op}
 
   @combiners [sum: :add, product: :multiply, reduce_max: :max, reduce_min: :min] ++
                [all: :bitwise_and, any: :bitwise_or]
@@ -29,17 +29,9 @@ defmodule Rexla.Lowering.Reductions do
     Op.dot_general(cast(x, type), cast(y, type), axes, :highest)
   end
 
-  def lower(_builder, name, out, [x, options]) when name in [:argmax, :argmin] do
-    search =
-      Instruction.fields(:arg_reduce,
-        greatest: name == :argmax,
-        last_tie_wins: options[:tie_break] == :high,
-        axis: options[:axis] || 0,
-        index_type: Type.to_name(out.type)
-      )
-
-    searched = if options[:axis], do: x.data, else: Op.reshape(x.data, {Nx.size(x)})
-    {:arg_reduce, search} |> Instruction.add([searched]) |> Op.reshape(out.shape)
+  def lower(builder, name, out, [x, options]) when name in [:argmax, :argmin] do
+    options = [axis: options[:axis], tie_break: options[:tie_break], type: out.type]
+    Lib |> apply(name, [builder, x.data, options]) |> Op.reshape(out.shape)
   end
 
   def lower(_builder, name, _out, [%name{axis: axis, reverse: reverse?}, x]) do

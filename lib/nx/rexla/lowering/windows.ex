@@ -6,7 +6,7 @@ defmodule Rexla.Lowering.Windows do
 
   import Rexla.Lowering.Operand
 
-  alias Rexla.{Backend, Builder, Instruction, Op, Shape}
+  alias Rexla.{Backend, Builder, Instruction, Lib, Op, Shape}
 
   @combiners [window_sum: :add, window_product: :multiply, window_max: :max, window_min: :min]
   @scatters [window_scatter_max: :max, window_scatter_min: :min]
@@ -91,9 +91,8 @@ defmodule Rexla.Lowering.Windows do
     Instruction.add({:windows, sliding}, [Op.pad(op, padding_value, padding)])
   end
 
-  # An infinity saturates to an integer type's extreme.
-  defp identity(builder, combiner, type) do
-    value = Keyword.fetch!([add: 0, multiply: 1, max: :neg_infinity, min: :infinity], combiner)
-    builder |> Op.constant_r0(value, {:f, 32}) |> Op.convert_element_type(type)
-  end
+  defp identity(builder, :add, type), do: Op.constant_r0(builder, 0, type)
+  defp identity(builder, :multiply, type), do: Op.constant_r0(builder, 1, type)
+  defp identity(builder, :max, type), do: Lib.min_number(builder, type)
+  defp identity(builder, :min, type), do: Lib.max_number(builder, type)
 end

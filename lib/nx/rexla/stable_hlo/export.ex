@@ -5,8 +5,7 @@ defmodule Rexla.StableHLO.Export do
   `:name` and `:computation` may be read. The other fields are private.
   """
 
-  alias Rexla.{Backend, Cache, Client, Computation, Deadline, Executable, Native, Run, Shape}
-  alias Rexla.Lowering.Operand
+  alias Rexla.{Client, Computation, Executable, Native, Shape}
   alias Rexla.StableHLO.{StoredStructure, Structure}
 
   @enforce_keys [:name, :computation, :inputs, :outputs, :kept, :executable]
@@ -20,7 +19,7 @@ defmodule Rexla.StableHLO.Export do
           outputs: term,
           kept: [non_neg_integer],
           executable: Executable.t() | nil,
-          file: {binary, Native.facts()} | nil
+          file: {binary, map} | nil
         }
 
   @doc false
@@ -36,7 +35,10 @@ defmodule Rexla.StableHLO.Export do
     end
 
     runs? = computation.symbolic == nil and elem(Native.census(computation.ref), 3)
-    executable = if runs?, do: compile(computation, computation.parameter_shapes)
+
+    executable =
+      if runs?,
+        do: Computation.compile(computation, Client.fetch!(:host), computation.parameter_shapes)
 
     %__MODULE__{
       name: name,
@@ -117,96 +119,6 @@ defmodule Rexla.StableHLO.Export do
 
     Structure.fill(inputs, indices, &if(&2 in kept, do: &1))
   end
-
-  @doc false
-  @spec call(t, list, map, timeout) :: term
-  def call(%__MODULE__{inputs: {positional, keywords}} = exported, args, named, timeout) do
-    if length(args) != length(positional),
-      do: raise(ArgumentError, "expected #{length(positional)} arguments, got #{length(args)}")
-
-    leaves =
-      List.to_tuple(
-        Structure.gather(positional, args, "args") ++ Structure.gather(keywords, named, "named")
-      )
-
-    {expected, _given} = arrays(exported.computation)
-    tensors = Enum.zip_with(exported.kept, expected, &argument!(elem(leaves, &1), &2, exported))
-    executable = exported.executable || specialized(exported.computation, tensors)
-    arguments = Enum.map(tensors, &Backend.bytes/1)
-    deadline = Deadline.new(timeout)
-    results = Run.execute(executable.ref, executable.stored, arguments, &refuse_feed/2, deadline)
-
-    Structure.fill(
-      exported.outputs,
-      Enum.zip(Shape.arrays(executable.output_shape), results),
-      &result/2
-    )
-  end
-
-  defp argument!({path, value}, %Shape{dtype: dtype} = expected, exported) do
-    tensor =
-      cond do
-        is_boolean(value) ->
-          Nx.tensor(value, backend: Backend)
-
-        is_number(value) and (is_integer(value) or Nx.Type.float?(nx_type(dtype))) ->
-          Nx.tensor(value, type: nx_type(dtype), backend: Backend)
-
-        is_number(value) or is_struct(value, Nx.Tensor) or is_struct(value, Complex) ->
-          Nx.devectorize(Nx.to_tensor(value))
-
-        true ->
-          raise ArgumentError, "expected #{path} to be a tensor, got: #{inspect(value, limit: 3)}"
-      end
-
-    unless tensor.type == nx_type(dtype) and
-             (tensor.shape == expected.dims or exported.computation.symbolic != nil) do
-      wanted =
-        if exported.computation.symbolic,
-          do: "of type #{Shape.dtype_to_charlist(dtype)}",
-          else: expected
-
-      raise ArgumentError, "expected #{path} to be #{wanted}, got #{Operand.shape(tensor)}"
-    end
-
-    if dtype == {:pred, 8}, do: Nx.not_equal(Nx.backend_copy(tensor, Backend), 0), else: tensor
-  end
-
-  defp specialized(computation, tensors) do
-    {shapes, []} =
-      Enum.map_reduce(computation.parameter_shapes, tensors, fn
-        %Shape{dtype: :token} = token, tensors ->
-          {token, tensors}
-
-        %Shape{dtype: dtype}, [tensor | tensors] ->
-          {Shape.make_shape(dtype, tensor.shape), tensors}
-      end)
-
-    key = {computation.ref, shapes}
-
-    Cache.get(:rexla_functions, key) ||
-      Cache.put_once(:rexla_functions, key, fn -> compile(computation, shapes) end)
-  end
-
-  defp compile(computation, shapes),
-    do: Computation.compile(computation, Client.fetch!(:host), shapes)
-
-  defp result(
-         %Structure{names: names, vectorized: axes},
-         {%Shape{dtype: dtype, dims: dims}, data}
-       ) do
-    # Nx has no empty tensors, and says so here.
-    template = Nx.template(dims, nx_type(dtype))
-    template = if axes == [], do: template, else: Nx.vectorize(template, axes)
-    Backend.holding(if(names, do: Nx.rename(template, names), else: template), data)
-  end
-
-  @spec refuse_feed(term, term) :: no_return
-  defp refuse_feed(_service, _sent),
-    do: raise("a module with feeds runs through Rexla.Executable.run/3")
-
-  defp nx_type({:pred, 8}), do: {:u, 8}
-  defp nx_type(dtype), do: dtype
 
   defimpl Inspect do
     @spec inspect(Rexla.StableHLO.Export.t(), Inspect.Opts.t()) :: String.t()

@@ -4,6 +4,7 @@ defmodule Rexla.StableHLO.Structure do
   # map goes by its keys as strings, and a module's parameters and results follow that order.
 
   alias Nx.Defn.Composite
+  alias Rexla.Name
 
   defstruct [:value, :names, vectorized: []]
 
@@ -69,8 +70,8 @@ defmodule Rexla.StableHLO.Structure do
   def gather(nil, _value, _path), do: []
 
   def gather(%{} = structure, %{} = value, path) when not is_struct(value, Nx.Tensor) do
-    given = Map.new(Map.to_list(value), fn {key, child} -> {key_name(key), child} end)
-    expected = for {key, child} <- children(structure), do: {key_name(key), child}
+    given = Map.new(Map.to_list(value), fn {key, child} -> {Name.text(key), child} end)
+    expected = for {key, child} <- children(structure), do: {Name.text(key), child}
     extra = if is_struct(value), do: [], else: Map.keys(given) -- Enum.map(expected, &elem(&1, 0))
     if extra != [], do: raise(ArgumentError, "#{path} should not have the key #{hd(extra)}")
 
@@ -103,7 +104,7 @@ defmodule Rexla.StableHLO.Structure do
   def to_nesting(%__MODULE__{}), do: :leaf
 
   def to_nesting(%{} = map) do
-    entries = for {key, child} <- children(map), do: {key_name(key), to_nesting(child)}
+    entries = for {key, child} <- children(map), do: {Name.text(key), to_nesting(child)}
 
     if Enum.dedup_by(entries, &elem(&1, 0)) != entries,
       do: raise(ArgumentError, "JAX cannot tell these keys apart: #{inspect(Map.keys(map))}")
@@ -128,7 +129,7 @@ defmodule Rexla.StableHLO.Structure do
     do: Map.new(entries, fn {key, child} -> {key, from_nesting(child)} end)
 
   defp children(%{} = map),
-    do: map |> Map.to_list() |> Enum.sort_by(&{key_name(elem(&1, 0)), elem(&1, 0)})
+    do: map |> Map.to_list() |> Enum.sort_by(&{Name.text(elem(&1, 0)), elem(&1, 0)})
 
   defp children(tuple) when is_tuple(tuple), do: children(Tuple.to_list(tuple))
   defp children(list) when is_list(list), do: Enum.with_index(list, &{&2, &1})
@@ -138,7 +139,4 @@ defmodule Rexla.StableHLO.Structure do
   defp rebuild(tuple, children) when is_tuple(tuple), do: List.to_tuple(rebuild([], children))
   defp rebuild(list, children) when is_list(list), do: Enum.map(children, &elem(&1, 1))
   defp rebuild(other, []), do: other
-
-  defp key_name(key) when is_atom(key), do: Atom.to_string(key)
-  defp key_name(key), do: if(is_binary(key) and String.valid?(key), do: key, else: inspect(key))
 end

@@ -84,7 +84,7 @@ defmodule Rexla.Defn.SourceLines.Collector do
   # Axon keeps where a layer was declared only in its debug mode.
   defp surroundings({:layer, name, declared, model_callers}, _state) do
     frames = List.wrap(declared) ++ up_to(List.wrap(model_callers), SourceLines)
-    {Axon.Compiler, [name: Frames.text(name)] ++ Frames.place(Frames.first_of_user(frames))}
+    {Axon.Compiler, [name: Rexla.Name.text(name)] ++ Frames.place(Frames.first_of_user(frames))}
   end
 
   defp surroundings({:gradient, id}, state) do

@@ -41,9 +41,4 @@ defmodule Rexla.Defn.SourceLines.Frames do
       _plain -> nil
     end
   end
-
-  @doc "A name or a key of the user's, which may be any term."
-  @spec text(term) :: String.t()
-  def text(atom) when is_atom(atom), do: Atom.to_string(atom)
-  def text(term), do: if(is_binary(term) and String.valid?(term), do: term, else: inspect(term))
 end

@@ -3,7 +3,7 @@ defmodule Rexla.ExecutableTest do
 
   import Rexla.Test.Graphs
 
-  alias Rexla.{BinaryBuffer, Builder, Client, Computation, DeviceBuffer, Executable, Op}
+  alias Rexla.{BinaryBuffer, Client, Computation, DeviceBuffer, Executable, Op}
 
 
   defp doubler(options \\ []), do: compile([shape({2})], fn _, [x] -> Op.add(x, x) end, options)

@@ -36,8 +36,9 @@ defmodule Rexla.Test.Tensors do
     assert Enum.map(got, &Nx.to_template/1) == Enum.map(expected, &Nx.to_template/1)
 
     for {got, expected} <- Enum.zip(got, expected),
-        {x, y} <- Enum.zip(Nx.to_flat_list(got), Nx.to_flat_list(expected)) do
-      assert close?(x, y, tolerance), "expected #{inspect(expected)}, got #{inspect(got)}"
+        {x, y} <- Enum.zip(Nx.to_flat_list(got), Nx.to_flat_list(expected)),
+        not close?(x, y, tolerance) do
+      flunk("expected #{inspect(expected)}, got #{inspect(got)}")
     end
   end
 

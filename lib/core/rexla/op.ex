@@ -657,7 +657,7 @@ defmodule Rexla.Op do
   """
   @spec qr(t, boolean) :: {t, t}
   def qr(x, full_matrices?) when is_boolean(full_matrices?),
-    do: unpack(emit({:factor, fields(:qr, complete: full_matrices?)}, [x]))
+    do: unpack(emit({:factor, fields(:qr, complete: full_matrices?)}, [x]), 2)
 
   @doc """
   `{vectors, values}` of each Hermitian matrix, by rising value. The vectors are columns.
@@ -671,7 +671,7 @@ defmodule Rexla.Op do
   """
   @spec eigh(t, 0 | 1) :: {t, t}
   def eigh(x, lower) when lower in [0, 1],
-    do: unpack(emit(fields(:eigh, lower: lower == 1), [x]))
+    do: unpack(emit(fields(:eigh, lower: lower == 1), [x]), 2)
 
   @doc """
   `{u, s, vt}` of each matrix, by falling singular value. `u` and `vt` are square.
@@ -684,7 +684,7 @@ defmodule Rexla.Op do
   @spec svd(t, precision) :: {t, t, t}
   def svd(x, precision) do
     check_precision!(precision)
-    unpack(emit({:factor, fields(:svd, full: true)}, [x]))
+    unpack(emit({:factor, fields(:svd, full: true)}, [x]), 3)
   end
 
   @doc """
@@ -698,7 +698,7 @@ defmodule Rexla.Op do
 
   """
   @spec lu(t) :: {t, t, t}
-  def lu(x), do: unpack(emit({:factor, :lu}, [x]))
+  def lu(x), do: unpack(emit({:factor, :lu}, [x]), 3)
 
   @doc """
   Solves `a x = b`, or unless `left_side?` `x a = b`, reading one triangle of `a`.
@@ -829,7 +829,9 @@ defmodule Rexla.Op do
 
   defp edges(padding), do: Enum.map(padding, fn {low, high} -> {low, high, 0} end)
 
-  defp unpack(tuple), do: tuple |> Rexla.Instruction.elements() |> List.to_tuple()
+  # Asking for the tuple's shape would raise a shape error before `build` does.
+  defp unpack(tuple, count),
+    do: List.to_tuple(for index <- 0..(count - 1), do: get_tuple_element(tuple, index))
 
   defp check_precision!(precision) when precision in [:default, :high, :highest], do: :ok
 

@@ -82,7 +82,7 @@ format: viewer-tools
 	npm --prefix $(VIEWER) run --silent format
 	scripts/with-python ruff format --quiet
 	cargo fmt --all
-	$(ELIXIR) mix format
+	$(ELIXIR) mix format --force
 
 # `make bench ONLY=softmax` runs the workloads whose names match that pattern.
 bench:

@@ -22,7 +22,9 @@ defmodule Rexla.BuildTest do
             {"amd64-portbld-freebsd14.1", "x86_64-unknown-freebsd"},
             {"win32", "x86_64-pc-windows-msvc"}
           ] do
-        assert Target.new(%{"CC" => "clang", "TARGET_ARCH" => ""}, host) == %Target{triple: triple}
+        assert Target.new(%{"CC" => "clang", "TARGET_ARCH" => ""}, host) == %Target{
+                 triple: triple
+               }
       end
     end
 
@@ -34,7 +36,13 @@ defmodule Rexla.BuildTest do
             {"riscv64", "baseline_rv64", "gnu", "riscv64gc-unknown-linux-gnu"},
             {"x86_64", "x86_64", "musl", "x86_64-unknown-linux-musl"}
           ] do
-        env = %{"TARGET_ARCH" => arch, "TARGET_CPU" => cpu, "TARGET_OS" => "linux", "TARGET_ABI" => abi}
+        env = %{
+          "TARGET_ARCH" => arch,
+          "TARGET_CPU" => cpu,
+          "TARGET_OS" => "linux",
+          "TARGET_ABI" => abi
+        }
+
         assert Target.new(env, "win32") == %Target{triple: triple, cross?: true}
       end
 
@@ -135,9 +143,16 @@ defmodule Rexla.BuildTest do
   test "the library needs only the C library, and is under 25 MB" do
     library = Application.app_dir(:rexla, "priv/rexla_nif.so")
     {needed, 0} = System.cmd("ldd", [library])
-    names = for line <- String.split(needed, "\n", trim: true), do: Path.basename(hd(String.split(line)))
+
+    names =
+      for line <- String.split(needed, "\n", trim: true),
+          do: Path.basename(hd(String.split(line)))
+
     assert "libc.so.6" in names
-    assert Enum.reject(names, &(&1 =~ ~r/^(linux-vdso|ld-linux|lib(c|m|dl|rt|util|pthread)\.)/)) == []
+
+    assert Enum.reject(names, &(&1 =~ ~r/^(linux-vdso|ld-linux|lib(c|m|dl|rt|util|pthread)\.)/)) ==
+             []
+
     assert File.stat!(library).size < 25_000_000
   end
 end

@@ -5,7 +5,6 @@ defmodule Rexla.ExecutableTest do
 
   alias Rexla.{BinaryBuffer, Client, Computation, DeviceBuffer, Executable, Op}
 
-
   defp doubler(options \\ []), do: compile([shape({2})], fn _, [x] -> Op.add(x, x) end, options)
 
   # Counts up to its second argument, or forever if that is negative.

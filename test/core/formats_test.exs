@@ -5,7 +5,6 @@ defmodule Rexla.FormatsTest do
 
   alias Rexla.{Client, Computation, Executable, Op, ParseError}
 
-
   defp run(computation, arrays) do
     buffers = Enum.map(arrays, &buffer/1)
 

@@ -6,7 +6,6 @@ defmodule Rexla.GraphTest do
 
   alias Rexla.{Builder, Graph, Op}
 
-
   defp layer(builder, x) do
     Builder.with_location(builder, [file: "net.ex", line: 12], fn ->
       x |> Op.dot(x, :default) |> Op.add(Op.constant_r0(builder, 7, {:s, 32}))

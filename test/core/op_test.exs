@@ -5,7 +5,6 @@ defmodule Rexla.OpTest do
 
   alias Rexla.{Builder, Op, Shape}
 
-
   @matrix {[1, 2, 3, 4, 5, 6], {2, 3}}
 
   defp on_matrix(fun), do: evaluate([@matrix], fn builder, [x] -> fun.(builder, x) end)

@@ -51,7 +51,10 @@ defmodule Rexla.InstallTest do
 
   test "without cargo, the package says what to install", %{folder: folder} do
     File.rm_rf!(Path.join(folder, "rexla/prebuilt"))
-    assert {output, 1} = command(new_project(folder, @dependency), "mix", ["compile"], without_cargo())
+
+    assert {output, 1} =
+             command(new_project(folder, @dependency), "mix", ["compile"], without_cargo())
+
     assert output =~ "** (Mix) Rexla needs Rust"
   end
 
@@ -88,7 +91,10 @@ defmodule Rexla.InstallTest do
     test "the notebook", %{folder: folder} do
       docs = Path.join(folder, "rexla/docs")
       cells = for {"elixir", code} <- Snippets.of("#{docs}/tour.livemd"), do: code
-      evaluate = &"Code.eval_string(#{inspect(Enum.join(&1), printable_limit: :infinity)}, [], file: __ENV__.file)\n"
+
+      evaluate =
+        &"Code.eval_string(#{inspect(Enum.join(&1), printable_limit: :infinity)}, [], file: __ENV__.file)\n"
+
       File.write!("#{docs}/tour.exs", [evaluate.([hd(cells)]), evaluate.(tl(cells))])
       assert script!(docs, "tour.exs") =~ "slope 3.0"
     end
@@ -114,7 +120,9 @@ defmodule Rexla.InstallTest do
       assert mix!(project, ["help", task]) =~ "mix #{task} FILE"
 
       for arguments <- [[], ["missing.mlir"], ["mix.exs"], ["mix.exs", "--wrong"]] do
-        assert {"** (Mix) " <> message, 1} = command(project, "mix", [task | arguments], without_cargo())
+        assert {"** (Mix) " <> message, 1} =
+                 command(project, "mix", [task | arguments], without_cargo())
+
         refute message =~ ~r/\.ex:\d+/
       end
     end

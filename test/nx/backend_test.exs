@@ -2,7 +2,6 @@ defmodule Rexla.BackendTest do
   # The cache's size is global.
   use ExUnit.Case, async: false
 
-
   setup do
     Nx.default_backend(Rexla.Backend)
     :ok

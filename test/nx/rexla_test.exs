@@ -4,7 +4,6 @@ defmodule RexlaTest do
   import Nx.Defn
   import Rexla.Test.Tensors
 
-
   test "containers, names and vectorized axes come back as they went in" do
     x = Nx.iota({2, 3}, names: [:batch, :feature]) |> Nx.vectorize(:batch)
     fun = fn %{x: x, pair: {a, b}} -> %{total: Nx.sum(x), rest: {Nx.multiply(x, a), b, 7}} end

@@ -8,7 +8,6 @@ defmodule Rexla.StableHLOTest do
   @moduletag :tmp_dir
   @forms ~w(mlir mlirbc export)
 
-
   # `:z` comes before `"a"` in Nx's order, and after it in JAX's.
   defp layer(%{:z => weights, "a" => {bias}}, x) do
     y = x |> Nx.dot(weights) |> Nx.add(bias)

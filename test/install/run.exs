@@ -24,6 +24,8 @@ defmodule Rexla.InstallTest do
 
     source = unpack_package(Path.join(home, "source"))
     File.rm_rf!(Path.join(source, "prebuilt"))
+    # Cargo goes by the times of files, and would find the checkout's build fresh.
+    File.touch!(Path.join(source, "native/nif/src/lib.rs"))
     with_cargo = [{"CARGO_TARGET_DIR", target_folder()}]
     project = new_project(Path.join(home, "source"), @dependency, with_cargo)
     output = mix!(project, ["run", "-e", "Program.run()"], with_cargo)

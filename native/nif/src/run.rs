@@ -27,8 +27,8 @@ const SHORT: Work = 6_000_000;
 /// Memory that has never been touched can cost a millisecond for each megabyte.
 const SMALL_FOOTPRINT: usize = 1 << 20;
 const FEW_ARGUMENTS: usize = 2_000;
-/// The work that makes one percent of a scheduler's millisecond.
-const PERCENT_OF_A_TURN: Work = 300_000;
+/// About a microsecond. Reading the clock would be a tenth of a shorter run.
+const WORTH_TIMING: Work = 30_000;
 
 const BRIEF: Turn = Turn { time: Some(Duration::from_micros(600)), longest_step: SHORT / 2 };
 pub const DIRTY: Turn = Turn { time: Some(Duration::from_millis(10)), longest_step: 100 * SHORT };
@@ -156,12 +156,12 @@ fn advance_briefly<'a>(
     data: &[&[u8]],
 ) -> Result<Term<'a>> {
     let work = run.executable().work();
-    // Reading the clock would be a tenth of the shortest runs.
-    let (turn, since) =
-        if work.is_some() { (Turn::UNLIMITED, None) } else { (BRIEF, Some(Instant::now())) };
+    let turn = if work.is_some() { Turn::UNLIMITED } else { BRIEF };
+    // The scheduler is told the time taken, since the same work is slower on other processors.
+    let since = work.is_none_or(|work| work > WORTH_TIMING).then(Instant::now);
     let progress = run.resume(data, turn).map_err(Failure::of_run)?;
-    let timed = since.map(|since| since.elapsed().as_micros() as usize / 10 + 1);
-    if let Some(percent @ 1..) = timed.or(work.map(|work| work / PERCENT_OF_A_TURN)) {
+    if let Some(since) = since {
+        let percent = since.elapsed().as_micros() / 10 + 1;
         rustler::schedule::consume_timeslice(env, percent.min(100) as i32);
     }
     Ok(encode_progress(env, progress, arguments))

@@ -4,7 +4,8 @@
 use crate::binary::ResultBinary;
 use crate::error::{Failure, Result, catching_panics, guarded};
 use crate::janitor;
-use crate::run::{DIRTY, encode_progress, slices};
+use crate::run::{encode_progress, slices};
+use crate::turns;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rexla_kernels::cancellation::Signal;
 use rexla_kernels::parallel::{self, Work, lock};
@@ -102,7 +103,7 @@ fn work(errand: ResourceArc<Errand>, caller: LocalPid) {
     let State::Queued(run, arguments) = replace(&mut *lock(&errand.state), State::Running) else {
         return;
     };
-    let turn = Turn { longest_step: Work::MAX, ..DIRTY };
+    let turn = Turn { longest_step: Work::MAX, ..turns::dirty() };
     let outcome = catching_panics(|| {
         let progress = errand.signal.watch(|| arguments.lend(|data| run.resume(data, turn)));
         progress.ok_or(Failure::Runtime("the run was cancelled".into()))?.map_err(Failure::of_run)

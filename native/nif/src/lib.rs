@@ -18,6 +18,7 @@ mod profile;
 mod request;
 mod run;
 mod terms;
+mod turns;
 mod weight;
 
 use rustler::{Env, Term};

@@ -8,7 +8,7 @@
 use crate::binary::ResultBinary;
 use crate::error::{Failure, Result, guarded};
 use crate::terms::encode_shape;
-use crate::{background, janitor};
+use crate::{background, janitor, turns};
 use rexla_kernels::parallel::Work;
 use rexla_runtime::{Executable, Output, Progress, Run, Service, Turn};
 use rexla_tensor::ArrayShape;
@@ -18,20 +18,15 @@ use rustler::{
 };
 use smallvec::SmallVec;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 rustler::atoms! { infeed, outfeed, unknown }
 
-/// A fifth of a millisecond or so, which leaves room for much slower processors.
-const SHORT: Work = 6_000_000;
 /// Memory that has never been touched can cost a millisecond for each megabyte.
 const SMALL_FOOTPRINT: usize = 1 << 20;
 const FEW_ARGUMENTS: usize = 2_000;
 /// About a microsecond. Reading the clock would be a tenth of a shorter run.
 const WORTH_TIMING: Work = 30_000;
-
-const BRIEF: Turn = Turn { time: Some(Duration::from_micros(600)), longest_step: SHORT / 2 };
-pub const DIRTY: Turn = Turn { time: Some(Duration::from_millis(10)), longest_step: 100 * SHORT };
 
 pub struct SharedExecutable(pub Arc<Executable>);
 
@@ -69,7 +64,8 @@ fn start<'a>(env: Env<'a>, executable: Term<'a>, given: ListIterator<'a>) -> Nif
         return Ok(unknown().encode(env));
     };
     let (run, mut arguments) = (Run::new(Arc::clone(&executable.0)), SmallVec::new());
-    if executable.0.work().is_some_and(|work| work > SHORT) || !take_few(given, &mut arguments)? {
+    let is_long = executable.0.work().is_some_and(|work| work > turns::short_work());
+    if is_long || !take_few(given, &mut arguments)? {
         return Ok(suspended(env, run));
     }
     let data = slices(&arguments);
@@ -114,8 +110,8 @@ fn resume<'a>(
     guarded(|| {
         let mut run = paused.take()?;
         answer.map_or(Ok(()), |values| run.answer(&slices(&values)))?;
-        match run.resume(&slices(&arguments), DIRTY).map_err(Failure::of_run)? {
-            Progress::Suspended(run) if run.pending_work() > DIRTY.longest_step => {
+        match run.resume(&slices(&arguments), turns::dirty()).map_err(Failure::of_run)? {
+            Progress::Suspended(run) if run.pending_work() > turns::dirty().longest_step => {
                 background::hand_over(env, run, &arguments)
             }
             progress => Ok(encode_progress(env, progress, &arguments)),
@@ -156,7 +152,7 @@ fn advance_briefly<'a>(
     data: &[&[u8]],
 ) -> Result<Term<'a>> {
     let work = run.executable().work();
-    let turn = if work.is_some() { Turn::UNLIMITED } else { BRIEF };
+    let turn = if work.is_some() { Turn::UNLIMITED } else { turns::brief() };
     // The scheduler is told the time taken, since the same work is slower on other processors.
     let since = work.is_none_or(|work| work > WORTH_TIMING).then(Instant::now);
     let progress = run.resume(data, turn).map_err(Failure::of_run)?;

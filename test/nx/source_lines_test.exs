@@ -43,6 +43,25 @@ defmodule Rexla.SourceLinesTest do
 
   defp ops(fun), do: for(module <- elem(Rexla.profile(fun), 1).modules, op <- module.ops, do: op)
 
+  test "modules may come and go while lines are gathered" do
+    modules =
+      for number <- 1..50 do
+        {:ok, name, code} = :compile.forms([{:attribute, 1, :module, :"fleeting_#{number}"}])
+        {name, code}
+      end
+
+    churn = fn ->
+      for {name, code} <- modules, do: :code.load_binary(name, ~c"nofile", code)
+      for {name, _code} <- modules, do: :code.delete(name) && :code.purge(name)
+    end
+
+    churner = Task.async(fn -> Stream.run(Stream.repeatedly(churn)) end)
+    for _draw <- 1..20, do: assert(Graph.to_dot(&wave/1, [@vector]) =~ @file_name)
+    Task.shutdown(churner, :brutal_kill)
+
+    assert Rexla.Defn.SourceLines.TailCalls.place({:never_loaded, :wave, 1}, []) == nil
+  end
+
   test "each op has its line, through calls, loops, tail calls and fusion" do
     expected = [
       sin: @wave + 3,

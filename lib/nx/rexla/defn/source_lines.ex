@@ -81,7 +81,8 @@ defmodule Rexla.Defn.SourceLines do
   end
 
   defp has_defn?(module),
-    do: Enum.any?(module.module_info(:functions), fn {name, _arity} -> Frames.defn_name(name) end)
+    do:
+      Enum.any?(Frames.info(module, :functions), fn {name, _arity} -> Frames.defn_name(name) end)
 
   defp name(fun) do
     info = Function.info(fun)

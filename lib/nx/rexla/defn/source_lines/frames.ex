@@ -21,6 +21,14 @@ defmodule Rexla.Defn.SourceLines.Frames do
     end
   end
 
+  @doc "Empty for a module that has gone, as the compiler's own do at any moment."
+  @spec info(module, :functions | :compile) :: keyword
+  def info(module, key) do
+    module.module_info(key)
+  rescue
+    UndefinedFunctionError -> []
+  end
+
   @doc "The innermost frame of the user's that has a line."
   @spec first_of_user([frame]) :: frame | nil
   def first_of_user(frames),

@@ -39,7 +39,7 @@ defmodule Rexla.Defn.SourceLines.TailCalls do
 
   defp source(module, seen) do
     file =
-      Frames.place(List.first(seen))[:file] || to_string(module.module_info(:compile)[:source])
+      Frames.place(List.first(seen))[:file] || to_string(Frames.info(module, :compile)[:source])
 
     with {:ok, text} <- File.read(file),
          true <- String.valid?(text),

@@ -34,9 +34,9 @@ defmodule Rexla.Test.Vitals do
     end)
   end
 
-  @doc "The first of ten tries that is under `bound`, or else the least. The machine may be busy."
+  @doc "The first of five tries that is under `bound`, or else the least. The machine may be busy."
   def best(bound, measure) do
-    Enum.reduce_while(1..10, :infinity, fn _try, least ->
+    Enum.reduce_while(1..5, :infinity, fn _try, least ->
       figure = measure.()
       if figure < bound, do: {:halt, figure}, else: {:cont, min(figure, least)}
     end)

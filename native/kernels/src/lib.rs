@@ -21,3 +21,5 @@ mod streaming;
 mod sums;
 pub mod tile;
 pub mod workspace;
+
+pub use rexla_simd::with_simd;

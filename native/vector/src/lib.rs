@@ -1,0 +1,16 @@
+//! A vector IR that knows no target: structured loops over operations on 32- and 64-bit lanes.
+//!
+//! A [`Builder`] makes a [`Program`], and checks all that running it relies on. A [`Kernel`] runs
+//! one, as machine code or on the interpreter, which give the same bits but for a NaN's payload.
+
+mod builder;
+mod kernel;
+mod operation;
+mod program;
+
+pub use builder::Builder;
+pub use kernel::{Kernel, Target};
+pub use operation::{Operation, Width};
+pub use program::{
+    Access, Bounds, Buffer, Cell, Counter, Index, Program, ScalarFunction, Value, Variable,
+};

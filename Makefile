@@ -5,7 +5,7 @@ PLATFORMS ?= aarch64-unknown-linux-gnu x86_64-pc-windows-msvc
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-with-jax test-install test-simd test-arm check-platforms soak package prebuilt viewer-tools lint format fuzz bench embeddings
+.PHONY: demo test test-with-jax test-install test-simd test-arm check-platforms soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -84,8 +84,15 @@ format: viewer-tools
 	cargo fmt --all
 	$(ELIXIR) mix format --force
 
-# `make bench ONLY=softmax` runs the workloads whose names match that pattern.
-bench:
+# The sweep. `ONLY=softmax` runs the families that match that pattern, after any fixed workloads that
+# do. `SEED=1` repeats a sweep, and `KEEP=folder` saves its programs, inputs and results.
+bench: $(if $(ONLY),bench-fixed) bench-sweep
+
+bench-sweep:
+	@$(ELIXIR) scripts/with-python scripts/run-with-models bench/run_sweep.exs '$(ONLY)'
+
+# The fixed kernels, models and programs, or those that match ONLY.
+bench-fixed:
 	@$(ELIXIR) scripts/with-python scripts/run-with-models bench/run.exs '$(ONLY)'
 
 embeddings:

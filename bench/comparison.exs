@@ -16,8 +16,8 @@ defmodule Bench.Comparison do
     IO.puts("\n| #{title} | Rexla | XLA | Ratio | Rexla compile | XLA compile | Ratio |")
     IO.puts("|---|--:|--:|--:|--:|--:|--:|")
     rows = Enum.map(workloads, &row(&1, xla))
-    run = rows |> Enum.map(&min(&1.ratio, @greatest_run_ratio)) |> geometric_mean()
-    compile = rows |> Enum.map(& &1.compile_ratio) |> geometric_mean()
+    run = rows |> Enum.map(& &1.ratio) |> mean_run_ratio() |> digits()
+    compile = rows |> Enum.map(& &1.compile_ratio) |> geometric_mean() |> digits()
     IO.puts("| **Geometric mean** | | | **#{run}** | | | **#{compile}** |")
     IO.puts("\nAt 1.0 or more: #{Enum.count(rows, &(&1.ratio >= 1))} of #{length(rows)}.")
     rows
@@ -28,6 +28,20 @@ defmodule Bench.Comparison do
     traced = Nx.Defn.debug_expr_apply(fun, args)
     compiled = Rexla.compile(fun, args)
     {fn -> Rexla.Defn.compile(traced) end, fn -> apply(compiled, args) end}
+  end
+
+  @doc "The geometric mean, in which no one workload can count for too much."
+  def mean_run_ratio(ratios),
+    do: ratios |> Enum.map(&min(&1, @greatest_run_ratio)) |> geometric_mean()
+
+  def geometric_mean(ratios),
+    do: :math.exp(Enum.sum(Enum.map(ratios, &:math.log/1)) / length(ratios))
+
+  @doc "What the two sides are."
+  def heading(xla) do
+    {instruction_set, threads} = Rexla.Native.host()
+    version = Peer.call(xla, :version)
+    "Rexla on #{threads} threads with #{instruction_set}, XLA from jaxlib #{version}"
   end
 
   defp row({name, load}, xla) do
@@ -61,5 +75,4 @@ defmodule Bench.Comparison do
   end
 
   defp ratio([ours, theirs]), do: theirs / ours
-  defp geometric_mean(ratios), do: digits(Enum.product(ratios) ** (1 / length(ratios)))
 end

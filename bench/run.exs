@@ -1,4 +1,4 @@
-# Prints the tables of docs/performance.md. Run it with `make bench`, on an idle machine.
+# Measures the fixed workloads. Run it with `make bench-fixed`, on an idle machine.
 
 Code.require_file("../examples/support/models.exs", __DIR__)
 
@@ -9,9 +9,7 @@ for file <-
 
 only = Regex.compile!(Enum.join(System.argv(), " "), "i")
 xla = Bench.Peer.start(System.find_executable("python"), "xla.py")
-{instruction_set, threads} = Rexla.Native.host()
-version = Bench.Peer.call(xla, :version)
-IO.puts("Rexla on #{threads} threads with #{instruction_set}, XLA from jaxlib #{version}")
+IO.puts(Bench.Comparison.heading(xla))
 
 models? = Code.ensure_loaded?(Bumblebee)
 unless models?, do: IO.puts("Bumblebee is not installed, so the models are left out.")

@@ -1,10 +1,13 @@
 defmodule Bench.Timing do
   @moduledoc "Times are in seconds. A side is a function that takes a number of calls to time."
 
-  @rounds String.to_integer(System.get_env("ROUNDS", "11"))
-  @fewest_rounds min(@rounds, 5)
-  @patience_seconds 5
-  @batch_seconds 0.1
+  defmodule Pace do
+    @moduledoc "How long to measure. After `patience` seconds, the `fewest` rounds are enough."
+    defstruct rounds: String.to_integer(System.get_env("ROUNDS", "11")),
+              fewest: 5,
+              patience: 5,
+              batch: 0.1
+  end
 
   @doc "The side that calls `fun`. Collecting its garbage is part of the time."
   def side(fun) do
@@ -27,23 +30,24 @@ defmodule Bench.Timing do
   end
 
   @doc "Each side's median time for a call, over alternating batches."
-  def batches(sides) do
+  def batches(sides, pace \\ %Pace{}) do
     alternate(
       for side <- sides do
-        warm_up = min(10, ceil(@batch_seconds / side.(1)))
-        calls = ceil(@batch_seconds / side.(warm_up))
+        warm_up = min(10, ceil(pace.batch / side.(1)))
+        calls = ceil(pace.batch / side.(warm_up))
         fn -> side.(calls) end
-      end
+      end,
+      pace
     )
   end
 
   @doc "The median of what each function measures, taking turns. Slow ones get fewer turns."
-  def alternate(measures) do
-    deadline = System.monotonic_time(:second) + @patience_seconds
+  def alternate(measures, pace \\ %Pace{}) do
+    deadline = System.monotonic_time(:millisecond) + 1000 * pace.patience
 
     rounds =
-      for round <- 1..@rounds,
-          round <= @fewest_rounds or System.monotonic_time(:second) < deadline do
+      for round <- 1..pace.rounds,
+          round <= pace.fewest or System.monotonic_time(:millisecond) < deadline do
         for measure <- measures do
           # Lets the other side's threads stop spinning.
           Process.sleep(20)

@@ -103,6 +103,62 @@ defmodule Rexla.LinAlgTest do
     assert_near(x |> product(LinAlg.pinv(x)) |> product(x), x)
   end
 
+  defp singular_values(x), do: x |> LinAlg.svd() |> elem(1) |> Nx.to_flat_list()
+
+  test "a small singular value stays, if rounding the matrix cannot explain it" do
+    for type <- [:f32, :bf16], values <- [[1.0e6, 0.1], [1.0e20, 1, 1.0e-10]] do
+      values = Nx.tensor(values, type: type)
+      x = Nx.make_diagonal(values)
+
+      for x <- [x, Nx.reverse(x, axes: [0]), Nx.pad(x, 0, [{0, 3, 0}, {0, 0, 0}])],
+          do: assert(singular_values(x) == Nx.to_list(values))
+    end
+
+    inverse = LinAlg.pinv(Nx.make_diagonal(Nx.f32([1.0e6, 0.1])))
+    assert_near(inverse, Nx.make_diagonal(Nx.f32([1.0e-6, 10])))
+  end
+
+  test "singular values stay sorted, with their vectors, when noise is larger than a true one" do
+    noisy = Nx.multiply(product(matrices({3, 1}, :f32), matrices({1, 3}, :f32)), 1.0e6)
+
+    for {rows, columns} <- [{0, 0}, {2, 0}, {0, 2}],
+        full? <- [true, false],
+        run <- [&apply/2, &Rexla.jit_apply/2] do
+      x = Nx.pad(noisy, 0, [{1, rows, 0}, {1, columns, 0}])
+      x = Nx.put_slice(x, [0, 0], Nx.f32([[2 ** -20]]))
+      batch = Nx.stack([x, Nx.multiply(x, 2)])
+      {u, s, vt} = run.(&LinAlg.svd(&1, full_matrices?: full?), [batch])
+
+      assert_factors(batch, {u, s, vt})
+      assert_near(Nx.multiply(s[[.., 1]], 2 ** 20), Nx.f32([1, 2]))
+      assert Nx.to_flat_list(s[[.., 2..3]]) == [0, 0, 0, 0]
+      assert_near(Nx.multiply(u[[.., 0, 1]], vt[[.., 1, 0]]), Nx.f32([1, 1]))
+    end
+  end
+
+  test "a matrix that has low rank but for rounding keeps that rank, and a bounded pinv" do
+    for {type, scale} <- [f32: 1.0e6, bf16: 1.0e6, f16: 100],
+        {rows, columns} <- [{4, 4}, {9, 5}, {5, 9}, {130, 130}, {200, 128}],
+        zero_rows <- [0, 2] do
+      left = Nx.pad(matrices({rows - zero_rows, 2}, :f64), 0, [{zero_rows, 0, 0}, {0, 0, 0}])
+      exact = Nx.multiply(product(left, matrices({2, columns}, :f64)), scale)
+      x = Nx.as_type(exact, type)
+      [_first, second | _rest] = singular_values(exact)
+
+      batch = Nx.vectorize(Nx.stack([x, Nx.negate(x)]), :batch)
+      assert Enum.count(singular_values(batch), &(&1 != 0)) == 4
+
+      for x <- [x, batch] do
+        largest = x |> LinAlg.pinv() |> Nx.devectorize() |> Nx.abs() |> Nx.reduce_max()
+        assert Nx.to_number(largest) < 1.1 / second
+      end
+    end
+  end
+
+  test "a singular value that overflows is infinite" do
+    assert singular_values(Nx.broadcast(3.0e38, {2, 2})) == [:infinity, 0]
+  end
+
   test "a large f32 matrix that f32 cannot factor is factored in f64" do
     lower = LinAlg.cholesky(Nx.broadcast(25.0, {150, 150}))
     assert_near(lower, Nx.pad(Nx.broadcast(5.0, {150, 1}), 0, [{0, 0, 0}, {0, 149, 0}]))

@@ -73,6 +73,56 @@ defmodule Rexla.WindowsTest do
     if element > 0, do: total / 2, else: total + element
   end
 
+  test "a window larger than its tensor raises, whatever its stride" do
+    reducers =
+      for name <- ~w(window_sum window_product window_max window_min window_mean)a,
+          do: &apply(Nx, name, [&1, &2, &3])
+
+    reducers = [(&Nx.window_reduce(&1, 0, &2, &3, fn a, b -> Nx.add(a, b) end)) | reducers]
+
+    too_large = [
+      {{1, 3}, []},
+      {{1, 2}, [window_dilations: [1, 2]]},
+      {{1, 2}, [padding: [{0, 0}, {0, -1}]]}
+    ]
+
+    for stride <- [1, 2, 5], run <- [&apply/2, &Rexla.jit_apply/2] do
+      strides = [strides: [1, stride]]
+
+      others = [
+        &Nx.window_scatter_max(&1, Nx.iota({1, 1}), 0, {1, 3}, strides),
+        &Nx.window_scatter_min(&1, Nx.iota({1, 1}), 0, {1, 3}, strides),
+        &Nx.conv(Nx.new_axis(&1, 0), Nx.iota({1, 1, 3}), strides: stride),
+        &Nx.conv(Nx.new_axis(&1, 0), Nx.iota({1, 1, 2}), strides: stride, kernel_dilation: 2)
+      ]
+
+      windows =
+        for reducer <- reducers,
+            {window, options} <- too_large,
+            do: &reducer.(&1, window, strides ++ options)
+
+      for fun <- windows ++ others do
+        assert_raise ArgumentError, ~r/empty tensor/, fn ->
+          run.(fun, [Nx.tensor([[1.0, 2.0]], backend: Rexla.Backend)])
+        end
+      end
+    end
+  end
+
+  test "a result that does not fit Nx's template raises" do
+    x = Nx.iota({3}, backend: Rexla.Backend)
+
+    for wrong <- [[shape: {4}], [type: {:s, 64}]] do
+      assert_raise ArgumentError, ~r/:reverse gives s32\[3\], where Nx expects/, fn ->
+        Rexla.Backend.reverse(struct!(x, wrong), x, [0])
+      end
+
+      assert_raise ArgumentError, ~r/gives s32\[3\], where Nx expects/, fn ->
+        Rexla.jit_apply(&struct!(Nx.Defn.Expr.metadata(&1, %{}), wrong), [x])
+      end
+    end
+  end
+
   test "any function reduces, in order" do
     for fun <- [&Nx.subtract(&1, Nx.multiply(&2, 0.5)), &Nx.max/2] do
       for options <- [[], [axes: [0]], [axes: [2, 1], keep_axes: true]],

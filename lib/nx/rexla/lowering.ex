@@ -15,6 +15,7 @@ defmodule Rexla.Lowering do
     Indexing,
     LinAlg,
     Movement,
+    Operand,
     Ordering,
     Reductions,
     Windows
@@ -28,7 +29,11 @@ defmodule Rexla.Lowering do
   @spec lower(Builder.t(), atom, Backend.tensor() | tuple, list) :: Op.t() | [Op.t()]
   def lower(builder, operation, out, args) do
     family = family(operation) || raise(ArgumentError, "Rexla does not support #{operation}")
-    family.lower(builder, operation, out, args)
+
+    case family.lower(builder, operation, out, args) do
+      %Op{} = op -> Operand.fitting!(op, out, operation)
+      ops -> Enum.zip_with(ops, Tuple.to_list(out), &Operand.fitting!(&1, &2, operation))
+    end
   end
 
   @doc "Whether a block has something better than its default body."

@@ -9,6 +9,7 @@ defmodule Rexla.Lowering.LinAlg do
 
   alias Nx.Block.LinAlg.{Cholesky, Determinant, Eigh, LU, QR, Solve, SVD}
   alias Rexla.{Backend, Builder, Instruction, Op, Shape}
+  alias Rexla.Lowering.SingularValues
 
   @impl true
   @spec operations() :: [atom]
@@ -99,16 +100,9 @@ defmodule Rexla.Lowering.LinAlg do
   defp wide(_builder, QR, _out, [%QR{mode: mode}, a]),
     do: factor(Instruction.fields(:qr, complete: mode == :complete), single_or_double(a, a))
 
-  defp wide(builder, SVD, out, [%SVD{full_matrices?: full?}, a]) do
-    [u, values, vt] = factor(Instruction.fields(:svd, full: !!full?), single_or_double(a, a))
-    [u, if(out.type == {:f, 64}, do: values, else: without_noise(builder, values)), vt]
-  end
-
-  # Rounding a singular matrix to f32 leaves it values this small, which `pinv` would invert.
-  defp without_noise(builder, values) do
-    {batch, last} = Enum.split(axes(Op.get_shape(values).dims), -1)
-    noise = Op.multiply(reduce(values, :max, last), like(builder, 2 ** -22, values))
-    Op.select(Op.less(values, noise, List.to_tuple(batch)), like(builder, 0, values), values)
+  defp wide(builder, SVD, _out, [%SVD{full_matrices?: full?}, a]) do
+    factors = factor(Instruction.fields(:svd, full: !!full?), single_or_double(a, a))
+    if a.type == {:f, 64}, do: factors, else: SingularValues.without_noise(builder, a, factors)
   end
 
   # The rows of a bare LU are s64, like the positions that they are compared with.
@@ -143,15 +137,4 @@ defmodule Rexla.Lowering.LinAlg do
 
   defp transpose_if(op, false), do: op
   defp transpose_if(op, true), do: swap_axes(op, -2, -1)
-
-  defp swap_axes(op, first, second) do
-    order = axes(Op.get_shape(op).dims)
-
-    swapped =
-      order
-      |> List.replace_at(first, Enum.at(order, second))
-      |> List.replace_at(second, Enum.at(order, first))
-
-    Op.transpose(op, List.to_tuple(swapped))
-  end
 end

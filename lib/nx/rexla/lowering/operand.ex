@@ -11,6 +11,19 @@ defmodule Rexla.Lowering.Operand do
   @spec shape(Rexla.Backend.tensor()) :: Shape.t()
   def shape(%Tensor{} = tensor), do: Shape.make_shape(tensor.type, Nx.devectorize(tensor).shape)
 
+  @doc "Gives `op`, or raises if its data cannot be that of `template`."
+  @spec fitting!(Op.t(), Rexla.Backend.tensor(), atom) :: Op.t()
+  def fitting!(op, %Tensor{} = template, operation) do
+    %Shape{dtype: type, dims: dims} = got = Op.get_shape(op)
+
+    if type != template.type or Tuple.product(dims) != Nx.flat_size(template) do
+      raise ArgumentError,
+            "#{inspect(operation)} gives #{got}, where Nx expects #{shape(template)}"
+    end
+
+    op
+  end
+
   @spec cast(t, Shape.dtype()) :: Op.t()
   def cast(%Tensor{type: type, data: op}, type), do: op
   def cast(%Tensor{data: op}, type), do: Op.convert_element_type(op, type)
@@ -62,6 +75,18 @@ defmodule Rexla.Lowering.Operand do
 
     Instruction.fields(:scatter, axes: scatter_axes, combiner: combiner)
     |> Instruction.add([op, indices, updates])
+  end
+
+  @spec swap_axes(Op.t(), integer, integer) :: Op.t()
+  def swap_axes(op, first, second) do
+    order = axes(Op.get_shape(op).dims)
+
+    swapped =
+      order
+      |> List.replace_at(first, Enum.at(order, second))
+      |> List.replace_at(second, Enum.at(order, first))
+
+    Op.transpose(op, List.to_tuple(swapped))
   end
 
   @spec axes(tuple) :: Op.axes()

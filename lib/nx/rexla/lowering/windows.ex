@@ -80,15 +80,25 @@ defmodule Rexla.Lowering.Windows do
   end
 
   defp windows(op, padding_value, window, options) do
-    sliding =
-      Instruction.fields(:window,
-        sizes: Tuple.to_list(window),
-        strides: options[:strides],
-        dilations: options[:window_dilations] || List.duplicate(1, tuple_size(window))
-      )
-
+    sizes = Tuple.to_list(window)
+    dilations = options[:window_dilations] || List.duplicate(1, tuple_size(window))
     padding = for {low, high} <- options[:padding], do: {low, high, 0}
-    Instruction.add({:windows, sliding}, [Op.pad(op, padding_value, padding)])
+    padded = Op.pad(op, padding_value, padding)
+    check_fit!(Enum.zip_with(sizes, dilations, &((&1 - 1) * &2 + 1)), Op.get_shape(padded).dims)
+
+    sliding =
+      Instruction.fields(:window, sizes: sizes, strides: options[:strides], dilations: dilations)
+
+    Instruction.add({:windows, sliding}, [padded])
+  end
+
+  # Nx counts one place for a window that is too large by less than its stride.
+  defp check_fit!(spans, dims) do
+    if Enum.any?(Enum.zip_with(spans, Tuple.to_list(dims), &>/2)) do
+      raise ArgumentError,
+            "window dimensions would result in empty tensor: a window that spans " <>
+              "#{inspect(List.to_tuple(spans))} does not fit in the padded shape #{inspect(dims)}"
+    end
   end
 
   defp identity(builder, :add, type), do: Op.constant_r0(builder, 0, type)

@@ -3,13 +3,7 @@ defmodule Rexla.CallbacksTest do
 
   import ExUnit.CaptureIO
   import Nx.Defn
-
-  # Nx's main branch calls a hook an `io_call`.
-  @hook if function_exported?(Code.ensure_loaded!(Nx), :io_call, 2),
-          do: {Nx, :io_call},
-          else: {Nx.Defn.Kernel, :hook}
-
-  deftransformp(tap_named(data, name), do: apply(elem(@hook, 0), elem(@hook, 1), [data, name]))
+  import Rexla.Test.Hooks
 
   defp reporting(name) do
     test = self()
@@ -127,6 +121,40 @@ defmodule Rexla.CallbacksTest do
 
   test "a runtime call in a loop returns values, and may itself use Rexla" do
     assert Nx.to_number(Rexla.jit_apply(&steps_to_one/1, [27])) == 111
+  end
+
+  defn seen_everywhere(v, x) do
+    {v, x} = tap_named({tap_named(v, :value), x}, :value)
+    %{v: v} = tap_named(%{v: v, x: x}, :value)
+    {v, _x} = if Nx.sum(v) > 5, do: tap_named({v, x}, :value), else: {v, x}
+    {v, _k} = while({v, k = 0}, k < 1, do: tap_named({v, k + 1}, :value))
+    v
+  end
+
+  test "hooks get tensors with their vectorized axes" do
+    v = Nx.vectorize(Nx.iota({2, 3}, names: [nil, :row], backend: Rexla.Backend), :batch)
+    [x, k] = for number <- [7, 1], do: Nx.tensor(number, backend: Rexla.Backend)
+    assert Rexla.jit_apply(&seen_everywhere/2, [v, x], hooks: %{value: &send(self(), &1)}) == v
+    assert messages() == [v, {v, x}, %{v: v, x: x}, {v, x}, {v, k}]
+  end
+
+  defn grow(v), do: while(v, Nx.sum(v) < 3, do: tap_named(v + 1, :value))
+
+  test "a hook in a vectorized loop sees one entry at a time, with its other axes" do
+    v = Nx.vectorize(Nx.tensor([2, 1]), :batch)
+    assert Nx.to_list(Rexla.jit_apply(&grow/1, [v], hooks: reporting(:value))) == [3, 3]
+    assert messages() == [[[3]], [[2]], [[3]]]
+  end
+
+  test "a runtime call takes and gives vectorized tensors, in any container" do
+    v = Nx.vectorize(Nx.iota({2, 3}, backend: Rexla.Backend), :batch)
+    echo = fn input, _options -> send(self(), input) end
+
+    for wrap <- [& &1, &{&1, Nx.sum(&1)}, &%{a: &1, b: {Nx.devectorize(&1), &1}}] do
+      assert Rexla.jit_apply(&Nx.runtime_call(wrap.(&1), wrap.(&1), echo), [v]) == wrap.(v)
+      assert_received input
+      assert input == wrap.(v)
+    end
   end
 
   test "a runtime call must keep to its template" do

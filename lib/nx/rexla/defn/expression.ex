@@ -1,14 +1,14 @@
 defmodule Rexla.Defn.Expression do
   @moduledoc false
-  # Lowers traced expressions to a computation. Scopes, control flow and callbacks are settled
-  # here, and every other node by `Rexla.Lowering`.
+  # Lowers traced expressions to a computation. Scopes, loops and callbacks are settled here,
+  # conds by `Rexla.Defn.Branches`, and every other node by `Rexla.Lowering`.
 
   import Rexla.Instruction, only: [elements: 1]
 
   alias Nx.Defn.{Composite, Expr, Tree}
   alias Nx.Tensor
   alias Rexla.{Backend, Builder, Computation, Lowering, Op}
-  alias Rexla.Defn.{Callbacks, Scope, SourceLines}
+  alias Rexla.Defn.{Branches, Callbacks, Scope, SourceLines}
   alias Rexla.Lowering.Operand
 
   # Their vectors' signs are a matter of method, so a gradient must see the method that it assumes.
@@ -31,7 +31,7 @@ defmodule Rexla.Defn.Expression do
       callbacks: callbacks
     }
 
-    {results, scope} = lower_all(outputs, scope)
+    {results, scope} = lower_leaving(outputs, scope)
     in_order = Enum.sort_by(scope.used_arguments, fn {_position, {index, _op}} -> index end)
 
     {Builder.build(Op.tuple(scope.builder, results)), Enum.map(in_order, &elem(&1, 0)),
@@ -71,7 +71,14 @@ defmodule Rexla.Defn.Expression do
     {List.flatten(ops), scope}
   end
 
-  defp lower_once(%Tensor{data: %Expr{id: id, op: op, args: args}} = node, scope) do
+  # These become tensors, whose data must fit the templates that Nx gave them.
+  defp lower_leaving(container, scope) do
+    {ops, scope} = lower_all(container, scope)
+    templates = Enum.map(Composite.flatten_list([container]), &Expr.tensor/1)
+    {Enum.zip_with(ops, templates, &Operand.fitting!(&1, &2, &2.data.op)), scope}
+  end
+
+  defp lower_once(%Tensor{data: %Expr{id: id}} = node, scope) do
     case scope.lowered do
       %{^id => lowered} ->
         {lowered, scope}
@@ -80,16 +87,20 @@ defmodule Rexla.Defn.Expression do
         {lowered, scope} =
           case scope.places do
             %{^id => place} ->
-              Builder.with_location(scope.builder, place, fn ->
-                lower_node(op, args, node, scope)
-              end)
+              Builder.with_location(scope.builder, place, fn -> lower_new(node, scope) end)
 
             %{} ->
-              lower_node(op, args, node, scope)
+              lower_new(node, scope)
           end
 
         {lowered, %{scope | lowered: Map.put(scope.lowered, id, lowered)}}
     end
+  end
+
+  defp lower_new(%Tensor{data: %Expr{op: op, args: args}} = node, scope) do
+    if scope.guard == nil or op in [:constant, :tensor, :elem, :metadata, :cond],
+      do: lower_node(op, args, node, scope),
+      else: Branches.guarded(scope, node, &lower_once/2)
   end
 
   ## Sources and names
@@ -107,8 +118,7 @@ defmodule Rexla.Defn.Expression do
     {elem(used[position], 1), %{scope | used_arguments: used}}
   end
 
-  defp lower_node(:parameter, [position], _node, scope),
-    do: {elem(scope.parameters, position), scope}
+  defp lower_node(:parameter, _args, node, scope), do: Scope.parameter!(scope, node)
 
   defp lower_node(:tensor, [tensor], node, scope),
     do:
@@ -136,7 +146,7 @@ defmodule Rexla.Defn.Expression do
   end
 
   # Nx passes the element and then the total, and the engine the other way round.
-  defp lower_node(:fun, [[element, _total], body, _mfa], node, scope) do
+  defp lower_node(:fun, [[element, _total] = own, body, _mfa], node, scope) do
     builder = Builder.new(scope.builder, "reducer")
 
     parameters =
@@ -145,20 +155,20 @@ defmodule Rexla.Defn.Expression do
         &Op.parameter(builder, &2, Operand.shape(element), &1)
       )
 
-    {[result], scope} = lower_closed(scope, builder, body, Enum.reverse(parameters))
+    {[result], scope} = lower_closed(scope, builder, body, Enum.reverse(parameters), own)
     {Builder.build(Operand.cast(%{body | data: result}, node.type)), scope}
   end
 
-  defp lower_node(:while, [initial, _parameters, condition, body], node, scope) do
+  defp lower_node(:while, [initial, own, condition, body], node, scope) do
     {state, scope} = lower_all(initial, scope)
     state = Op.tuple(scope.builder, state)
 
-    {builder, parameters} = region(scope, "condition", state)
-    {[pred], scope} = lower_closed(scope, builder, condition, parameters)
+    {builder, parameters} = Scope.region(scope, "condition", state)
+    {[pred], scope} = lower_closed(scope, builder, condition, parameters, own)
     condition = Builder.build(Operand.to_pred(pred))
 
-    {builder, parameters} = region(scope, "body", state)
-    {next, scope} = lower_closed(scope, builder, body, parameters)
+    {builder, parameters} = Scope.region(scope, "body", state)
+    {next, scope} = lower_closed(scope, builder, body, parameters, own)
     # The loops that Nx builds for gradients can give a wider type than they take.
     next = Enum.zip_with(next, parameters, &Op.convert_element_type(&1, Op.get_shape(&2).dtype))
     body = Builder.build(Op.tuple(builder, next))
@@ -166,13 +176,8 @@ defmodule Rexla.Defn.Expression do
     as({elements(Op.while(condition, body, state)), scope}, node)
   end
 
-  defp lower_node(:cond, [[{pred, on_true} | clauses], last], node, scope) do
-    on_false = if clauses == [], do: last, else: Tree.put_args(node, [clauses, last])
-    {pred, scope} = lower_once(pred, scope)
-    {x, on_true, scope} = branch(scope, "then", on_true)
-    {y, on_false, scope} = branch(scope, "else", on_false)
-    as({elements(Op.conditional(Operand.to_pred(pred), x, on_true, y, on_false)), scope}, node)
-  end
+  defp lower_node(:cond, _args, node, scope),
+    do: scope |> Branches.lower(node, &lower_once/2) |> as(node)
 
   ## Callbacks
 
@@ -220,14 +225,10 @@ defmodule Rexla.Defn.Expression do
   end
 
   defp call_hook({_passed, scope} = acc, hook, hooked),
-    do:
-      if(Callbacks.handled?(scope.callbacks, hook),
-        do: call(acc, hook, Nx.devectorize(hooked)),
-        else: acc
-      )
+    do: if(Callbacks.handled?(scope.callbacks, hook), do: call(acc, hook, hooked), else: acc)
 
   defp call({passed, scope}, call, input) do
-    {sent, scope} = lower_all(input, scope)
+    {sent, scope} = lower_leaving(input, scope)
 
     {results, callbacks} =
       Callbacks.add(scope.callbacks, scope.builder, call, input, sent, passed)
@@ -235,31 +236,16 @@ defmodule Rexla.Defn.Expression do
     {results, %{scope | callbacks: callbacks}}
   end
 
-  defp lower_closed(scope, builder, roots, parameters) do
+  # `own` are the scope's parameter nodes, which a block does not list.
+  defp lower_closed(scope, builder, roots, parameters, own \\ []) do
+    ids =
+      for %Tensor{data: %Expr{op: :parameter, id: id, args: [position]}} <-
+            Composite.flatten_list(List.wrap(own)),
+          into: %{},
+          do: {position, id}
+
     fields = [builder: builder, roots: roots, parameters: List.to_tuple(parameters)]
-    Scope.within(scope, fields, &lower_all(roots, &1))
-  end
-
-  defp branch(scope, name, roots) do
-    {captures, scope} = Scope.captures(scope, roots)
-    {captured, scope} = Enum.map_reduce(captures, scope, &lower_once/2)
-    argument = Op.tuple(scope.builder, List.flatten(captured))
-
-    {builder, parameters} = region(scope, name, argument)
-    {inside, []} = Enum.map_reduce(captured, parameters, &take_like/2)
-    lowered = captures |> Enum.map(& &1.data.id) |> Enum.zip(inside) |> Map.new()
-    fields = [builder: builder, roots: roots, lowered: lowered]
-    {results, scope} = Scope.within(scope, fields, &lower_all(roots, &1))
-    {argument, Builder.build(Op.tuple(builder, results)), scope}
-  end
-
-  defp take_like(%Op{}, [op | rest]), do: {op, rest}
-  defp take_like(tuple, ops), do: Enum.split(ops, length(tuple))
-
-  # A builder that takes a tuple like `argument`, and that tuple's elements.
-  defp region(scope, name, argument) do
-    builder = Builder.new(scope.builder, name)
-    {builder, elements(Op.parameter(builder, 0, Op.get_shape(argument), "state"))}
+    Scope.within(scope, [parameter_ids: ids] ++ fields, &lower_all(roots, &1))
   end
 
   # A tuple node stands for all its ops, and any other for its only one.

@@ -84,6 +84,24 @@ defmodule Rexla.ScopesTest do
     assert {run(&used_in_and_out/3, [5, 1, 0]), observed()} == {[5], [taken: [5]]}
   end
 
+  defn shared_with_a_later_predicate(k) do
+    tens = k * 10
+
+    cond do
+      k == 1 -> tens + 1
+      tens > 25 -> tens + 2
+      true -> tens + 3
+    end
+  end
+
+  test "a branch computes what it shares with a predicate that is not reached" do
+    assert Enum.flat_map(1..3, &run(fn k -> shared_with_a_later_predicate(k) end, [&1])) == [
+             11,
+             23,
+             32
+           ]
+  end
+
   # Each predicate builds on the one before it, and each branch on its predicate.
   defp countdown(k, count) do
     {clauses, left} =

@@ -35,26 +35,33 @@ defmodule Rexla.Defn.Branches do
 
   def lower(scope, %Tensor{data: %Expr{args: [[{pred, on_true}], on_false]}}, lower) do
     {pred, scope} = lower.(pred, scope)
-    choose(scope, to_pred(pred), [{"then", on_true}, {"else", on_false}], lower)
+    {on_true, scope} = branch(scope, "then", on_true, lower)
+    {on_false, scope} = branch(scope, "else", on_false, lower)
+    {choose(to_pred(pred), [on_true, on_false]), scope}
   end
 
-  def lower(scope, %Tensor{data: %Expr{args: [[{first, _} | later] = clauses, last]}}, lower) do
-    {first, scope} = lower.(first, scope)
+  # A branch is lowered before the later predicates, whose nodes will not have run if it is taken.
+  def lower(scope, %Tensor{data: %Expr{args: [clauses, last]}}, lower) do
     {handed_on, scope} = Scope.handed_on(scope, clauses, last)
     number = &Op.constant_r0(scope.builder, &1, {:s, 32})
     undecided = number.(length(clauses))
 
-    {index, scope} =
-      for {{pred, _branch}, position} <- Enum.with_index(later, 1),
-          reduce: {Op.select(to_pred(first), number.(0), undecided), scope} do
-        {index, scope} ->
-          reached = Op.equal(index, undecided)
-          {holds, scope} = predicate(scope, reached, pred, handed_on[position] || [], lower)
-          {Op.select(holds, number.(position), index), scope}
-      end
+    {branches, {index, scope}} =
+      clauses
+      |> Enum.with_index()
+      |> Enum.map_reduce({undecided, scope}, fn {{pred, on_true}, position}, {index, scope} ->
+        {holds, scope} =
+          if position == 0,
+            do: lower.(pred, scope),
+            else:
+              predicate(scope, Op.equal(index, undecided), pred, handed_on[position] || [], lower)
 
-    branches = Enum.with_index(clauses, fn {_pred, branch}, n -> {"clause #{n + 1}", branch} end)
-    choose(scope, index, branches ++ [{"else", last}], lower)
+        {on_true, scope} = branch(scope, "clause #{position + 1}", on_true, lower)
+        {on_true, {Op.select(to_pred(holds), number.(position), index), scope}}
+      end)
+
+    {last, scope} = branch(scope, "else", last, lower)
+    {choose(index, branches ++ [last]), scope}
   end
 
   @doc "Lowers a node that runs only if the scope's guard holds, and otherwise gives zeros."
@@ -65,25 +72,23 @@ defmodule Rexla.Defn.Branches do
     {lowered, scope}
   end
 
-  # False unless it is reached. So are the clauses that use its `shared` nodes, whose zeros are
-  # therefore never read.
+  # Zero unless it is reached. So are its `shared` nodes, but then nothing that reads them runs.
   defp predicate(scope, reached, pred, shared, lower) do
     {captured, scope} = capture(scope, pred, lower)
     {[holds | values], scope} = only_if(scope, reached, [pred | shared], captured, lower)
     values = Enum.zip_with(shared, values, &{&1.data.id, &2})
-    {to_pred(holds), %{scope | lowered: Enum.into(values, scope.lowered)}}
+    {holds, %{scope | lowered: Enum.into(values, scope.lowered)}}
   end
 
-  defp choose(scope, selector, branches, lower) do
-    {regions, scope} =
-      Enum.map_reduce(branches, scope, fn {name, branch}, scope ->
-        {captured, scope} = capture(scope, branch, lower)
-        {argument, builder, lowered, scope} = region(scope, name, leaves(branch), captured, lower)
-        {{build(builder, lowered), argument}, scope}
-      end)
+  defp branch(scope, name, branch, lower) do
+    {captured, scope} = capture(scope, branch, lower)
+    {argument, builder, lowered, scope} = region(scope, name, leaves(branch), captured, lower)
+    {{build(builder, lowered), argument}, scope}
+  end
 
-    {computations, arguments} = Enum.unzip(regions)
-    {elements(Op.conditional(selector, computations, arguments)), scope}
+  defp choose(selector, branches) do
+    {computations, arguments} = Enum.unzip(branches)
+    elements(Op.conditional(selector, computations, arguments))
   end
 
   defp only_if(scope, pred, nodes, captured, lower) do

@@ -2,9 +2,12 @@
 //! methods panic on a mistake.
 //!
 //! An expression without effects goes to the outermost block that has all that it needs, and equal
-//! ones are shared. That is all the hoisting and sharing that a program gets.
+//! ones are shared. Operations on constants are folded, and unused values are dropped. That is all
+//! the optimisation that a program gets.
 
 use crate::program::{Expression, Statement, Type};
+use crate::semantics::evaluate;
+use crate::uses::remove_unused;
 use crate::{
     Access, Bounds, Cell, Counter, Operation, Program, ScalarFunction, Value, Variable, Width,
 };
@@ -30,6 +33,8 @@ pub struct Builder {
     blocks: usize,
     /// Of each value, with its bits if it is a constant.
     values: Vec<(Scope, Option<u64>)>,
+    /// How the values that are operations were made.
+    operations: FxHashMap<Value, (Operation, SmallVec<[Value; 3]>)>,
     /// Of each counter, with its least and greatest count.
     counters: Vec<(Scope, [usize; 2])>,
     shared: FxHashMap<(Expression, Type), Value>,
@@ -38,8 +43,8 @@ pub struct Builder {
 impl Builder {
     pub fn new(inputs: usize, outputs: usize) -> Self {
         let program = Program { inputs, reach: vec![0; inputs + outputs], ..Program::default() };
-        let (open, values, counters, shared) = Default::default();
-        let mut builder = Self { program, open, blocks: 0, values, counters, shared };
+        let (open, values, operations, counters, shared) = Default::default();
+        let mut builder = Self { program, open, blocks: 0, values, operations, counters, shared };
         builder.begin(false);
         builder
     }
@@ -47,6 +52,7 @@ impl Builder {
     pub fn finish(mut self) -> Program {
         self.program.body = self.end();
         assert!(self.open.is_empty(), "a block is still open");
+        remove_unused(&mut self.program);
         self.program
     }
 
@@ -61,6 +67,11 @@ impl Builder {
     /// The bits that a value is known to have in every lane.
     pub fn known(&self, value: Value) -> Option<u64> {
         self.values[value.0 as usize].1
+    }
+
+    /// The operation that gave a value, and its operands.
+    pub fn operation(&self, value: Value) -> Option<(Operation, &[Value])> {
+        self.operations.get(&value).map(|(operation, operands)| (*operation, &operands[..]))
     }
 
     /// How many values have been defined.
@@ -109,6 +120,11 @@ impl Builder {
         assert!(operands.iter().all(|&x| self.width(x) == from), "{operation:?} of mixed widths");
         let Some(width) = operation.result_width(from) else { panic!("{operation:?} of {from:?}") };
         let (lanes, depth) = (self.common_lanes(operands), self.depth_of(operands));
+        if operands.iter().all(|&x| self.known(x).is_some()) {
+            let bits = [0, 1, 2].map(|i| operands.get(i).and_then(|&x| self.known(x)).unwrap_or(0));
+            let constant = self.constant(width, evaluate(operation, from, bits));
+            return self.splat(constant, lanes);
+        }
         let operands = operands.iter().map(|&x| self.at_least(x, lanes)).collect();
         self.pure(Expression::Apply(operation, operands), Type { width, lanes }, depth)
     }
@@ -312,6 +328,9 @@ impl Builder {
         }
         let value = self.declare(kind, depth);
         self.open[depth].statements.push(Statement::Define(value, key.0.clone()));
+        if let Expression::Apply(operation, operands) = &key.0 {
+            self.operations.insert(value, (*operation, operands.clone()));
+        }
         self.shared.insert(key, value);
         value
     }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Program;
+use crate::interpreter::Interpreter;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -37,6 +38,7 @@ pub struct Kernel {
     reach: Vec<usize>,
     inputs: usize,
     limits: Vec<usize>,
+    interpreter: Interpreter,
 }
 
 impl Kernel {
@@ -46,13 +48,19 @@ impl Kernel {
             reach: program.reach.clone(),
             inputs: program.inputs,
             limits: program.limits.clone(),
+            interpreter: Interpreter::new(program),
         }
+    }
+
+    /// What really runs it.
+    pub fn target(&self) -> Target {
+        Target::Interpreter
     }
 
     /// The size of the memory that a run keeps its values in. What that holds beforehand does not
     /// matter, and it must be aligned to 64 bytes.
     pub fn frame_bytes(&self) -> usize {
-        0
+        self.interpreter.frame_bytes()
     }
 
     /// How many bytes each buffer must have.
@@ -95,6 +103,7 @@ impl Kernel {
         assert!(buffers.len() == self.reach.len() && ranges.len() >= self.limits.len());
         assert!(ranges.iter().zip(&self.limits).all(|(range, &limit)| range.end <= limit));
         assert!(frame.len() >= self.frame_bytes());
-        unimplemented!()
+        // SAFETY: the caller vouches for the buffers, and the rest has just been checked.
+        unsafe { self.interpreter.run(buffers, ranges, frame) }
     }
 }

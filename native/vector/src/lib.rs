@@ -4,9 +4,13 @@
 //! one, as machine code or on the interpreter, which give the same bits but for a NaN's payload.
 
 mod builder;
+mod interpreter;
 mod kernel;
 mod operation;
+mod printer;
 mod program;
+mod semantics;
+mod uses;
 
 pub use builder::Builder;
 pub use kernel::{Kernel, Target};

@@ -16,7 +16,7 @@ def prices(draw: Draw, days: int, assets: int) -> np.ndarray:
 @loop
 def black_scholes(draw: Draw) -> Program:
     draw.type(*REAL)
-    options = draw.size(options=(3e4, 1.5e6))
+    options = draw.size(options=(1e4, 6e5))
 
     def price(spot: Array, strike: Array, years: Array, volatility: Array) -> tuple[Array, Array]:
         spread, discounted = volatility * jnp.sqrt(years), strike * jnp.exp(-0.03 * years)
@@ -44,7 +44,7 @@ def asian_option_paths(draw: Draw) -> Program:
 @loop
 def maximum_drawdown(draw: Draw) -> Program:
     draw.type(*REAL)
-    days, assets = draw.sizes((5e4, 3e6), days=(250, 2e4), assets=(3, 2000))
+    days, assets = draw.sizes((3e4, 2e6), days=(250, 2e4), assets=(3, 2000))
     axis = draw.choice(days_first=0, days_last=1)
     history = draw.array(np.moveaxis(prices(draw, days, assets), 0, axis))
     return Program(lambda x: (1 - x / lax.cummax(x, axis)).max(axis), history)
@@ -114,7 +114,7 @@ def bond_durations(draw: Draw) -> Program:
 @loop
 def calendar_dates(draw: Draw) -> Program:
     draw.type("s32", "s32", "s64")
-    count = draw.size(timestamps=(4e4, 2e6))
+    count = draw.size(timestamps=(1e4, 8e5))
 
     def civil(seconds: Array) -> tuple[Array, ...]:
         """Howard Hinnant's `civil_from_days`."""

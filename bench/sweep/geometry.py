@@ -59,7 +59,7 @@ def compose_transforms(draw: Draw) -> Program:
 @loop
 def attitude_integration(draw: Draw) -> Program:
     draw.type("f64")
-    steps, side = draw.sizes(steps=(3e3, 1.5e5), side=(3, 4))
+    steps, side = draw.sizes(steps=(8e3, 2e5), side=(3, 4))
 
     def integrate(start: Array, body: Array, frame: Array) -> Array:
         return lax.fori_loop(0, steps, lambda _, attitude: frame @ attitude @ body, start)
@@ -108,7 +108,7 @@ def haversine_distances(draw: Draw) -> Program:
 @loop
 def transverse_mercator(draw: Draw) -> Program:
     draw.type(*REAL)
-    count = draw.size(points=(1e4, 5e5))
+    count = draw.size(points=(3e3, 2e5))
 
     def project(latitude: Array, longitude: Array) -> tuple[Array, Array]:
         slope, sigma = jnp.tan(latitude), jnp.sinh(0.082 * jnp.arctanh(0.082 * jnp.sin(latitude)))
@@ -121,7 +121,7 @@ def transverse_mercator(draw: Draw) -> Program:
 
 @loop
 def chamfer_distance(draw: Draw) -> Program:
-    first, second = draw.sizes((1e5, 6e6), first=(200, 1e4), second=(200, 1e4))
+    first, second = draw.sizes((5e4, 3e6), first=(200, 1e4), second=(200, 1e4))
     width = draw.size(width=(2, 3))
 
     def nearest(a: Array, b: Array) -> tuple[Array, Array]:
@@ -133,7 +133,7 @@ def chamfer_distance(draw: Draw) -> Program:
 
 @loop
 def farthest_point_sampling(draw: Draw) -> Program:
-    count, picks = draw.sizes((1e5, 8e6), points=(500, 3e4), picks=(30, 500))
+    count, picks = draw.sizes((4e4, 3e6), points=(500, 3e4), picks=(30, 500))
 
     def sample(points: Array) -> Array:
         def step(distances: Array, _: None) -> tuple[Array, Array]:

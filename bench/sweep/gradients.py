@@ -172,7 +172,7 @@ def perceptron_gradient(draw: Draw) -> Program:
 @matmul
 def convolution_gradient(draw: Draw) -> Program:
     batch, height, width, depth, filters = draw.sizes(
-        (3e5, 2e7), batch=(2, 32), height=(8, 64), width=(8, 64), depth=(3, 96), filters=(8, 96)
+        (2e5, 1e7), batch=(2, 32), height=(8, 64), width=(8, 64), depth=(3, 96), filters=(8, 96)
     )
     stride = draw.size(stride=(1, 2))
 

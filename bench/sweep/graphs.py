@@ -57,7 +57,7 @@ def page_rank(draw: Draw) -> Program:
 @loop
 def bellman_ford(draw: Draw) -> Program:
     draw.type("s32", "f32")
-    nodes, degree = draw.sizes((1e4, 5e5), nodes=(1e3, 1e5), degree=(4, 20))
+    nodes, degree = draw.sizes((5e3, 2.5e5), nodes=(1e3, 1e5), degree=(4, 20))
 
     def shortest(lengths: Array, sources: Array, targets: Array) -> Array:
         def relax(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -86,7 +86,7 @@ def floyd_warshall(draw: Draw) -> Program:
 
 @loop
 def edges_to_csr(draw: Draw) -> Program:
-    nodes, degree = draw.sizes((3e3, 1.5e5), nodes=(200, 3e4), degree=(3, 30))
+    nodes, degree = draw.sizes((2e3, 1e5), nodes=(200, 3e4), degree=(3, 30))
 
     def compress(rows: Array, columns: Array, weights: Array) -> tuple[Array, ...]:
         rows, columns, weights = lax.sort((rows, columns, weights), num_keys=2)

@@ -87,7 +87,7 @@ def average_pool(draw: Draw) -> Program:
 @loop
 def morphological_opening(draw: Draw) -> Program:
     draw.type("u8", "u16")
-    height, width = draw.sizes((2e4, 4e5), height=(100, 1000), width=(100, 1000))
+    height, width = draw.sizes((2e4, 2e5), height=(100, 1000), width=(100, 1000))
     window = draw.sizes(tall=(3, 11), wide=(3, 11))
 
     def opening(x: Array) -> Array:
@@ -118,7 +118,7 @@ def rgb_to_hsv(draw: Draw) -> Program:
 @loop
 def integral_image(draw: Draw) -> Program:
     draw.type("u8")
-    height, width = draw.sizes((5e4, 3e6), height=(150, 2000), width=(150, 2000))
+    height, width = draw.sizes((3e4, 2e6), height=(150, 2000), width=(150, 2000))
     return Program(
         lambda x: x.astype(jnp.int32).cumsum(0).cumsum(1), draw.integers(height, width, high=256)
     )
@@ -165,7 +165,7 @@ def random_crops(draw: Draw) -> Program:
 @matmul
 def convolution_layer(draw: Draw) -> Program:
     batch, height, width, depth, filters = draw.sizes(
-        (2e6, 6e7),
+        (1e6, 4e7),
         batch=(1, 16),
         height=(14, 120),
         width=(14, 120),
@@ -202,7 +202,7 @@ def transposed_convolution(draw: Draw) -> Program:
 @matmul
 def separable_convolution(draw: Draw) -> Program:
     height, width, depth = draw.sizes(
-        (3e4, 1e6), height=(14, 150), width=(14, 150), depth=(16, 300)
+        (1e4, 5e5), height=(14, 150), width=(14, 150), depth=(16, 300)
     )
     side, filters = draw.choice(three=3, five=5), draw.size(filters=(16, 200))
 

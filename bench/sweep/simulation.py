@@ -60,7 +60,7 @@ def ising_sweeps(draw: Draw) -> Program:
 @loop
 def lattice_boltzmann(draw: Draw) -> Program:
     draw.type(*REAL)
-    height, width, steps = draw.sizes((2e4, 8e5), height=(30, 300), width=(30, 300), steps=(2, 20))
+    height, width, steps = draw.sizes((5e3, 3e5), height=(30, 300), width=(30, 300), steps=(2, 20))
     moves = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1)]
     velocities, shares = (
         draw.array(moves),
@@ -81,7 +81,7 @@ def lattice_boltzmann(draw: Draw) -> Program:
 @loop
 def lennard_jones_forces(draw: Draw) -> Program:
     draw.type(*REAL)
-    atoms = draw.size(atoms=(200, 1800))
+    atoms = draw.size(atoms=(120, 1000))
     side = int(np.ceil(atoms ** (1 / 3)))
 
     def forces(x: Array) -> Array:

@@ -90,7 +90,7 @@ def quartiles(draw: Draw) -> Program:
 @loop
 def order_by_two_keys(draw: Draw) -> Program:
     draw.type(*REAL)
-    rows, groups = draw.sizes(rows=(3e3, 1.5e5), groups=(5, 1000))
+    rows, groups = draw.sizes(rows=(3e3, 1e5), groups=(5, 1000))
     return Program(
         lambda group, value: jnp.lexsort((value, group)),
         draw.indices(rows, below=groups),
@@ -164,7 +164,7 @@ def gamma_likelihood(draw: Draw) -> Program:
 @loop
 def cox_risk_sets(draw: Draw) -> Program:
     draw.type(*REAL)
-    subjects = draw.size(subjects=(8e3, 2e5))
+    subjects = draw.size(subjects=(3e3, 3e4))
     return Program(
         lambda risk, died: jnp.where(died, risk - lax.cumlogsumexp(risk), 0),
         draw.normal(subjects),

@@ -68,10 +68,10 @@ def viterbi(draw: Draw) -> Program:
 @loop
 def edit_distances(draw: Draw) -> Program:
     draw.type("u8")
-    pairs, first, second = draw.sizes((1e5, 5e6), pairs=(1, 2000), first=(8, 500), second=(8, 500))
+    pairs, length = draw.sizes((2e3, 2e4), pairs=(10, 2000), length=(8, 150))
 
     def levenshtein(a: Array, b: Array) -> Array:
-        columns = jnp.arange(second + 1)
+        columns = jnp.arange(length + 1)
 
         def step(row: Array, letter: Array) -> tuple[Array, None]:
             best = jnp.minimum(row[1:] + 1, row[:-1] + (b != letter))
@@ -79,8 +79,7 @@ def edit_distances(draw: Draw) -> Program:
 
         return lax.scan(step, columns, a)[0][-1]
 
-    strings = (draw.integers(pairs, length, low=97, high=101) for length in (first, second))
-    return Program(jax.vmap(levenshtein), *strings)
+    return Program(jax.vmap(levenshtein), *draw.integers(2, pairs, length, low=97, high=101))
 
 
 @loop
@@ -117,7 +116,7 @@ def hamming_search(draw: Draw) -> Program:
 @loop
 def strip_punctuation(draw: Draw) -> Program:
     draw.type("u8")
-    length = draw.size(bytes=(5e4, 3e6))
+    length = draw.size(bytes=(2e4, 1.5e6))
 
     def clean(text: Array) -> tuple[Array, Array]:
         lower = jnp.where((text >= ord("A")) & (text <= ord("Z")), text + 32, text)
@@ -130,7 +129,7 @@ def strip_punctuation(draw: Draw) -> Program:
 
 @loop
 def nucleus_ranking(draw: Draw) -> Program:
-    batch, words = draw.sizes((4e3, 1.5e5), batch=(1, 16), words=(2e3, 6e4))
+    batch, words = draw.sizes((2e3, 1e5), batch=(1, 16), words=(2e3, 6e4))
 
     def ranked_mass(logits: Array) -> tuple[Array, Array]:
         order = jnp.argsort(logits, descending=True)

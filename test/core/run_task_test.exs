@@ -49,6 +49,8 @@ defmodule Rexla.RunTaskTest do
 
   test "mistakes get a plain message", %{at: at} do
     File.write!(at.("short.npy"), binary_slice(File.read!(at.("x.npy")), 0..-2//1))
+    File.write!(at.("empty.npz"), Npy.encode_all([]))
+    File.write!(at.("nothing.npy"), "")
 
     for {arguments, message} <- [
           {[], ~r/^usage/},
@@ -56,6 +58,10 @@ defmodule Rexla.RunTaskTest do
           {[at.("x.npy")], ~r/x.npy: .*expected StableHLO/},
           {[at.("add"), at.("add")], ~r/add: this is not a whole .npy/},
           {[at.("add"), at.("short.npy")], ~r/short.npy: expected 8 bytes for f32\[1,2\], got 7/},
+          {[at.("add"), at.("empty.npz")], ~r/empty.npz: .* holds no arrays/},
+          {[at.("add"), "-i", at.("empty.npz")], ~r/empty.npz: .* holds no arrays/},
+          {[at.("add"), at.("x.npy"), at.("empty.npz"), at.("x.npy")], ~r/holds no arrays/},
+          {[at.("add"), at.("nothing.npy")], ~r/nothing.npy: this is not a whole/},
           {[at.("add"), at.("x.npy")], ~r/add: cannot run on \(f32\[1,2\]\)/},
           {[at.("add"), "-o", at.("out.npy")], ~r/holds one array, and there are 2/},
           {[at.("add"), "--runs", "0"], ~r/1 or more/}

@@ -6,8 +6,9 @@ defmodule Mix.Tasks.Rexla.Run do
 
       mix rexla.run FILE [INPUT ...] [OPTIONS]
 
-  Each input is a `.npy` or `.npz` file, and their arrays are the arguments, in order. Without any,
-  the arguments are random: floats from -1 to 1, and integers from 0 to 7.
+  Each input is a `.npy` or `.npz` file, and their arrays are the arguments, in order. A file
+  without arrays is an error. With no input at all, the arguments are random: floats from -1 to 1,
+  and integers from 0 to 7.
 
   It prints the first elements of each result, and how long each step took.
 
@@ -60,11 +61,14 @@ defmodule Mix.Tasks.Rexla.Run do
     {read_time, {computation, facts}} =
       timed("Reading #{path}", fn -> about(path, fn -> read!(path) end) end)
 
-    arrays =
-      Enum.flat_map(inputs, fn input -> about(input, fn -> Npy.decode!(File.read!(input)) end) end)
+    arrays = Enum.flat_map(inputs, fn input -> about(input, fn -> arrays!(input) end) end)
 
     about(path, fn ->
-      arguments = arguments(computation, facts, arrays, options)
+      arguments =
+        if inputs == [],
+          do: random_arguments(computation, facts, options),
+          else: arguments(computation, facts, arrays)
+
       shapes = Enum.map(arguments, & &1.shape)
 
       {compile_time, executable} =
@@ -111,7 +115,12 @@ defmodule Mix.Tasks.Rexla.Run do
     end
   end
 
-  defp arguments(%Computation{parameter_shapes: parameters}, facts, [], options) do
+  defp arrays!(path) do
+    with [] <- Npy.decode!(File.read!(path)),
+         do: raise(ArgumentError, "this .npz file holds no arrays")
+  end
+
+  defp random_arguments(%Computation{parameter_shapes: parameters}, facts, options) do
     shapes =
       for {shape, sizes} <- Enum.zip(parameters, facts.symbolic || parameters),
           shape.dtype != :token do
@@ -131,7 +140,7 @@ defmodule Mix.Tasks.Rexla.Run do
   end
 
   # A jax.export file's module leaves out the arguments that it does not use.
-  defp arguments(%Computation{parameter_shapes: parameters}, facts, arrays, _options) do
+  defp arguments(%Computation{parameter_shapes: parameters}, facts, arrays) do
     case facts.signature do
       {inputs, _outputs, kept} when length(arrays) > length(kept) ->
         given =

@@ -11,19 +11,26 @@ defmodule Rexla do
 
   ## Options
 
-    * `:cache` - `true`, the default, keeps the compiled function in memory, and `false` does not.
-      A path also keeps its optimised graph in that file, which is checked when it is read.
+    * `:cache` - `true`, the default, keeps the compiled function in memory, and `false` or `nil`
+      does not. A path also keeps its optimised graph in that file, which is checked when it is read.
     * `:hooks` - functions for named hooks. They run in the calling process.
     * `:check` - a list of `:nan` and `:bounds`. The first op that makes a NaN, or is given an index
       out of range, raises a `Rexla.CheckError` that names its source line.
     * `:timeout` - milliseconds after which a run is stopped, and raises a `Rexla.TimeoutError`.
       Compiling does not count.
-    * `:debug` - logs cache hits and timings.
+    * `:debug` - logs cache hits and timings, unless it is `false`, the default, or `nil`.
     * `:client` and `:device_id` - see `Rexla.Client`. Both are checked, and change nothing.
     * `:precision` and `:lazy_transfers` - accepted as in EXLA. Products always have the full
       precision of their type, and arguments that are not used are never read.
 
   Other options are ignored, since libraries pass their own through.
+
+  ## Caching
+
+  The cache is bounded in count and in bytes, and drops what is least used. `memory/0` reports its
+  size. A closure is compiled anew whenever a tensor that it captures changes, so pass such tensors
+  as arguments. With `config :rexla, check_recompilation: 10`, Rexla warns of a function that it has
+  compiled 10 times for the same shapes.
 
   ## Telemetry
 
@@ -32,8 +39,10 @@ defmodule Rexla do
 
   ## Configuration
 
-  `config :rexla` takes `:threads`, `:memory_limit`, `:cache_size` and `:add_backend_on_inspect`,
-  which [Running in production](production.md#settings) describes.
+  `config :rexla` takes `:threads`, `:memory_limit`, `:cache_size`, `:cache_bytes`,
+  `:check_recompilation` and `:add_backend_on_inspect`, which
+  [Running in production](production.md#settings) describes. Rexla starts its application on first
+  use if nothing has, as under a release's `eval` or at compile time.
   """
 
   @behaviour Nx.Defn.Compiler
@@ -152,6 +161,8 @@ defmodule Rexla do
           output_container: term
         }
   def to_mlir_module(fun, args, options \\ []) do
+    Rexla.Application.ensure_started()
+
     outputs =
       if options[:within_defn_compiler], do: fun.(args), else: Nx.Defn.debug_expr_apply(fun, args)
 
@@ -165,7 +176,11 @@ defmodule Rexla do
     }
   end
 
-  defp with_compiler(options), do: Keyword.put(options, :compiler, __MODULE__)
+  # Nx reads its own settings before it calls a compiler, and has none until it is loaded.
+  defp with_compiler(options) do
+    Rexla.Application.ensure_started()
+    Keyword.put(options, :compiler, __MODULE__)
+  end
 
   @impl true
   @spec __jit__(term, list, (list -> term), [[(-> Rexla.Backend.tensor())]], keyword) :: list

@@ -66,7 +66,7 @@ defmodule Rexla.BackendTest do
     for length <- 1..50,
         do: assert(Nx.to_number(Nx.sum(Nx.broadcast(Nx.u16(1), {length}))) == length)
 
-    assert :ets.info(:rexla_eager_ops, :size) in 5..10
+    assert :ets.info(:rexla_eager_ops, :size) in 9..10
   end
 
   test "a raw address is refused, with the reason" do

@@ -72,6 +72,62 @@ defmodule Rexla.CachingTest do
     end
   end
 
+  test "nil is false for cache and debug, and the default for the others" do
+    fun = &Nx.acosh(Nx.abs(&1))
+    others = [precision: nil, client: nil, device_id: nil, check: nil, timeout: nil]
+
+    log =
+      capture_log(fn ->
+        assert Nx.to_number(Rexla.jit_apply(fun, [-1.0], cache: nil, debug: nil)) == 0.0
+      end)
+
+    refute log =~ inspect(fun)
+    refute Rexla.cached?(fun, [1.0])
+    assert Nx.to_number(Rexla.jit_apply(fun, [-1.0], others)) == 0.0
+    assert Rexla.cached?(fun, [1.0])
+  end
+
+  describe "a closure over large weights" do
+    @size 1_200_000
+
+    defp summing(bytes) do
+      weights = Nx.from_binary(bytes, :u8, backend: Nx.BinaryBackend)
+      fn x -> Nx.sum(Nx.multiply(weights, x)) end
+    end
+
+    defp total(bytes), do: Nx.to_number(Rexla.jit_apply(summing(bytes), [Nx.s32(1)]))
+
+    test "never shares an entry with one that differs in a byte" do
+      places = [0, 40, 131_071, 131_072, 600_001, 1_179_647, 1_179_648, @size - 40, @size - 1]
+
+      weights =
+        for {at, byte} <- Enum.with_index(places, 1),
+            do: <<0::size(at * 8), byte, 0::size((@size - at - 1) * 8)>>
+
+      for _miss_then_hit <- 1..2, do: assert(Enum.map(weights, &total/1) == Enum.to_list(1..9))
+    end
+
+    test "never shares an entry with another slice of the same memory" do
+      memory = :binary.copy(<<0::800, 5, 0::size((@size - 101) * 8), 1, 1, 1, 1>>)
+      assert for(at <- 0..4, do: total(binary_part(memory, at, @size))) == [5, 6, 7, 8, 9]
+    end
+
+    test "is found again by its bytes, and only for its shapes" do
+      bytes = :binary.copy(<<3>>, @size)
+      refute Rexla.cached?(summing(bytes), [Nx.s32(1)])
+      assert total(bytes) == 3 * @size
+      assert Rexla.cached?(summing(:binary.copy(bytes)), [Nx.s32(1)])
+      refute Rexla.cached?(summing(bytes), [Nx.f32(1)])
+    end
+
+    test "is traced again for a profile" do
+      bytes = :binary.copy(<<2>>, @size)
+      {_total, profile} = Rexla.profile(fn -> total(bytes) end)
+      ops = Enum.flat_map(profile.modules, & &1.ops)
+      assert Enum.any?(ops, &(&1.file != nil and Path.basename(&1.file) == "caching_test.exs"))
+    end
+  end
+
   describe "a cache file" do
     @describetag :tmp_dir
 
@@ -111,6 +167,13 @@ defmodule Rexla.CachingTest do
         assert scale(path, 2, Nx.iota({3})) == [0, 2, 4]
         assert File.read!(path) == good
       end
+    end
+
+    test "that is the default is not written by eager ops", %{tmp_dir: folder} do
+      Nx.Defn.default_options(cache: Path.join(folder, "cache"))
+      x = Nx.iota({7}, backend: Rexla.Backend)
+      assert Nx.to_number(Nx.reduce(x, 0, &Nx.max(&1, &2))) == 6
+      assert File.ls!(folder) == []
     end
 
     test "that cannot be written costs only a warning", %{tmp_dir: folder} do

@@ -3,30 +3,31 @@ defmodule Rexla.Application do
 
   use Application
 
-  alias Rexla.Native
+  alias Rexla.{Native, Settings}
+
+  @children [Rexla.BacktraceDepth, Rexla.Cache.Lock, Rexla.Cache, Rexla.Feeds]
+  @last_child List.last(@children)
 
   @impl true
   @spec start(Application.start_type(), term) :: Supervisor.on_start()
   def start(_type, _args) do
-    Native.set_threads(setting!(:threads, 1..4096, "1 to 4096"))
-
-    Native.set_memory_limit(
-      setting!(:memory_limit, 1..(2 ** 64 - 1), "a positive number of bytes")
-    )
-
-    Supervisor.start_link([Rexla.BacktraceDepth, Rexla.Cache, Rexla.Feeds],
-      strategy: :one_for_one,
-      name: Rexla.Supervisor
-    )
+    Native.set_threads(Settings.threads())
+    Native.set_memory_limit(Settings.memory_limit())
+    Supervisor.start_link(@children, strategy: :one_for_one, name: Rexla.Supervisor)
   end
 
-  defp setting!(key, range, expected) do
-    value = Application.get_env(:rexla, key)
+  @doc "Starts Rexla where nothing has, as under a release's `eval` or at compile time."
+  @spec ensure_started() :: :ok
+  def ensure_started, do: if(Process.whereis(@last_child), do: :ok, else: start_now())
 
-    if value != nil and value not in range,
-      do:
-        raise(ArgumentError, "expected #{inspect(key)} to be #{expected}, got: #{inspect(value)}")
+  defp start_now do
+    case Application.ensure_all_started(:rexla) do
+      {:ok, _started} ->
+        :ok
 
-    value
+      {:error, {application, reason}} ->
+        raise "Rexla needs the :rexla application, and could not start #{inspect(application)}: " <>
+                Application.format_error(reason)
+    end
   end
 end

@@ -1,112 +1,136 @@
 defmodule Rexla.Cache do
   @moduledoc false
-  # Compiled programs. Eager ops have a table of their own, so that they never push a model out.
-  # A hit writes nothing; a full table drops its older half.
+  # Compiled programs, bounded in count and in bytes. Eager ops have a table of their own, so that
+  # they never push a model out.
+  #
+  # Callers read the tables, and this server alone writes them. A row is
+  #
+  #     {term or id, {value, uses}, %Entry{}, term or nil}
+  #
+  # A large key's row goes by its entry's id, which `:rexla_large_keys` gives, and ends in its term.
 
   use GenServer
 
-  @type table :: :rexla_functions | :rexla_eager_ops
+  alias Rexla.Cache.{Entry, Eviction, Key, Lock}
+  alias Rexla.Settings
+
+  @tables [:rexla_functions, :rexla_eager_ops, :rexla_recompilations]
+  @worth_collecting 100_000
+
+  @type table :: :rexla_functions | :rexla_eager_ops | :rexla_recompilations
+
+  @typedoc "A value, with the bytes that it holds in the engine."
+  @type sized(value) :: {value, non_neg_integer}
+
+  @typep state :: %{table => Eviction.t()}
 
   @spec start_link(term) :: GenServer.on_start()
   def start_link(_options), do: GenServer.start_link(__MODULE__, [], name: __MODULE__)
 
-  @spec get(table, term) :: term | nil
-  def get(table, key), do: :ets.lookup_element(table, key, 2, nil)
+  @doc "The value of a key, which counts as a use. A key that may be large is from `Key.new/1`."
+  @spec get(table, Key.t()) :: term | nil
+  def get(table, key) do
+    with {value, uses} <- lookup(table, key) do
+      Entry.count_use(uses)
+      value
+    end
+  end
 
-  @doc "The keys whose values match an ETS pattern. It reads the whole table."
-  @spec keys_of(table, term) :: [term]
-  def keys_of(table, pattern), do: :ets.select(table, [{{:"$1", pattern, :_}, [], [:"$1"]}])
+  @spec member?(table, Key.t()) :: boolean
+  def member?(table, key), do: lookup(table, key) != nil
 
-  @doc "One field of each value."
-  @spec fields(table, atom) :: [term]
-  def fields(table, field), do: :ets.select(table, [{{:_, %{field => :"$1"}, :_}, [], [:"$1"]}])
+  defp lookup(table, key) do
+    :ets.lookup_element(table, row_key(table, key), 2, nil)
+  rescue
+    # There are no tables, so there is nothing to find.
+    ArgumentError -> with :ok <- Rexla.Application.ensure_started(), do: nil
+  end
 
-  @spec put(table, term, value) :: value when value: term
-  def put(table, key, value) do
-    if :ets.info(table, :size) >= capacity(), do: drop_older_half(table)
-    :ets.insert(table, {key, value, System.unique_integer([:monotonic])})
+  defp row_key(table, %Key{} = key) do
+    candidates = :ets.lookup(:rexla_large_keys, {table, key.fingerprint})
+    Key.find(key, for({_fingerprint, id, pieces} <- candidates, do: {{Key, id}, pieces}))
+  end
+
+  defp row_key(_table, term), do: term
+
+  @doc "Makes a missing value in the calling process, while others that want it wait."
+  @spec put_once(table, Key.t(), (-> sized(value))) :: value when value: term
+  def put_once(table, key, make),
+    do: Lock.hold(Key.hash(key), fn -> get(table, key) || put(table, key, make.()) end)
+
+  @spec put(table, Key.t(), sized(value)) :: value when value: term
+  def put(table, key, {value, native_bytes}) do
+    entry = Entry.new({key, value}, native_bytes)
+    GenServer.call(__MODULE__, {:put, table, key, value, entry, limits(table)}, :infinity)
     value
   end
 
-  @doc "Makes a missing value in the calling process, while others that want it wait."
-  @spec put_once(table, term, (-> value)) :: value when value: term
-  def put_once(table, key, make) do
-    turn = GenServer.call(__MODULE__, {:wait, :erlang.phash2(key, 2 ** 32)}, :infinity)
+  defp limits(:rexla_functions),
+    do: %{count: Settings.cache_size(), bytes: div(Settings.cache_bytes() * 7, 8)}
 
-    try do
-      get(table, key) || put(table, key, make.())
-    after
-      GenServer.cast(__MODULE__, {:done, turn})
-    end
+  defp limits(:rexla_eager_ops),
+    do: %{count: Settings.cache_size(), bytes: div(Settings.cache_bytes(), 8)}
+
+  # Counts must outlast the programs that they count, however small those caches are.
+  defp limits(:rexla_recompilations), do: %{count: 4096, bytes: 4_000_000}
+
+  @doc "The keys, as terms, whose values match an ETS pattern. It reads the whole table."
+  @spec keys_of(table, term) :: [term]
+  def keys_of(table, pattern) do
+    :ets.select(table, [
+      {{:"$1", {pattern, :_}, :_, nil}, [], [:"$1"]},
+      {{:_, {pattern, :_}, :_, :"$1"}, [], [:"$1"]}
+    ])
   end
 
-  defp capacity do
-    case Application.fetch_env!(:rexla, :cache_size) do
-      size when is_integer(size) and size > 0 -> size
-      other -> raise ArgumentError, "expected :cache_size to be positive, got: #{inspect(other)}"
-    end
-  end
+  @doc "One field of each value that has it."
+  @spec fields(table, atom) :: [term]
+  def fields(table, field),
+    do: :ets.select(table, [{{:_, {%{field => :"$1"}, :_}, :_, :_}, [], [:"$1"]}])
 
-  defp drop_older_half(table) do
-    newest_first = table |> :ets.select([{{:_, :_, :"$1"}, [], [:"$1"]}]) |> Enum.sort(:desc)
+  @doc "The bytes that all entries keep alive."
+  @spec bytes() :: non_neg_integer
+  def bytes, do: @tables |> Enum.flat_map(&entries/1) |> Entry.total()
 
-    if cutoff = Enum.at(newest_first, div(capacity(), 2)) do
-      :ets.select_delete(table, [{{:_, :_, :"$1"}, [{:"=<", :"$1", cutoff}], [true]}])
-    end
-  end
-
-  # The server keeps a queue of turns for each key. A turn is a monitor of the process, so one
-  # that dies gives way like one that is done.
+  defp entries(table), do: :ets.select(table, [{{:_, :_, :"$1", :_}, [], [:"$1"]}])
 
   @impl true
-  @spec init([]) :: {:ok, map}
+  @spec init([]) :: {:ok, state}
   def init([]) do
-    for table <- [:rexla_functions, :rexla_eager_ops] do
-      :ets.new(table, [:named_table, :public, read_concurrency: true])
-    end
-
-    {:ok, %{}}
+    for table <- @tables, do: :ets.new(table, [:named_table, read_concurrency: true])
+    :ets.new(:rexla_large_keys, [:named_table, :duplicate_bag, read_concurrency: true])
+    {:ok, Map.new(@tables, &{&1, %Eviction{}})}
   end
 
   @impl true
-  @spec handle_call({:wait, integer}, GenServer.from(), map) ::
-          {:noreply, map} | {:reply, term, map}
-  def handle_call({:wait, hash}, {pid, _tag} = from, queues) do
-    case Map.get(queues, hash, []) do
-      # A trace may compile another function, and must not wait for itself.
-      [{_monitor, {^pid, _tag}} | _rest] ->
-        {:reply, :nested, queues}
+  @spec handle_call(tuple, GenServer.from(), state) ::
+          {:reply, :ok, state, :hibernate | :infinity}
+  def handle_call({:put, table, key, value, entry, limits}, _from, state) do
+    insert(table, key, {value, entry.uses}, entry)
 
-      queue ->
-        monitor = :erlang.monitor(:process, pid, tag: hash)
-        if queue == [], do: GenServer.reply(from, {hash, monitor})
-        {:noreply, Map.put(queues, hash, queue ++ [{monitor, from}])}
-    end
+    {ids, eviction} =
+      Eviction.admit(state[table], entry, :ets.info(table, :size), limits, fn ->
+        entries(table)
+      end)
+
+    delete(table, ids)
+    # Collecting ends this heap's own hold on the entry, which may be evicted before the next one.
+    next = if Entry.bytes(entry) > @worth_collecting, do: :hibernate, else: :infinity
+    {:reply, :ok, %{state | table => eviction}, next}
   end
 
-  @impl true
-  @spec handle_cast({:done, term}, map) :: {:noreply, map}
-  def handle_cast({:done, :nested}, queues), do: {:noreply, queues}
-  def handle_cast({:done, {hash, monitor}}, queues), do: {:noreply, leave(queues, hash, monitor)}
+  defp insert(table, %Key{} = key, found, %Entry{id: id} = entry) do
+    :ets.insert(table, {{Key, id}, found, entry, key.term})
+    :ets.insert(:rexla_large_keys, {{table, key.fingerprint}, id, key.pieces})
+  end
 
-  @impl true
-  @spec handle_info(term, map) :: {:noreply, map}
-  def handle_info({hash, monitor, :process, _pid, _reason}, queues),
-    do: {:noreply, leave(queues, hash, monitor)}
+  defp insert(table, term, found, entry), do: :ets.insert(table, {term, found, entry, nil})
 
-  defp leave(queues, hash, monitor) do
-    Process.demonitor(monitor, [:flush])
+  defp delete(_table, []), do: :ok
 
-    case Map.get(queues, hash, []) do
-      [{^monitor, _from}] ->
-        Map.delete(queues, hash)
-
-      [{^monitor, _from} | [{next, from} | _] = rest] ->
-        GenServer.reply(from, {hash, next})
-        Map.put(queues, hash, rest)
-
-      queue ->
-        Map.replace(queues, hash, List.keydelete(queue, monitor, 0))
-    end
+  defp delete(table, ids) do
+    listed = [{:is_map_key, :"$1", {:const, Map.from_keys(ids, true)}}]
+    :ets.select_delete(:rexla_large_keys, [{{:_, :"$1", :_}, listed, [true]}])
+    :ets.select_delete(table, [{{:_, :_, %{id: :"$1"}, :_}, listed, [true]}])
   end
 end

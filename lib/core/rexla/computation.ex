@@ -136,6 +136,7 @@ defmodule Rexla.Computation do
   """
   @spec compile(t, Client.t(), [Shape.t()], keyword) :: Executable.t()
   def compile(%__MODULE__{} = computation, %Client{} = client, argument_shapes, options \\ []) do
+    Rexla.Application.ensure_started()
     computation = specialize!(computation, argument_shapes)
     check_root!(computation.output_shape)
     check_arguments!(computation.parameter_shapes, argument_shapes)

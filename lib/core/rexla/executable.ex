@@ -45,6 +45,7 @@ defmodule Rexla.Executable do
   """
   @spec run(t, [[BinaryBuffer.t() | DeviceBuffer.t()]], keyword) :: [[DeviceBuffer.t()]]
   def run(%__MODULE__{} = executable, replicas, options \\ []) when is_list(replicas) do
+    Rexla.Application.ensure_started()
     deadline = Deadline.new(Deadline.timeout!(options[:timeout]))
 
     if length(replicas) != executable.num_replicas do

@@ -14,7 +14,10 @@ defmodule Rexla.Feeds do
 
   @doc "Queues arrays for runs to take."
   @spec queue(feed, [{binary, Shape.t()}]) :: :ok
-  def queue(feed, arrays), do: GenServer.call(__MODULE__, {:queue, feed, arrays}, :infinity)
+  def queue(feed, arrays) do
+    Rexla.Application.ensure_started()
+    GenServer.call(__MODULE__, {:queue, feed, arrays}, :infinity)
+  end
 
   @doc "Waits until an array is taken."
   @spec offer(feed, binary, Shape.t(), Deadline.t()) :: :ok
@@ -31,6 +34,7 @@ defmodule Rexla.Feeds do
 
   # The server answers even a request that is withdrawn, so that no array is lost in between.
   defp wait(feed, message, deadline) do
+    Rexla.Application.ensure_started()
     request = :gen_server.send_request(__MODULE__, message)
 
     response =

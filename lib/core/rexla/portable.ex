@@ -6,23 +6,30 @@ defmodule Rexla.Portable do
   alias Rexla.{Cache, Native}
 
   @spec computation(reference, [binary]) :: reference
-  def computation(ref, stored), do: here(ref, fn -> load(stored) end)
+  def computation(ref, stored), do: here(ref, stored, & &1)
 
   @spec executable(reference, [binary]) :: reference
-  def executable(ref, stored), do: here(ref, fn -> Native.compile(load(stored)) end)
-
-  defp load(stored), do: stored |> IO.iodata_to_binary() |> Native.from_bytes() |> elem(0)
+  def executable(ref, stored), do: here(ref, stored, &Native.compile/1)
 
   # What the cache holds may be from before a reload too.
-  defp here(ref, make) do
+  defp here(ref, stored, finish) do
     key = {__MODULE__, ref}
 
     if Native.is_here(ref),
       do: ref,
       else:
         here(
-          Cache.get(:rexla_functions, key) || Cache.put_once(:rexla_functions, key, make),
-          make
+          Cache.get(:rexla_functions, key) ||
+            Cache.put_once(:rexla_functions, key, fn -> load(stored, finish) end),
+          stored,
+          finish
         )
+  end
+
+  defp load(stored, finish) do
+    {computation, stored_here, _result, _parameters} =
+      Native.from_bytes(IO.iodata_to_binary(stored))
+
+    {finish.(computation), Cache.Entry.native_bytes(stored_here)}
   end
 end

@@ -99,6 +99,7 @@ defmodule Rexla.Profile do
           {result, t}
         when result: term
   def record(fun, locate) when is_function(fun, 0) do
+    Rexla.Application.ensure_started()
     recording = Native.profile_start()
 
     {time, result} =

@@ -23,6 +23,7 @@ defmodule Rexla.Backend do
   alias Nx.Defn.Expr
   alias Nx.Tensor
   alias Rexla.{Client, Eager, Lowering, Native, Shape, SharedMemory, Traced, Type}
+  alias Rexla.Defn.Options
 
   @enforce_keys [:bytes]
   defstruct [:bytes]
@@ -38,6 +39,7 @@ defmodule Rexla.Backend do
   @impl true
   @spec init(keyword) :: keyword
   def init(options) do
+    Rexla.Application.ensure_started()
     given = Keyword.validate!(options, [:device_id, client: :host])
     Client.device_id!(Client.fetch!(given[:client]), given[:device_id])
     options
@@ -112,7 +114,7 @@ defmodule Rexla.Backend do
     limit = if options.limit == :infinity, do: Nx.flat_size(tensor), else: options.limit + 1
     values = Nx.Backend.inspect(tensor, to_binary(tensor, limit), options)
 
-    if Application.get_env(:rexla, :add_backend_on_inspect),
+    if Application.get_env(:rexla, :add_backend_on_inspect, true),
       do: Inspect.Algebra.line("Rexla.Backend", values),
       else: values
   end
@@ -228,7 +230,7 @@ defmodule Rexla.Backend do
 
   # `fun` is part of the cache's key, so it must not hold any tensor's data.
   defp compiled(tensors, fun),
-    do: Rexla.jit_apply(&fun.(Tuple.to_list(&1)), [List.to_tuple(tensors)], on_conflict: :force)
+    do: Rexla.jit_apply(&fun.(Tuple.to_list(&1)), [List.to_tuple(tensors)], Options.eager())
 
   ## Every other callback is one operation
 

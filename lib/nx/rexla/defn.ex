@@ -5,7 +5,9 @@ defmodule Rexla.Defn do
   require Logger
 
   alias Rexla.{Backend, Cache, Computation, Deadline, DiskCache, Native, Run}
-  alias Rexla.Defn.{Callbacks, Expression, Options, SourceLines, Template}
+  alias Rexla.Defn.{Callbacks, Expression, Options, Recompilation, SourceLines, Template}
+
+  @tables [:rexla_functions, :rexla_eager_ops]
 
   @enforce_keys [:executable, :stored, :used_arguments, :callbacks, :outputs]
   defstruct @enforce_keys
@@ -22,29 +24,44 @@ defmodule Rexla.Defn do
   def fetch(key, vars, trace, %Options{cache: false} = options),
     do: build(key, vars, trace, options)
 
-  def fetch(key, vars, trace, options) do
-    cache_key = cache_key(key, vars, options)
+  def fetch(key, vars, trace, %Options{table: table} = options) do
+    templates = Enum.map(vars, &Template.new/1)
+    cache_key = cache_key(key, templates, options)
 
-    if program = Cache.get(:rexla_functions, cache_key) do
+    if program = Cache.get(table, cache_key) do
       debug(options, key, "found in the cache")
       program
     else
-      Cache.put_once(:rexla_functions, cache_key, fn -> build(key, vars, trace, options) end)
+      Cache.put_once(table, cache_key, fn ->
+        program = build(key, vars, trace, options)
+        Recompilation.count(key, templates)
+        {program, native_bytes(program, options)}
+      end)
     end
   end
 
+  # An executable that is read from a file has constants of its own, beside the traced graph's.
+  defp native_bytes(%__MODULE__{stored: stored}, %Options{cache: cache}),
+    do:
+      Cache.Entry.native_bytes(stored) +
+        if(is_binary(cache), do: IO.iodata_length(stored), else: 0)
+
   @spec cached?(term, list, Options.t()) :: boolean
   def cached?(key, vars, options),
-    do: Cache.get(:rexla_functions, cache_key(key, vars, options)) != nil
+    do: Cache.member?(options.table, cache_key(key, Enum.map(vars, &Template.new/1), options))
 
-  defp cache_key(key, vars, %Options{hooks: hooks, check: check, cache: cache}),
-    do: {key, Enum.map(vars, &Template.new/1), Map.keys(hooks), check, cache}
+  defp cache_key(key, templates, %Options{hooks: hooks, check: check, cache: cache}),
+    do: Cache.Key.new({key, templates, Map.keys(hooks), check, cache})
+
+  @doc "The executables of all traced functions that are in the cache."
+  @spec executables() :: [reference]
+  def executables, do: Enum.flat_map(@tables, &Cache.fields(&1, :executable))
 
   @doc "What an executable was compiled from, if it is still in the cache."
   @spec origin(reference) ::
           {function, templates :: list, hooks :: [atom], [Rexla.CheckError.check()]} | nil
   def origin(executable) do
-    case Cache.keys_of(:rexla_functions, %{executable: executable}) do
+    case Enum.flat_map(@tables, &Cache.keys_of(&1, %{executable: executable})) do
       [key | _] -> Tuple.delete_at(key, 4)
       [] -> nil
     end

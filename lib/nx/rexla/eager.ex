@@ -45,7 +45,8 @@ defmodule Rexla.Eager do
     builder = Builder.new(Atom.to_string(operation))
     {args, _count} = declare(args, 0, builder)
     results = List.wrap(Lowering.lower(builder, operation, out, args))
-    Native.compile(Builder.build(Op.tuple(builder, results)).ref)
+    computation = Builder.build(Op.tuple(builder, results))
+    {Native.compile(computation.ref), Cache.Entry.native_bytes(computation.stored)}
   end
 
   defp declare(%Tensor{} = tensor, index, builder) do

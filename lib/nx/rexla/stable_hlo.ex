@@ -30,8 +30,10 @@ defmodule Rexla.StableHLO do
 
   """
   @spec export(function, list, options) :: Export.t()
-  def export(fun, templates, options \\ []) when is_function(fun, length(templates)),
-    do: Tracing.export(fun, templates, Keyword.validate!(options, [:name, stored: []]))
+  def export(fun, templates, options \\ []) when is_function(fun, length(templates)) do
+    Rexla.Application.ensure_started()
+    Tracing.export(fun, templates, Keyword.validate!(options, [:name, stored: []]))
+  end
 
   @doc """
   Runs an export. `named` are a JAX function's keyword arguments.
@@ -48,6 +50,7 @@ defmodule Rexla.StableHLO do
   """
   @spec call(Export.t(), list, keyword | map, timeout: timeout) :: term
   def call(%Export{} = exported, args, named \\ [], options \\ []) when is_list(args) do
+    Rexla.Application.ensure_started()
     timeout = Deadline.timeout!(Keyword.validate!(options, [:timeout])[:timeout])
     Call.run(exported, args, Map.new(named), timeout)
   end

@@ -7,6 +7,7 @@ defmodule Rexla.Defn.Interception do
   @spec intercept(function, list, keyword) ::
           {key :: function, vars :: list, trace :: (list -> term), Options.t()}
   def intercept(fun, args, options) do
+    Rexla.Application.ensure_started()
     Nx.Defn.compile(fun, args, Keyword.put(options, :compiler, __MODULE__))
   catch
     {__MODULE__, key, vars, trace, options} -> {key, vars, trace, Options.new(options)}

@@ -2,12 +2,14 @@ defmodule Rexla.Defn.Retrace do
   @moduledoc false
   # Traces functions again, this time with their source lines, for pictures and profiles.
 
-  alias Rexla.{Cache, Computation, Defn, Native, Portable}
+  alias Rexla.{Computation, Defn, Native, Portable}
   alias Rexla.Defn.{Expression, Interception, SourceLines, Wrappers}
 
   @doc "The graph of a function, or the executable of one that has been compiled."
   @spec function(function, list) :: Computation.t() | reference
   def function(fun, args) do
+    Rexla.Application.ensure_started()
+
     case Wrappers.inside(fun) do
       %Defn{executable: executable, stored: stored} ->
         twin(executable) || Portable.executable(executable, stored)
@@ -27,7 +29,7 @@ defmodule Rexla.Defn.Retrace do
   def executables(identities) do
     wanted = MapSet.new(identities)
 
-    for executable <- Cache.fields(:rexla_functions, :executable),
+    for executable <- Defn.executables(),
         Native.is_here(executable),
         identity = Native.executable_identity(executable),
         identity in wanted,

@@ -73,7 +73,8 @@ defmodule Rexla.StableHLO.Call do
 
     Cache.get(:rexla_functions, key) ||
       Cache.put_once(:rexla_functions, key, fn ->
-        Computation.compile(computation, Client.fetch!(:host), shapes)
+        executable = Computation.compile(computation, Client.fetch!(:host), shapes)
+        {executable, Cache.Entry.native_bytes(executable.stored)}
       end)
   end
 

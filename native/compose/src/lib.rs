@@ -15,6 +15,7 @@ mod iterations;
 mod matrices;
 mod movement;
 mod reductions;
+mod scans;
 mod special;
 
 pub use draft::{Draft, Value, compose};

@@ -41,7 +41,7 @@ impl Computation {
                 };
                 factor * read(0) * from_end(1).min(from_end(2))
             }
-            Op::Map | Op::Fold(_) => read(0) * regions.sum::<f64>(),
+            Op::Map | Op::Fold(_) | Op::ScanWith(_) => read(0) * regions.sum::<f64>(),
             Op::ScatterWith(_) => read(instruction.operands.len() - 1) * regions.sum::<f64>(),
             Op::Call | Op::Fusion(_) | Op::While => regions.sum(),
             Op::Conditional => regions.fold(0.0, f64::max),

@@ -73,6 +73,9 @@ pub enum Op {
     /// Operands: arrays, then an initial scalar for each. Region: from the totals and the elements
     /// to the next totals. Elements come in row-major order.
     Fold(Dims),
+    /// Operands and region as for `Fold`. Element `i` along the axis of each result is the
+    /// accumulators after element `i`.
+    ScanWith(usize),
     /// Region: from an element of each operand to one of the result, or of each result.
     Map,
     /// A stable sort along an axis. Region: from two elements of each operand to whether the first
@@ -155,6 +158,7 @@ impl Op {
             Op::Scan { .. } => "scan",
             Op::Dot(_) => "dot",
             Op::Fold(_) => "fold",
+            Op::ScanWith(_) => "scan_with",
             Op::Map => "map",
             Op::SortBy(_) => "sort_by",
             Op::ScatterWith(_) => "scatter_with",

@@ -21,7 +21,10 @@ impl Op {
             ]
         };
         match self {
-            Op::Iota { axis, .. } | Op::Concatenate(axis) | Op::SortBy(axis) => {
+            Op::Iota { axis, .. }
+            | Op::Concatenate(axis)
+            | Op::SortBy(axis)
+            | Op::ScanWith(axis) => {
                 vec![format!("axis={axis}")]
             }
             Op::Transpose(axes) | Op::Reverse(axes) | Op::Broadcast { axes, .. } => {

@@ -49,6 +49,7 @@ fn can_make_nan(op: &Op) -> bool {
             Op::Reduce { .. }
                 | Op::Scan { .. }
                 | Op::Fold(_)
+                | Op::ScanWith(_)
                 | Op::Map
                 | Op::Scatter { combiner: Some(_), .. }
                 | Op::ScatterWith(_)

@@ -19,6 +19,17 @@ pub fn apply(
             let initial = second.iter().map(|x| x[[]]).collect();
             arrays::fold(&zip(first), axes, initial, |total, x| function([total, x].concat()))
         }
+        Op::ScanWith(axis) => {
+            let mut result = zip(first);
+            for lane in result.lanes_mut(Axis(*axis)) {
+                let mut accumulators: Vec<Scalar> = second.iter().map(|x| x[[]]).collect();
+                for elements in lane {
+                    accumulators = function([&*accumulators, elements].concat());
+                    elements.clone_from(&accumulators);
+                }
+            }
+            result
+        }
         Op::ScatterWith(axes) => {
             let (mut result, updates) = (zip(first), zip(&second[1..]));
             for (to, from) in arrays::scattered(first[0], second[0], second[1], axes) {

@@ -105,7 +105,7 @@ impl Interpreter {
                 };
                 self.evaluate(&regions[branch], &operands[branch + 1..=branch + 1])
             }
-            Op::Map | Op::Fold(_) | Op::SortBy(_) | Op::ScatterWith(_) => {
+            Op::Map | Op::Fold(_) | Op::ScanWith(_) | Op::SortBy(_) | Op::ScatterWith(_) => {
                 self.apply_region(instruction, &operands)
             }
             Op::Factor(kind) => {

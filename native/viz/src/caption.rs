@@ -22,7 +22,8 @@ pub fn is_written_in_users(computation: &Computation, id: Id) -> bool {
 
 /// The name of the one op that a reducer or comparator applies to its arguments.
 pub fn simple_function(op: &Op, regions: &[Region]) -> Option<&'static str> {
-    let (Op::Fold(_) | Op::SortBy(_) | Op::ScatterWith(_) | Op::Map, [function]) = (op, regions)
+    let (Op::Fold(_) | Op::ScanWith(_) | Op::SortBy(_) | Op::ScatterWith(_) | Op::Map, [function]) =
+        (op, regions)
     else {
         return None;
     };

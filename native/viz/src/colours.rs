@@ -28,6 +28,7 @@ pub fn of(instruction: &Instruction) -> Colours {
         | Op::TriangularSolve { .. } => dark("#1565c0", "#003c8f"),
         Op::Reduce { .. }
         | Op::Fold(_)
+        | Op::ScanWith(_)
         | Op::Sort(_)
         | Op::SortBy(_)
         | Op::ArgReduce(_)

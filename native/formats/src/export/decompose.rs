@@ -78,6 +78,8 @@ fn spell_out<'a>(
         (Op::Map, _) if instruction.shape.elements().len() != 1 => {
             map_each(draft, &instruction.regions[0], operands)
         }
+        // A `reduce_window` would fold in its padding too, and may do so in any order.
+        (Op::ScanWith(axis), _) => draft.scan_by_loop(operands, &instruction.regions[0], *axis),
         (Op::Windows(window), [x]) => windows(*x, window, &instruction.array().dims),
         (Op::ArgReduce(search), [x]) if search.index_type != DType::S64 => x
             .apply(Op::ArgReduce(ArgReduce { index_type: DType::S64, ..*search }))

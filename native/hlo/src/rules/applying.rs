@@ -10,13 +10,12 @@ pub fn with_region(op: &Op, operands: &[&ArrayShape], regions: &[Region]) -> Rul
     let half = operands.len() / 2;
     match op {
         Op::Fold(axes) => {
-            let (arrays, initial) = operands.split_at(half);
-            let scalars = elements_of(arrays)?;
-            let fits = initial.iter().map(|&x| Some(x)).eq(scalars.iter().map(Shape::as_array));
-            require!(fits, "expected an initial scalar of each array's type");
-            check_axes(axes, arrays[0].rank())?;
-            check_combining(region, &scalars)?;
-            spread(region, &numeric::other_sizes(arrays[0], axes))
+            check_accumulating(operands, region, axes)?;
+            spread(region, &numeric::other_sizes(operands[0], axes))
+        }
+        Op::ScanWith(axis) => {
+            check_accumulating(operands, region, &[*axis])?;
+            spread(region, &operands[0].dims)
         }
         Op::ScatterWith(axes) => {
             let (arrays, [indices, updates @ ..]) = operands.split_at(half) else {
@@ -44,6 +43,16 @@ pub fn with_region(op: &Op, operands: &[&ArrayShape], regions: &[Region]) -> Rul
             spread(region, &operands[0].dims)
         }
     }
+}
+
+/// The operands are arrays that have `axes`, then an initial scalar for each.
+fn check_accumulating(operands: &[&ArrayShape], region: &Region, axes: &[usize]) -> Rule<()> {
+    let (arrays, initial) = operands.split_at(operands.len() / 2);
+    let scalars = elements_of(arrays)?;
+    let fits = initial.iter().map(|&x| Some(x)).eq(scalars.iter().map(Shape::as_array));
+    require!(fits, "expected an initial scalar of each array's type");
+    check_axes(axes, arrays[0].rank())?;
+    check_combining(region, &scalars)
 }
 
 /// The shape of one element of each array.

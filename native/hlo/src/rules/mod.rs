@@ -33,7 +33,7 @@ pub(crate) fn infer(op: &Op, operands: &[&Shape], regions: &[Region]) -> Rule<Sh
         Op::Call | Op::Fusion(_) | Op::While | Op::Conditional => {
             return control::with_regions(op, operands, regions);
         }
-        Op::Fold(_) | Op::Map | Op::SortBy(_) | Op::ScatterWith(_) => {
+        Op::Fold(_) | Op::ScanWith(_) | Op::Map | Op::SortBy(_) | Op::ScatterWith(_) => {
             applying::with_region(op, &arrays(operands)?, regions)?
         }
         Op::Unsupported(op) => op.shape.clone(),

@@ -26,9 +26,10 @@ pub fn expansion(
         Op::Fold(axes) => search::recognize(graph, operands, axes, &regions[0]),
         _ => None,
     };
-    Draft::computation(op.name(), shapes, |_, values| match (op, search) {
+    Draft::computation(op.name(), shapes, |draft, values| match (op, search) {
         (_, Some(search)) => search.expand(values, &regions[0]),
         (Op::Fold(axes), _) => fold::expand(values, &regions[0], axes),
+        (Op::ScanWith(axis), _) => draft.scan_by_loop(values, &regions[0], *axis),
         (Op::Map, _) => map::expand(values, &regions[0]),
         (Op::SortBy(axis), _) => sort::expand(values, &regions[0], *axis),
         (Op::ScatterWith(axes), _) => scatter::expand(values, &regions[0], axes),

@@ -67,6 +67,13 @@ impl Generator {
             (self.step_of(types)?, self.axes(shape.rank()), self.sliding(shape));
         let mut operands = arrays[..count].to_vec();
         operands.extend(types.iter().map(|&dtype| self.like(&ArrayShape::new(dtype, &[]))));
+        if let Some(&axis) = axes.first().filter(|_| self.rng.usize(..3) == 0) {
+            return self
+                .case
+                .builder
+                .add_with_regions(Op::ScanWith(axis), &operands, vec![step])
+                .ok();
+        }
         let slides = shape.rank() <= 2 && self.rng.bool();
         self.try_compose(&operands, |draft, operands| match slides {
             true => draft.reduce_windows(operands, &step, &sliding),

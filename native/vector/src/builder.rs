@@ -239,15 +239,27 @@ impl Builder {
     }
 
     /// `write` fills the branch for true, and then that for false.
-    pub fn branch(&mut self, condition: Value, mut write: impl FnMut(&mut Self, bool)) {
-        self.check_condition(condition);
+    pub fn branch(&mut self, condition: Value, write: impl FnMut(&mut Self, bool)) {
+        Self::branch_within(self, |builder| builder, condition, write);
+    }
+
+    /// The same, for a `writer` that holds the builder.
+    pub fn branch_within<T>(
+        writer: &mut T,
+        builder: fn(&mut T) -> &mut Self,
+        condition: Value,
+        mut write: impl FnMut(&mut T, bool),
+    ) {
+        builder(writer).check_condition(condition);
         let [then, otherwise] = [true, false].map(|holds| {
-            let scope = self.begin(false);
-            write(self, holds);
-            assert_eq!(self.depth(scope) + 1, self.open.len(), "a loop is still open");
-            self.end()
+            let scope = builder(writer).begin(false);
+            write(writer, holds);
+            let builder = builder(writer);
+            assert_eq!(builder.depth(scope) + 1, builder.open.len(), "a loop is still open");
+            builder.end()
         });
-        self.push(Statement::If { condition, then, otherwise });
+        builder(writer).check_condition(condition);
+        builder(writer).push(Statement::If { condition, then, otherwise });
     }
 
     fn check_condition(&self, condition: Value) {

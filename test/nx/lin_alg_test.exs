@@ -159,6 +159,19 @@ defmodule Rexla.LinAlgTest do
     assert singular_values(Nx.broadcast(3.0e38, {2, 2})) == [:infinity, 0]
   end
 
+  test "a matrix that is rank-deficient but for rounding has finite singular vectors" do
+    draw = fn shape, seed ->
+      {normal, _key} = Rexla.jit_apply(&Nx.Random.normal(&1, shape: shape, type: :f64), [Nx.Random.key(seed)])
+      Nx.abs(normal)
+    end
+
+    for seed <- 1..40 do
+      x = Nx.dot(draw.({40, 20}, seed), draw.({20, 40}, seed + 100))
+      x = x |> Nx.multiply(1.0e6) |> Nx.as_type(:f32) |> Nx.as_type(:f64)
+      assert_factors(x, LinAlg.svd(x))
+    end
+  end
+
   test "a large f32 matrix that f32 cannot factor is factored in f64" do
     lower = LinAlg.cholesky(Nx.broadcast(25.0, {150, 150}))
     assert_near(lower, Nx.pad(Nx.broadcast(5.0, {150, 1}), 0, [{0, 0, 0}, {0, 149, 0}]))

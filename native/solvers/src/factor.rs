@@ -250,18 +250,17 @@ fn svd<T: Element>(a: MatRef<T>, full: bool, results: Results) -> Option<()> {
     let [mut u, mut v] =
         [m, n].map(|rows| Mat::<T>::zeros(rows, if full { rows } else { m.min(n) }));
     let mut values = Diag::<T>::zeros(m.min(n));
-    let settings = SvdParams { recursion_threshold: LARGEST_ITERATED, ..Auto::<T>::auto() }.into();
-    let mut scratch = MemBuffer::new(svd_scratch::<T>(m, n, wanted, wanted, Par::Seq, settings));
-    faer::linalg::svd::svd(
-        a,
-        values.as_mut(),
-        Some(u.as_mut()),
-        Some(v.as_mut()),
-        Par::Seq,
-        MemStack::new(&mut scratch),
-        settings,
-    )
-    .ok()?;
+    // Divide and conquer can give NaN vectors where many values are all but zero.
+    [LARGEST_ITERATED, usize::MAX].into_iter().find(|&recursion_threshold| {
+        let settings = SvdParams { recursion_threshold, ..Auto::<T>::auto() }.into();
+        let mut scratch =
+            MemBuffer::new(svd_scratch::<T>(m, n, wanted, wanted, Par::Seq, settings));
+        let (left, right, stack) =
+            (Some(u.as_mut()), Some(v.as_mut()), MemStack::new(&mut scratch));
+        faer::linalg::svd::svd(a, values.as_mut(), left, right, Par::Seq, stack, settings).is_ok()
+            && u.is_all_finite()
+            && v.is_all_finite()
+    })?;
     store(u.as_ref(), results[0]);
     let values = values.column_vector().iter();
     cast_slice_mut(results[1]).iter_mut().zip(values).for_each(|(out, value)| *out = value.re());

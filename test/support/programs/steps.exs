@@ -55,8 +55,12 @@ defmodule Rexla.Test.Programs.Steps do
     flat |> Nx.slice([div(Nx.size(flat) - want, 2)], [want]) |> Nx.reshape(dims)
   end
 
-  @doc "Whole numbers up to `limit`, whose sums are the same in any order."
-  def whole(%{type: {kind, _bits}} = x, _limit) when kind in [:s, :u], do: x
+  @doc """
+  Small whole numbers, whose sums are the same in any order. Integers may be larger than `limit`,
+  but not so large that a convolution or a dot rounds them when it makes them floats.
+  """
+  def whole(%{type: {:u, _bits}} = x, _limit), do: Nx.min(x, 50)
+  def whole(%{type: {:s, _bits}} = x, _limit), do: x |> Nx.min(50) |> Nx.max(-50)
   def whole(x, limit), do: x |> real() |> Nx.clip(-limit, limit) |> Nx.round()
 
   defp real(x), do: if(Nx.Type.complex?(x.type), do: Nx.real(x), else: x)

@@ -161,7 +161,9 @@ defmodule Rexla.LinAlgTest do
 
   test "a matrix that is rank-deficient but for rounding has finite singular vectors" do
     draw = fn shape, seed ->
-      {normal, _key} = Rexla.jit_apply(&Nx.Random.normal(&1, shape: shape, type: :f64), [Nx.Random.key(seed)])
+      {normal, _key} =
+        Rexla.jit_apply(&Nx.Random.normal(&1, shape: shape, type: :f64), [Nx.Random.key(seed)])
+
       Nx.abs(normal)
     end
 

@@ -30,7 +30,7 @@ defmodule Rexla.Defn.Branches do
     pred = to_pred(pred)
     {on_true, scope} = in_line(scope, pred, on_true, lower)
     {on_false, scope} = in_line(scope, Op.bitwise_not(pred), on_false, lower)
-    {Enum.zip_with(on_true, on_false, &Op.select(pred, &1, &2)), scope}
+    {choose(pred, [passing(scope, "then", on_true), passing(scope, "else", on_false)]), scope}
   end
 
   def lower(scope, %Tensor{data: %Expr{args: [[{pred, on_true}], on_false]}}, lower) do
@@ -84,6 +84,13 @@ defmodule Rexla.Defn.Branches do
     {captured, scope} = capture(scope, branch, lower)
     {argument, builder, lowered, scope} = region(scope, name, leaves(branch), captured, lower)
     {{build(builder, lowered), argument}, scope}
+  end
+
+  # Unlike a select, a branch that gives what it takes copies nothing.
+  defp passing(scope, name, ops) do
+    argument = Op.tuple(scope.builder, ops)
+    {builder, parameters} = Scope.region(scope, name, argument)
+    {build(builder, parameters), argument}
   end
 
   defp choose(selector, branches) do

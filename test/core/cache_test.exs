@@ -1,7 +1,7 @@
 defmodule Rexla.CacheTest do
   use ExUnit.Case, async: true
 
-  alias Rexla.Cache.{Binaries, Entry, Eviction, Key}
+  alias Rexla.Cache.{Entry, Eviction, Key}
 
   # A table is its entries and its eviction state. An entry is named by its id.
   defp add({entries, eviction}, entry, limits) do
@@ -64,39 +64,19 @@ defmodule Rexla.CacheTest do
     assert Entry.native_bytes(Rexla.Builder.build(constant).stored) in 1_008_000..1_020_000
   end
 
-  describe "a large binary" do
-    test "has an identity that no copy and no other slice has" do
-      memory = :binary.copy(:rand.bytes(200_063))
+  test "a large key finds its own memory or a copy, and nothing that differs by a byte" do
+    weights = :binary.copy(<<7>>, 20_000_000)
+    <<before::binary-size(12_345_678), _byte, rest::binary>> = weights
+    changed = <<before::binary, 8, rest::binary>>
+    candidates = [changed: Key.new({changed}).pieces, same: Key.new({weights}).pieces]
 
-      identities = fn ->
-        for at <- 0..63, do: Binaries.identity(binary_part(memory, at, 200_000))
-      end
+    assert Key.find(Key.new({weights}), candidates) == :same
+    assert Key.find(Key.new({:binary.copy(weights)}), candidates) == :same
+    assert Key.find(Key.new({:binary.copy(changed)}), candidates) == :changed
+    assert Key.find(Key.new({weights}), Keyword.delete(candidates, :same)) == nil
 
-      assert length(Enum.uniq(identities.())) == 64
-      assert identities.() == identities.()
-      assert Binaries.identity(memory) not in [nil, Binaries.identity(:binary.copy(memory))]
-    end
-
-    test "has none where it might be another slice" do
-      repeating = :binary.copy(<<1, 2, 3, 4>>, 100_000)
-      assert Binaries.identity(binary_part(repeating, 4, 399_996)) == nil
-      assert Binaries.identity(binary_part(:rand.bytes(400_000), 0, 200_000)) == nil
-    end
-
-    # Reductions stand for time here: each chunk that is read is charged for.
-    test "is not read to find its own key, and a copy is read with pauses" do
-      weights = :binary.copy(<<7>>, 20_000_000)
-      candidates = [found: Key.new(fn -> weights end).pieces, other: Key.new({weights}).pieces]
-      [same, copy] = for bytes <- [weights, :binary.copy(weights)], do: Key.new({bytes})
-
-      cost = fn key ->
-        {:reductions, before} = Process.info(self(), :reductions)
-        assert Key.find(key, candidates) == :other
-        elem(Process.info(self(), :reductions), 1) - before
-      end
-
-      assert cost.(same) < 4000
-      assert cost.(copy) > 20_000
-    end
+    # A normal scheduler compares addresses, and leaves the bytes to a dirty one.
+    assert Rexla.Native.same_bytes_briefly(weights, weights)
+    assert Rexla.Native.same_bytes_briefly(weights, changed) == nil
   end
 end

@@ -133,6 +133,31 @@ defmodule Rexla.Graph do
   def write_html(path, source, args \\ [], options \\ []),
     do: AtomicFile.write!(path, to_html(source, args, options))
 
+  @doc """
+  How a source compiles, as text: why ops stay out of the fusions that read them, and then each
+  fusion's loop nest and schedule.
+
+  `code: :ir` adds each fusion's vector IR, and `code: :machine` its machine code for this host.
+
+      iex> negation = Rexla.Sketch.computation([[1, 2]], &Rexla.Op.negate/1)
+      iex> Rexla.Graph.explain(negation) =~ "%1 = s32 negate(%0)"
+      true
+
+  """
+  @spec explain(source, list, code: :none | :ir | :machine) :: String.t()
+  def explain(source, args \\ [], options \\ [])
+
+  def explain(source, [{name, _} | _] = options, [])
+      when is_atom(name) and not is_function(source),
+      do: explain(source, [], options)
+
+  def explain(source, args, options) do
+    code = Keyword.validate!(options, code: :none)[:code]
+    code in [:none, :ir, :machine] or refuse(:code, ":none, :ir or :machine", code)
+    source = source!(source, args)
+    Native.explain(source.written || source.optimized, code)
+  end
+
   defp draw(source, args, options, writer) do
     case open!(source, args, options) do
       {source, true, view} -> writer.(Source.optimized(source) || source.written, view)

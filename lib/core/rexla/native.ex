@@ -66,6 +66,15 @@ defmodule Rexla.Native do
   @spec is_aligned(binary, pos_integer) :: boolean
   def is_aligned(_data, _bits), do: :erlang.nif_error(:not_loaded)
 
+  @spec same_bytes?(binary, binary) :: boolean
+  def same_bytes?(a, b), do: with(nil <- same_bytes_briefly(a, b), do: same_bytes_at_length(a, b))
+
+  @spec same_bytes_briefly(binary, binary) :: boolean | nil
+  def same_bytes_briefly(_a, _b), do: :erlang.nif_error(:not_loaded)
+
+  @spec same_bytes_at_length(binary, binary) :: boolean
+  def same_bytes_at_length(_a, _b), do: :erlang.nif_error(:not_loaded)
+
   @spec buffer_new(binary) :: reference
   def buffer_new(_data), do: :erlang.nif_error(:not_loaded)
 
@@ -179,6 +188,9 @@ defmodule Rexla.Native do
 
   @spec to_html(reference | nil, reference | nil, boolean, map) :: String.t()
   def to_html(_written, _optimized, _jit, _view), do: :erlang.nif_error(:not_loaded)
+
+  @spec explain(reference, :none | :ir | :machine) :: String.t()
+  def explain(_computation, _code), do: :erlang.nif_error(:not_loaded)
 
   @spec is_profiling() :: boolean
   def is_profiling, do: :erlang.nif_error(:not_loaded)

@@ -56,35 +56,47 @@ pub struct ArgReduce {
     pub index_type: DType,
 }
 
-/// How a fusion walks its elements.
+/// What a fusion is. Nothing searches its body to find out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredFusion")]
 pub enum Fusion {
-    /// In any order.
-    Loop { elements: usize },
-    /// By whole rows. Each value holds either all the elements or one for each row.
-    Row { elements: usize, row: usize },
-    /// Accumulating into the one reduction inside, which nothing inside reads.
-    Column { elements: usize },
+    /// A loop nest.
+    #[serde(rename = "Nest")]
+    Loop,
+    /// One dot, with a loop nest as its epilogue.
+    Matmul,
     /// As another compiler grouped them. Ours takes it apart.
     Foreign,
+}
+
+/// Version 1 of the dump has three kinds of loop. They are taken apart like another compiler's.
+#[derive(Deserialize)]
+#[expect(dead_code, reason = "their fields are read only to be skipped")]
+enum StoredFusion {
+    Nest,
+    Matmul,
+    Foreign,
+    Loop { elements: usize },
+    Row { elements: usize, row: usize },
+    Column { elements: usize },
+}
+
+impl From<StoredFusion> for Fusion {
+    fn from(stored: StoredFusion) -> Self {
+        match stored {
+            StoredFusion::Nest => Fusion::Loop,
+            StoredFusion::Matmul => Fusion::Matmul,
+            _ => Fusion::Foreign,
+        }
+    }
 }
 
 impl Fusion {
     pub fn name(self) -> &'static str {
         match self {
-            Fusion::Loop { .. } => "loop",
-            Fusion::Row { .. } => "row",
-            Fusion::Column { .. } => "column",
+            Fusion::Loop => "loop",
+            Fusion::Matmul => "matmul",
             Fusion::Foreign => "foreign",
-        }
-    }
-
-    pub fn elements(self) -> usize {
-        match self {
-            Fusion::Loop { elements }
-            | Fusion::Row { elements, .. }
-            | Fusion::Column { elements } => elements,
-            Fusion::Foreign => 0,
         }
     }
 }

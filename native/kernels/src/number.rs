@@ -57,13 +57,8 @@ pub(crate) use match_width;
 
 /// Arithmetic that wraps instead of overflowing.
 pub trait Number: Pod + Zero + One + Send + Sync {
-    /// What a long running total is kept in.
-    type Total: Number;
-
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
-    fn to_total(self) -> Self::Total;
-    fn from_total(total: Self::Total) -> Self;
 }
 
 /// Numbers whose order integer keys can stand for, which lets searches vectorise.
@@ -80,13 +75,8 @@ pub trait Ordered: Number + PartialOrd {
 }
 
 macro_rules! numbers {
-    ($($type:ty),*: $plus:ident, $times:ident) => {
-        $(numbers!($type => $type: $plus, $times, |total| total);)*
-    };
-    ($type:ty => $total:ty: $plus:ident, $times:ident, $narrow:expr) => {
+    ($($type:ty),*: $plus:ident, $times:ident) => {$(
         impl Number for $type {
-            type Total = $total;
-
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 self.$plus(other)
@@ -96,23 +86,12 @@ macro_rules! numbers {
             fn times(self, other: Self) -> Self {
                 self.$times(other)
             }
-
-            #[inline(always)]
-            fn to_total(self) -> $total {
-                self.into()
-            }
-
-            #[inline(always)]
-            fn from_total(total: $total) -> Self {
-                $narrow(total)
-            }
         }
-    };
+    )*};
 }
 
 numbers!(u8, u16, u32, u64, i8, i16, i32, i64: wrapping_add, wrapping_mul);
-numbers!(f64, Complex<f32>, Complex<f64>: add, mul);
-numbers!(f32 => f64: add, mul, |total| total as f32);
+numbers!(f32, f64, Complex<f32>, Complex<f64>: add, mul);
 
 macro_rules! ordered_integers {
     ($($type:ty),*) => {$(

@@ -18,7 +18,7 @@ pub type Work = usize;
 
 /// Below this, waking a helper costs more than it gains.
 pub const WORTH_SHARING: Work = 1_000_000;
-const TASK: Work = 400_000;
+pub const TASK: Work = 400_000;
 /// How long the caller spins for a helper's last task before it sleeps.
 const PATIENCE: Duration = Duration::from_millis(2);
 

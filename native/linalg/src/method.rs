@@ -4,7 +4,7 @@ use crate::left::Left;
 use bytemuck::cast_slice;
 use ndarray::ArrayView2;
 use rexla_kernels::number::Number;
-use rexla_kernels::tile::Machine;
+use rexla_loops::Worker;
 
 /// Takes finished rows of a block: the number of the first, their values, and the distance
 /// from one row to the next among those.
@@ -23,32 +23,49 @@ pub struct Method<T> {
 
 type Multiply<T> = fn(Left<T>, ArrayView2<T>, usize, &mut [T], Emit<T>);
 
-/// Runs the epilogue on rows of `width` values that are `stride` apart, for rows of the result
-/// that are `n` apart from element `first` on.
-#[allow(unsafe_code)]
-pub fn feed<T: Number>(
-    machine: &mut Machine,
-    first: usize,
-    values: &mut [T],
-    [width, stride, n]: [usize; 3],
-) {
-    let rows = values.len() / stride;
-    // Whole rows without their padding are one stretch of the result.
-    if width == n && stride != n {
-        match width {
-            ..8 => (0..rows * width)
-                .zip((0..rows).flat_map(|row| row * stride..row * stride + width))
-                .for_each(|(to, from)| values[to] = values[from]),
-            _ => (1..rows).for_each(|row| {
-                values.copy_within(row * stride..row * stride + width, row * width)
-            }),
+/// Finished rows of a block, and their place in the result.
+pub struct Rows<'a, T> {
+    pub values: &'a mut [T],
+    /// Of each row, with the distance from one to the next among the values.
+    pub columns: usize,
+    pub stride: usize,
+    /// The number of the first element in the result, and the length of the result's rows.
+    pub first: usize,
+    pub result_columns: usize,
+}
+
+impl<T: Number> Rows<'_, T> {
+    /// Runs the epilogue on them.
+    ///
+    /// # Safety
+    /// No other worker may be fed any of the same elements of the result.
+    #[allow(unsafe_code)]
+    pub unsafe fn feed(self, epilogue: &mut Worker) {
+        let Rows { values, columns, stride, first, result_columns } = self;
+        let rows = values.len() / stride;
+        // Whole rows without their padding are one stretch of the result.
+        let are_whole = columns == result_columns;
+        if are_whole && stride != columns {
+            for row in 1..rows {
+                match columns {
+                    ..8 => (0..columns)
+                        .for_each(|at| values[row * columns + at] = values[row * stride + at]),
+                    _ => values.copy_within(row * stride..row * stride + columns, row * columns),
+                }
+            }
+        }
+        let (stretches, length) = if are_whole { (1, rows * columns) } else { (rows, columns) };
+        for row in 0..stretches {
+            let start = (first + row * result_columns) * size_of::<T>();
+            // SAFETY: passed on from the caller.
+            unsafe { epilogue.feed(start, cast_slice(&values[row * stride..][..length])) };
         }
     }
-    let (stretches, length) = if width == n { (1, rows * n) } else { (rows, width) };
-    for index in 0..stretches {
-        // SAFETY: blocks do not overlap, and each belongs to one task.
-        unsafe {
-            machine.run(first + index * n, length, cast_slice(&values[index * stride..][..length]))
-        };
+}
+
+impl<'a, T> Rows<'a, T> {
+    /// All of a result.
+    pub fn whole(values: &'a mut [T], columns: usize) -> Self {
+        Self { values, columns, stride: columns, first: 0, result_columns: columns }
     }
 }

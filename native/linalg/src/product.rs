@@ -1,8 +1,9 @@
 //! Chooses a method for a batch of products, and shares its blocks among threads.
+#![allow(unsafe_code)]
 
 use crate::left::{Left, ranges, within};
 use crate::matrices::{Matrices, Operand};
-use crate::method::{Method, feed};
+use crate::method::{Method, Rows};
 use crate::microkernel::{Panels, ROWS, Totals};
 use crate::{blocked, dots, microkernel, plain, streamed};
 use bytemuck::cast_slice_mut;
@@ -12,8 +13,8 @@ use rexla_kernels::movement::Strided;
 use rexla_kernels::number::Number;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::Lane;
-use rexla_kernels::tile::{Binding, Program};
 use rexla_kernels::workspace::{self, Workspace};
+use rexla_loops::{Bound, LoopKernel};
 use rexla_tensor::{DType, Layout, OutOfMemory};
 use std::ops::Range;
 
@@ -39,13 +40,13 @@ pub struct Product {
     is_swapped: bool,
     /// One call of the microkernel does it all, as in each turn of a small recurrent cell.
     is_direct: bool,
-    epilogue: Program,
+    epilogue: LoopKernel,
 }
 
 impl Product {
     /// `lhs` has the left operand's elements in order, under any axes. `epilogue` is fed the
     /// product; if it has rows, they are the product's.
-    pub fn new(dtype: DType, lhs: &Layout, rhs: &Layout, epilogue: Program) -> Self {
+    pub fn new(dtype: DType, lhs: &Layout, rhs: &Layout, epilogue: LoopKernel) -> Self {
         let [ref batch_dims @ .., k, n] = *rhs.dims else { panic!("expected matrices") };
         let batch = batch_dims.iter().product();
         let m = lhs.count() / batch / k;
@@ -84,7 +85,7 @@ impl Product {
         outputs: &mut [&mut [u8]],
     ) -> Result<(), OutOfMemory> {
         let data = if self.is_swapped { [rhs, lhs] } else { [lhs, rhs] };
-        let epilogue = Binding::new(&self.epilogue, inputs, outputs);
+        let epilogue = self.epilogue.bind(inputs, outputs);
         match_type!(self.dtype,
             T in floats => match &self.lhs {
                 Operand::Matrices(lhs) if self.is_direct => self.run_directly::<T>(lhs.get(data[0], 0), data[1], &epilogue),
@@ -99,14 +100,15 @@ impl Product {
         &self,
         lhs: ArrayView2<T>,
         rhs: &[u8],
-        epilogue: &Binding,
+        epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let [m, _, n] = self.sizes;
         let panels = Panels::in_place(self.rhs.get(rhs, 0), 0);
         workspace::with(m * n * size_of::<T>(), |totals| {
             let data = cast_slice_mut(totals);
             microkernel::multiply(lhs, &panels, Totals { data, stride: n, accumulate: false });
-            epilogue.with_machine(|machine| feed::<T>(machine, 0, data, [n; 3]))
+            // SAFETY: there is no other worker.
+            epilogue.with_worker(|worker| unsafe { Rows::<T>::whole(data, n).feed(worker) })
         })?
     }
 
@@ -123,7 +125,7 @@ impl Product {
         &self,
         method: Method<T>,
         data: [&[u8]; 2],
-        epilogue: &Binding,
+        epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let ([m, k, n], work) = (self.sizes, self.work());
         let (Operand::Gathered(layout) | Operand::Matrices(Matrices { matrix: layout, .. })) =
@@ -136,13 +138,13 @@ impl Product {
         let [rows, columns] = self.block_size::<T>(method.columns, parallel::threads_for(work));
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
         let bytes = (method.workspace)([rows, k, columns], method.depth) * size_of::<T>();
-        let start = || Ok((epilogue.machine()?, Workspace::take(bytes)?));
+        let start = || Ok((epilogue.worker()?, Workspace::take(bytes)?));
 
         parallel::for_each_with(
             work,
             0..self.batch * down * across,
             start,
-            |(machine, workspace), task| {
+            |(worker, workspace), task| {
                 let (batch, top, left) =
                     (task / across / down, task / across % down * rows, task % across * columns);
                 let (rows, columns) = (top..m.min(top + rows), left..n.min(left + columns));
@@ -154,12 +156,11 @@ impl Product {
                     method.depth,
                     cast_slice_mut(workspace),
                     &mut |row, values, stride| {
-                        feed(
-                            machine,
-                            (batch * m + top + row) * n + left,
-                            values,
-                            [width, stride, n],
-                        );
+                        let first = (batch * m + top + row) * n + left;
+                        let rows =
+                            Rows { values, columns: width, stride, first, result_columns: n };
+                        // SAFETY: blocks do not overlap, and each belongs to one task.
+                        unsafe { rows.feed(worker) };
                     },
                 );
             },
@@ -238,7 +239,7 @@ impl Factors<'_> {
         &self,
         method: &Method<T>,
         parts: usize,
-        epilogue: &Binding,
+        epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let ([m, k, n], mut sums) = (
             self.product.sizes,
@@ -281,7 +282,7 @@ impl Factors<'_> {
         for other in others.chunks(m * n) {
             total.iter_mut().zip(other).for_each(|(total, &value)| *total = total.plus(value));
         }
-        feed(&mut epilogue.machine()?, 0, total, [n; 3]);
-        Ok(())
+        // SAFETY: there is no other worker.
+        epilogue.with_worker(|worker| unsafe { Rows::whole(total, n).feed(worker) })
     }
 }

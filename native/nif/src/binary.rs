@@ -11,6 +11,9 @@ use std::ops::{Deref, DerefMut, Range};
 /// From this size on, vector loads that straddle cache lines cost more than the padding.
 const WORTH_ALIGNING: usize = 1024;
 
+/// About a tenth of a millisecond.
+const COMPARED_BRIEFLY: usize = 1 << 20;
+
 pub struct ResultBinary {
     binary: OwnedBinary,
     data: Range<usize>,
@@ -73,4 +76,21 @@ impl DerefMut for ResultBinary {
 #[rustler::nif]
 fn is_aligned(data: Binary, bits: usize) -> bool {
     data.as_ptr().addr().is_multiple_of((bits / 8).clamp(1, 8))
+}
+
+/// Gives nothing where it would have to read many bytes.
+#[rustler::nif]
+fn same_bytes_briefly(env: Env, a: Binary, b: Binary) -> Option<bool> {
+    if a.len() != b.len() || a.as_ptr() == b.as_ptr() {
+        return Some(a.len() == b.len());
+    }
+    (a.len() <= COMPARED_BRIEFLY).then(|| {
+        rustler::schedule::consume_timeslice(env, (1 + a.len() * 10 / COMPARED_BRIEFLY) as i32);
+        *a == *b
+    })
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn same_bytes_at_length(a: Binary, b: Binary) -> bool {
+    *a == *b
 }

@@ -1,10 +1,12 @@
-//! Draws computations.
+//! Draws computations, and explains how they compile.
 
 use crate::computation::SharedComputation;
 use crate::error::{Failure, Result, guarded};
 use crate::terms::decode;
+use rexla_runtime::Detail;
+use rexla_vector::Target;
 use rexla_viz::{Error, Stages};
-use rustler::{NifResult, ResourceArc, Term};
+use rustler::{NifResult, NifUnitEnum, ResourceArc, Term};
 
 type Graph = ResourceArc<SharedComputation>;
 
@@ -30,6 +32,23 @@ fn to_html(
     guarded(|| {
         drawn(rexla_viz::to_html(Stages { written, optimized }, jit, &decode(view, "view")?))
     })
+}
+
+#[derive(NifUnitEnum)]
+enum Code {
+    None,
+    Ir,
+    Machine,
+}
+
+#[rustler::nif(schedule = "DirtyCpu")]
+fn explain(graph: Graph, code: Code) -> NifResult<String> {
+    let detail = match code {
+        Code::None => Detail::Nest,
+        Code::Ir => Detail::VectorIr,
+        Code::Machine => Detail::MachineCode,
+    };
+    guarded(|| Ok(rexla_runtime::explain(&graph.0, detail, Target::of_host())?))
 }
 
 fn drawn(outcome: rexla_viz::Result<String>) -> Result<String> {

@@ -12,7 +12,7 @@ mod rewrite;
 mod simplify;
 
 pub use checks::with_checks;
-pub use fuse::ReductionShape;
+pub use fuse::operand_layout;
 
 use rexla_hlo::{Computation, Result};
 
@@ -40,4 +40,12 @@ pub fn optimize(computation: &Computation) -> Result<Computation> {
     };
     let [first, rest @ ..] = PASSES;
     rest.into_iter().try_fold(run(first, computation)?, |graph, pass| run(pass, &graph))
+}
+
+/// A line for each op that stays out of a fusion that reads it, with the reason.
+pub fn refusals(computation: &Computation) -> Result<Vec<String>> {
+    let [(_, first), middle @ .., _fuse] = PASSES;
+    let unfused =
+        middle.into_iter().try_fold(first(computation)?, |graph, (_, pass)| pass(&graph))?;
+    Ok(fuse::refusals(&unfused))
 }

@@ -2,9 +2,7 @@
 
 use crate::plan::{Place, Plan, Slot};
 use crate::pool::{self, Pooled};
-use crate::scalar::Pins;
 use crate::storage::{Given, ResultBuffer};
-use rexla_kernels::movement::copy_bytes;
 use rexla_tensor::OutOfMemory;
 use smallvec::{SmallVec, smallvec};
 
@@ -50,8 +48,6 @@ pub struct Buffers<B> {
     pub values: SmallVec<[Value; 6]>,
     /// Each with the number of slots that hold it.
     held: Vec<(Memory<B>, usize)>,
-    /// A slot's are cleared whenever its value changes or comes to be shared.
-    pub pins: Pins,
     vacant: Vec<usize>,
     spares: Vec<Memory<B>>,
     bytes: usize,
@@ -64,9 +60,8 @@ impl<B: ResultBuffer> Buffers<B> {
     #[inline]
     pub fn new(plan: &Plan) -> Self {
         let values = smallvec![Value::Empty; plan.places.len()];
-        let pins = Pins(vec![0; if plan.has_pins { 2 * plan.places.len() } else { 0 }]);
         let (held, vacant, spares) = Default::default();
-        Self { values, held, pins, vacant, spares, bytes: 0, peak_bytes: 0, fresh_bytes: 0 }
+        Self { values, held, vacant, spares, bytes: 0, peak_bytes: 0, fresh_bytes: 0 }
     }
 
     /// From now on, only these count as users.
@@ -128,7 +123,6 @@ impl<B: ResultBuffer> Buffers<B> {
 
     /// A slot's value, counted once more.
     pub fn share(&mut self, slot: Slot) -> Value {
-        self.pins.clear(slot);
         if let Value::Held(index) = self.values[slot] {
             self.held[index].1 += 1;
         }
@@ -137,7 +131,6 @@ impl<B: ResultBuffer> Buffers<B> {
 
     /// `value` has been counted.
     pub fn set(&mut self, slot: Slot, value: Value) {
-        self.pins.clear(slot);
         let Value::Held(index) = std::mem::replace(&mut self.values[slot], value) else { return };
         self.held[index].1 -= 1;
         if self.held[index].1 == 0 {
@@ -183,25 +176,6 @@ impl<B: ResultBuffer> Buffers<B> {
     pub fn take_if_unshared(&mut self, slot: Slot) -> Option<Memory<B>> {
         let index = self.unshared(slot)?;
         self.values[slot] = Value::Empty;
-        self.pins.clear(slot);
         Some(self.vacate(index))
-    }
-
-    /// A value that is to be written first becomes its slot's own.
-    pub fn pin(&mut self, given: Given, number: usize) -> Result<(), OutOfMemory> {
-        let (slot, is_written) = Pins::meaning(number);
-        let place = given.plan.places[slot];
-        if is_written && self.unshared(slot).is_none() {
-            let mut memory = self.allocate(place)?;
-            copy_bytes(self.bytes(given, &[], slot), memory.bytes_mut());
-            self.keep(slot, memory);
-        }
-        self.pins.0[number] = match self.unshared(slot) {
-            Some(index) => {
-                self.held[index].0.bytes_mut()[..place.bytes].as_mut_ptr().expose_provenance()
-            }
-            None => self.bytes(given, &[], slot)[..place.bytes].as_ptr().expose_provenance(),
-        };
-        Ok(())
     }
 }

@@ -1,21 +1,23 @@
 //! Compiles a computation into a plan, and runs plans.
 //!
-//! A plan is one flat list of steps over numbered slots, with jumps for loops and branches. It
-//! runs as scalar code, which does control flow and tiny arrays itself and stops for each kernel.
-//! A [`Run`] is a position in that code and the slots' values, so it can pause at any stop and go
-//! on later, on another thread.
+//! A plan is one flat list of steps over numbered slots, with jumps for loops and branches. A
+//! [`Run`] is a position in that list and the slots' values, so it can pause at any step and go on
+//! later, on another thread.
 
 mod buffers;
 mod error;
+mod explain;
 mod kernel;
+mod order;
 mod plan;
 mod pool;
 mod profile;
+mod registers;
 mod run;
-mod scalar;
 mod storage;
 
 pub use error::{FailedCheck, RunError};
+pub use explain::{Detail, explain};
 pub use plan::Service;
 pub use pool::{release_idle_scratch, scratch_bytes};
 pub use profile::{Log, ModuleLog, Recording, Span, Total};
@@ -25,7 +27,7 @@ pub use storage::{Output, ResultBuffer};
 use plan::Plan;
 use rexla_hlo::Computation;
 use rexla_kernels::parallel::Work;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A computation that is ready to run.
 #[derive(Debug)]
@@ -33,6 +35,8 @@ pub struct Executable {
     written: Option<Arc<Computation>>,
     optimized: Arc<Computation>,
     plan: Plan,
+    /// For profiles, if the plan has loops that are one step.
+    timed_plan: OnceLock<Plan>,
 }
 
 impl Executable {
@@ -42,7 +46,19 @@ impl Executable {
 
     /// Panics unless the graph is what [`computation`](Self::computation) once gave.
     pub fn from_optimized(optimized: Computation) -> Self {
-        Self { written: None, plan: Plan::new(&optimized), optimized: Arc::new(optimized) }
+        Self {
+            written: None,
+            plan: Plan::new(&optimized, false),
+            timed_plan: OnceLock::new(),
+            optimized: Arc::new(optimized),
+        }
+    }
+
+    fn plan(&self, is_timed: bool) -> &Plan {
+        match is_timed && self.plan.has_whole_loops {
+            true => self.timed_plan.get_or_init(|| Plan::new(&self.optimized, true)),
+            false => &self.plan,
+        }
     }
 
     /// Keeps what was compiled, for pictures.
@@ -56,7 +72,7 @@ impl Executable {
 
     /// The unique name of each instruction that takes time, in the order of a profile's totals.
     pub fn op_names(&self) -> Vec<String> {
-        self.plan.op_names(&self.optimized)
+        self.plan(true).op_names(&self.optimized)
     }
 
     /// The graph that runs.
@@ -67,7 +83,11 @@ impl Executable {
     /// An upper estimate of a run's work, which a computation with a loop or a host call
     /// does not have.
     pub fn work(&self) -> Option<Work> {
-        self.plan.work
+        // The first run of a profile then compiles, which is not for a brief call.
+        let must_compile = self.plan.has_whole_loops
+            && Recording::is_any_open()
+            && self.timed_plan.get().is_none();
+        if must_compile { Some(Work::MAX) } else { self.plan.work }
     }
 
     /// An upper bound on the bytes that a run on these arguments holds or copies at once.

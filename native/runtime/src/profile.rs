@@ -135,7 +135,7 @@ impl Meter {
     pub fn start(executable: &Arc<Executable>) -> Option<Box<Self>> {
         Recording::is_any_open().then(|| {
             let (logs, ops) =
-                (lock(&OPEN).clone(), vec![Total::default(); executable.plan.origins.len()]);
+                (lock(&OPEN).clone(), vec![Total::default(); executable.plan(true).origins.len()]);
             let (executable, spans, start) = (Arc::clone(executable), Vec::new(), Instant::now());
             Box::new(Self {
                 logs,
@@ -161,12 +161,11 @@ impl Meter {
 
     /// Gives a step the time since the last one.
     pub fn charge(&mut self, index: usize, peak_bytes: usize) {
-        let (plan, start, end) = (&self.executable.plan, self.mark, Instant::now());
+        let (plan, start, end) = (self.executable.plan(true), self.mark, Instant::now());
         let step = &plan.steps[index];
         let runs = u64::from(plan.origins[step.origin].first_step == index);
         self.ops[step.origin].add(Total { runs, time: end - start });
-        let is_work =
-            matches!(step.action, Action::Compute(_) | Action::Scalar(_) | Action::HostCall { .. });
+        let is_work = matches!(step.action, Action::Compute(_) | Action::HostCall { .. });
         if is_work && self.spans.len() < MOST_SPANS {
             self.spans.push(Span { module: 0, op: Some(step.origin), start, end });
         }

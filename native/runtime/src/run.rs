@@ -1,9 +1,8 @@
 //! Steps through a plan. Arguments are only ever read, and are lent again on each resumption,
 //! since the caller's memory may have moved in between.
 
-use crate::plan::{Action, Service, Step};
+use crate::plan::{Action, Plan, Service, Step};
 use crate::profile::Meter;
-use crate::scalar::Stop;
 use crate::storage::{Given, Output, ResultBuffer, Storage};
 use crate::{Executable, FailedCheck, RunError};
 use rexla_kernels::movement::read_index;
@@ -12,7 +11,7 @@ use rexla_tensor::{ArrayShape, DType};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Reading the clock after every small step would slow scalar loops.
+/// Reading the clock after every small step would slow small loops.
 const WORK_BETWEEN_CLOCK_READS: Work = 1_000_000;
 
 /// How far a run may go before it is suspended.
@@ -44,17 +43,17 @@ pub struct Run<B> {
     executable: Arc<Executable>,
     /// Nothing until the arguments have been taken in.
     storage: Option<Box<Storage<B>>>,
-    /// In the plan's code.
+    /// The next step.
     position: usize,
-    /// The step that waits for an answer, or for a turn that allows it.
-    pending: Option<usize>,
+    /// Whether that waits for an answer, or for a turn that allows it.
+    is_waiting: bool,
     /// Only while a profile is being recorded.
     meter: Option<Box<Meter>>,
 }
 
 impl<B: ResultBuffer> Run<B> {
     pub fn new(executable: Arc<Executable>) -> Self {
-        Self { executable, storage: None, position: 0, pending: None, meter: None }
+        Self { executable, storage: None, position: 0, is_waiting: false, meter: None }
     }
 
     pub fn executable(&self) -> &Executable {
@@ -63,7 +62,11 @@ impl<B: ResultBuffer> Run<B> {
 
     /// The work of the step that was too long for the last turn, or else 0.
     pub fn pending_work(&self) -> Work {
-        self.pending.map_or(0, |step| self.executable.plan.steps[step].work)
+        if self.is_waiting { self.plan().steps[self.position].work } else { 0 }
+    }
+
+    fn plan(&self) -> &Plan {
+        self.executable.plan(self.meter.is_some())
     }
 
     /// Goes on until the end, or that of the turn.
@@ -71,64 +74,47 @@ impl<B: ResultBuffer> Run<B> {
     /// Each call takes the same `arguments`: one for each array of the parameters, depth first,
     /// with sub-byte elements packed.
     pub fn resume(mut self, arguments: &[&[u8]], turn: Turn) -> Result<Progress<B>, RunError> {
-        let plan = &self.executable.plan;
+        check_arguments(&self.executable.plan.parameters, arguments)?;
+        if self.storage.is_none() {
+            self.meter = Meter::start(&self.executable);
+        }
+        let plan = self.executable.plan(self.meter.is_some());
         let given = Given { plan, arguments };
-        check_arguments(&plan.parameters, arguments)?;
         let storage = match &mut self.storage {
             Some(storage) => storage,
-            none => {
-                self.meter = Meter::start(&self.executable);
-                none.insert(Storage::new(given).map_err(RunError::allocating("an argument"))?)
-            }
+            none => none.insert(Storage::new(given).map_err(RunError::allocating("an argument"))?),
         };
-        storage.forget_addresses();
         self.meter.iter_mut().for_each(|meter| meter.resume());
-        let (code, mut unclocked) = (plan.code(self.meter.is_some()), 0);
-        let deadline = turn.time.map(|slice| Instant::now() + slice);
+        let (deadline, mut unclocked) = (turn.time.map(|slice| Instant::now() + slice), 0);
+        self.is_waiting = false;
 
-        loop {
-            let stop = match self.pending.take() {
-                Some(step) => Stop::For(step as u32),
-                None => storage
-                    .run(given, code, &mut self.position)
-                    .map_err(RunError::allocating("dynamic_update_slice"))?,
-            };
-            let work = match stop {
-                Stop::End => break,
-                Stop::Breath | Stop::Pin(_) => WORK_BETWEEN_CLOCK_READS,
-                Stop::After(step) => {
-                    self.meter
-                        .iter_mut()
-                        .for_each(|meter| meter.charge(step as usize, storage.peak_bytes()));
-                    WORK_BETWEEN_CLOCK_READS / 1000
-                }
-                Stop::For(number) => {
-                    let step = &plan.steps[number as usize];
-                    if let Action::HostCall { service, sent, .. } = &step.action {
-                        let sent = step
-                            .reads
-                            .iter()
-                            .zip(sent)
-                            .map(|(&slot, shape)| storage.output(given, slot, shape));
-                        let sent = sent
-                            .collect::<Result<_, _>>()
-                            .map_err(RunError::allocating("the host"))?;
-                        let service = service.clone();
-                        self.pending = Some(number as usize);
-                        return Ok(Progress::Calling { run: self, service, sent });
-                    }
-                    if step.work > turn.longest_step {
-                        self.pending = Some(number as usize);
-                        return Ok(self.suspend());
-                    }
-                    perform(&self.executable, step, storage, given)?;
-                    // After the last step there is nothing left to put off.
-                    let is_last = number as usize + 1 == plan.steps.len();
-                    if is_last { 0 } else { step.work.saturating_add(storage.take_fresh_bytes()) }
-                }
-            };
-            unclocked = work.saturating_add(unclocked);
-            if unclocked >= WORK_BETWEEN_CLOCK_READS {
+        while let Some(step) = plan.steps.get(self.position) {
+            if let Action::HostCall { service, sent, .. } = &step.action {
+                let sent = step
+                    .reads
+                    .iter()
+                    .zip(sent)
+                    .map(|(&slot, shape)| storage.output(given, slot, shape));
+                let sent =
+                    sent.collect::<Result<_, _>>().map_err(RunError::allocating("the host"))?;
+                let service = service.clone();
+                self.is_waiting = true;
+                return Ok(Progress::Calling { run: self, service, sent });
+            }
+            if step.work > turn.longest_step {
+                self.is_waiting = true;
+                return Ok(self.suspend());
+            }
+            let target = perform(&self.executable, step, storage, given)?;
+            if let Some(meter) = &mut self.meter {
+                meter.charge(self.position, storage.peak_bytes());
+            }
+            self.position = target.unwrap_or(self.position + 1);
+
+            unclocked =
+                step.work.saturating_add(storage.take_fresh_bytes()).saturating_add(unclocked);
+            // After the last step there is nothing left to put off.
+            if unclocked >= WORK_BETWEEN_CLOCK_READS && self.position < plan.steps.len() {
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     return Ok(self.suspend());
                 }
@@ -145,9 +131,9 @@ impl<B: ResultBuffer> Run<B> {
 
     /// Gives a run that is [calling](Progress::Calling) what the host's function returned.
     pub fn answer(&mut self, values: &[&[u8]]) -> Result<(), RunError> {
-        let plan = &self.executable.plan;
+        let plan = self.executable.plan(self.meter.is_some());
         let (Some(step @ Step { action: Action::HostCall { returned, .. }, .. }), Some(storage)) =
-            (self.pending.map(|step| &plan.steps[step]), &mut self.storage)
+            (plan.steps.get(self.position).filter(|_| self.is_waiting), &mut self.storage)
         else {
             return Err(RunError::NotCalling);
         };
@@ -158,24 +144,38 @@ impl<B: ResultBuffer> Run<B> {
                 .unpack(plan, slot, shape, data)
                 .map_err(RunError::allocating("a value from the host"))?;
         }
-        self.pending = None;
+        self.meter.iter_mut().for_each(|meter| meter.charge(self.position, storage.peak_bytes()));
+        (self.position, self.is_waiting) = (self.position + 1, false);
         Ok(())
     }
 }
 
-/// Does the part of a step that scalar code does not.
+/// Gives the step to jump to, if there is one.
+#[inline]
 fn perform<B: ResultBuffer>(
     executable: &Executable,
     step: &Step,
     storage: &mut Storage<B>,
     given: Given,
-) -> Result<(), RunError> {
+) -> Result<Option<usize>, RunError> {
+    let target = match &step.action {
+        &Action::Jump(target) => Some(target),
+        &Action::JumpUnless(target) => {
+            (storage.bytes(given, step.reads[0]) == [0]).then_some(target)
+        }
+        Action::Switch(targets) => {
+            let number =
+                usize::try_from(read_index(DType::S32, storage.bytes(given, step.reads[0]), 0));
+            number.ok().and_then(|number| targets.get(number)).or(targets.last()).copied()
+        }
+        _ => None,
+    };
     match &step.action {
         Action::Compute(kernel) => storage.compute(given, kernel, step).map_err(|source| {
             let what = given.plan.describe(executable.computation(), step.origin);
             RunError::OutOfMemory { what, source }
         })?,
-        Action::Transfer { .. } => storage.transfer(step),
+        Action::Transfer(moves) => storage.transfer(step, moves),
         Action::Assert(failure) if storage.bytes(given, step.reads[0]) != [0] => {
             let got = step
                 .reads
@@ -185,7 +185,7 @@ fn perform<B: ResultBuffer>(
         }
         _ => storage.release(&step.releases),
     }
-    Ok(())
+    Ok(target)
 }
 
 fn check_arguments(expected: &[ArrayShape], arguments: &[&[u8]]) -> Result<(), RunError> {

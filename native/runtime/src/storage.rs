@@ -3,8 +3,7 @@
 use crate::buffers::{Buffers, Memory, Value};
 use crate::kernel::Kernel;
 use crate::plan::{Place, Plan, Slot, Step};
-use crate::scalar::{Code, Registers, Stop};
-use bytemuck::{cast_slice, cast_slice_mut};
+use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_bytes;
 use rexla_tensor::{ArrayShape, Buffer, OutOfMemory, packing};
 use smallvec::SmallVec;
@@ -67,32 +66,6 @@ impl<B: ResultBuffer> Storage<B> {
         Ok(storage)
     }
 
-    /// Runs scalar code up to a stop that is not for a pin.
-    #[allow(unsafe_code)]
-    pub fn run(
-        &mut self,
-        given: Given,
-        code: &Code,
-        position: &mut usize,
-    ) -> Result<Stop, OutOfMemory> {
-        loop {
-            // SAFETY: each pin was made by `pin` for the whole of a slot's present value, and
-            // `lower_rows` saw that rows stay inside their slots.
-            match unsafe { code.run(position, &mut self.registers, &self.buffers.pins) } {
-                Stop::Pin(number) => self.buffers.pin(given, number as usize)?,
-                stop => return Ok(stop),
-            }
-        }
-    }
-
-    /// Must come first whenever the arguments have been lent anew.
-    pub fn forget_addresses(&mut self) {
-        // Filling nothing, at an address that is not mapped, takes 50 ns with AVX-512.
-        if !self.buffers.pins.0.is_empty() {
-            self.buffers.pins.0.fill(0);
-        }
-    }
-
     /// The most bytes that the run has allocated and held at once.
     pub fn peak_bytes(&self) -> usize {
         self.buffers.peak_bytes
@@ -104,7 +77,7 @@ impl<B: ResultBuffer> Storage<B> {
     }
 
     pub fn bytes<'a>(&'a self, given: Given<'a>, slot: Slot) -> &'a [u8] {
-        self.buffers.bytes(given, cast_slice(&self.registers.0), slot)
+        self.buffers.bytes(given, self.registers.bytes(), slot)
     }
 
     pub fn unpack(
@@ -119,7 +92,7 @@ impl<B: ResultBuffer> Storage<B> {
             packing::unpack(
                 shape.dtype,
                 data,
-                &mut cast_slice_mut(&mut self.registers.0)[offset..][..place.bytes],
+                &mut self.registers.bytes_mut()[offset..][..place.bytes],
             );
             return Ok(());
         }
@@ -134,7 +107,11 @@ impl<B: ResultBuffer> Storage<B> {
     }
 
     /// A transfer may write the very slots that it reads or releases.
-    pub fn transfer(&mut self, step: &Step) {
+    pub fn transfer(&mut self, step: &Step, moves: &[Move]) {
+        moves.iter().for_each(|own| self.registers.make(own));
+        if step.reads.is_empty() {
+            return self.release(&step.releases);
+        }
         let buffers = &mut self.buffers;
         let values: SmallVec<[Value; 8]> =
             step.reads.iter().map(|&slot| buffers.share(slot)).collect();
@@ -148,12 +125,12 @@ impl<B: ResultBuffer> Storage<B> {
         kernel: &Kernel,
         step: &Step,
     ) -> Result<(), OutOfMemory> {
-        let is_update = kernel.updates_first_operand();
+        let updated = kernel.updated();
         // The commonest step of a small loop has nothing to allocate or keep.
-        if let (&[only], false) = (&*step.writes, is_update)
+        if let (&[only], 0) = (&*step.writes, updated)
             && let Place { register: Some(offset), bytes, .. } = given.plan.places[only]
         {
-            let (earlier, later) = cast_slice_mut(&mut self.registers.0).split_at_mut(offset);
+            let (earlier, later) = self.registers.bytes_mut().split_at_mut(offset);
             let mut inputs: SmallVec<[&[u8]; 8]> = SmallVec::new();
             step.reads
                 .iter()
@@ -165,19 +142,25 @@ impl<B: ResultBuffer> Storage<B> {
         }
 
         let places = step.writes.iter().map(|&slot| given.plan.places[slot]);
-        let all: &mut [u8] = cast_slice_mut(&mut self.registers.0);
+        let all: &mut [u8] = self.registers.bytes_mut();
         let (earlier, mut later) =
             all.split_at_mut(places.clone().find_map(|place| place.register).unwrap_or(all.len()));
         let mut memories: SmallVec<[Memory<B>; 4]> = SmallVec::new();
-        if is_update && step.reads[0] == step.writes[0] {
-            memories.extend(self.buffers.take_if_unshared(step.reads[0]));
-        }
-        let needs_copy = is_update && memories.is_empty();
-        for place in places.clone().skip(memories.len()) {
-            memories.push(if place.register.is_some() {
-                Memory::Vacant
-            } else {
-                self.buffers.allocate(place)?
+        // The outputs that do not start with their operand's elements.
+        let mut fresh: SmallVec<[usize; 4]> = SmallVec::new();
+        for (number, place) in places.clone().enumerate() {
+            let is_same = number < updated && step.reads[number] == step.writes[number];
+            let own = match place.register {
+                Some(_) => is_same.then_some(Memory::Vacant),
+                None => {
+                    is_same.then(|| self.buffers.take_if_unshared(step.reads[number])).flatten()
+                }
+            };
+            fresh.extend((own.is_none() && number < updated).then_some(number));
+            memories.push(match own {
+                Some(own) => own,
+                None if place.register.is_some() => Memory::Vacant,
+                None => self.buffers.allocate(place)?,
             });
         }
 
@@ -194,11 +177,11 @@ impl<B: ResultBuffer> Storage<B> {
             );
         }
         let read = |&slot: &Slot| self.buffers.bytes(given, earlier, slot);
-        if needs_copy {
-            copy_bytes(read(&step.reads[0]), outputs[0]);
+        for number in fresh {
+            copy_bytes(read(&step.reads[number]), outputs[number]);
         }
         let mut inputs: SmallVec<[&[u8]; 8]> = SmallVec::new();
-        step.reads[usize::from(is_update)..].iter().for_each(|slot| inputs.push(read(slot)));
+        step.reads[updated..].iter().for_each(|slot| inputs.push(read(slot)));
         kernel.run(&inputs, &mut outputs)?;
         drop((inputs, outputs));
 

@@ -107,3 +107,10 @@ impl Kernel {
         unsafe { self.interpreter.run(buffers, ranges, frame) }
     }
 }
+
+impl Program {
+    /// The program's instructions for `target` as text, unless it would be interpreted.
+    pub fn machine_code(&self, _target: Target) -> Option<String> {
+        None
+    }
+}

@@ -7,13 +7,12 @@ defmodule Rexla.Cache.Key do
   # A fingerprint of samples finds the candidates. A candidate matches only if each of its pieces
   # is the same memory or has the same bytes.
 
-  alias Rexla.Cache.Binaries
+  alias Rexla.Native
 
   @enforce_keys [:term, :fingerprint, :pieces]
   defstruct @enforce_keys
 
-  @type piece :: {identity :: term | nil, binary}
-  @type large :: %__MODULE__{term: term, fingerprint: integer, pieces: [piece]}
+  @type large :: %__MODULE__{term: term, fingerprint: integer, pieces: [binary]}
 
   @typedoc "A small term is its own key."
   @type t :: large | term
@@ -35,7 +34,7 @@ defmodule Rexla.Cache.Key do
       %__MODULE__{
         term: term,
         fingerprint: Enum.reduce(binaries, 0, &:erlang.phash2({&2, sample(&1)}, @hashes)),
-        pieces: Enum.map(binaries, &{Binaries.identity(&1), &1})
+        pieces: binaries
       }
     end
   rescue
@@ -59,23 +58,14 @@ defmodule Rexla.Cache.Key do
   def hash(term), do: :erlang.phash2(term, @hashes)
 
   @doc "The name of the candidate that has the pieces of `key`."
-  @spec find(large, [{name, [piece]}]) :: name | nil when name: term
+  @spec find(large, [{name, [binary]}]) :: name | nil when name: term
   def find(%__MODULE__{pieces: pieces}, candidates) do
-    identities = identities(pieces)
-
     # One that is the same memory goes first, so that the others are not read.
-    candidates
-    |> Enum.sort_by(fn {_name, theirs} -> identities(theirs) != identities end)
-    |> Enum.find_value(fn {name, theirs} -> if same?(pieces, theirs), do: name end)
+    Enum.find_value([&Native.same_bytes_briefly/2, &Native.same_bytes?/2], fn compare ->
+      Enum.find_value(candidates, fn {name, theirs} -> same?(pieces, theirs, compare) && name end)
+    end)
   end
 
-  defp identities(pieces), do: Enum.map(pieces, &elem(&1, 0))
-
-  defp same?([{identity, _} | ours], [{identity, _} | theirs]) when identity != nil,
-    do: same?(ours, theirs)
-
-  defp same?([{_, a} | ours], [{_, b} | theirs]),
-    do: Binaries.equal?(a, b) and same?(ours, theirs)
-
-  defp same?(ours, theirs), do: ours == [] and theirs == []
+  defp same?([a | ours], [b | theirs], compare), do: compare.(a, b) && same?(ours, theirs, compare)
+  defp same?(ours, theirs, _compare), do: ours == [] and theirs == []
 end

@@ -141,31 +141,12 @@ impl Windows {
         updates: &[u8],
         with: Option<Combine>,
     ) {
-        match with {
-            Some(combine) if self.window_bytes() == self.width => {
-                (combine.scatter)(array, starts, updates)
-            }
-            None if self.window_bytes() == self.width => match_width!(self.width, T => {
-                let (array, updates): (&mut [T], &[T]) = (cast_slice_mut(array), cast_slice(updates));
-                for (&start, &update) in starts.iter().zip(updates) {
-                    array.get_mut(start).into_iter().for_each(|old| *old = update);
-                }
-            }),
-            _ => {
-                let apply =
-                    with.map_or(<[u8]>::copy_from_slice as fn(&mut _, &_), |c| c.accumulate);
-                let count = array.len() / self.width;
-                for (window, update) in updates.chunks_exact(self.window_bytes()).enumerate() {
-                    self.prefetch(
-                        array,
-                        starts.get(window + AHEAD).filter(|&&start| start < count),
-                    );
-                    let runs =
-                        update.chunks_exact(self.run_bytes).filter(|_| starts[window] < count);
-                    runs.enumerate().for_each(|(run, update)| {
-                        apply(&mut array[self.run_range(starts[window], run)], update)
-                    });
-                }
+        let (apply, count) = (with.unwrap_or(<[u8]>::copy_from_slice), array.len() / self.width);
+        for (window, update) in updates.chunks_exact(self.window_bytes()).enumerate() {
+            self.prefetch(array, starts.get(window + AHEAD).filter(|&&start| start < count));
+            let runs = update.chunks_exact(self.run_bytes).filter(|_| starts[window] < count);
+            for (run, update) in runs.enumerate() {
+                apply(&mut array[self.run_range(starts[window], run)], update);
             }
         }
     }

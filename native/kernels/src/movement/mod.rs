@@ -42,23 +42,23 @@ pub fn fill_array(out: &mut [u8], element: &[u8]) {
     });
 }
 
-/// Fills each row of `out` with the next of `elements`.
-pub fn fill_rows(out: &mut [u8], row: usize, elements: &[u8], width: usize) {
-    match_width!(width, T => {
-        let (out, elements): (&mut [T], &[T]) = (cast_slice_mut(out), cast_slice(elements));
-        with_simd!(_ => for (index, &element) in elements.iter().enumerate() {
-            out[index * row..][..row].fill(element);
-        })
-    })
+/// Whether a layout is contiguous along an axis other than its last, and both are long.
+pub fn is_transposition(layout: &Layout) -> bool {
+    transposed_axis(&layout.collapsed()).is_some()
+}
+
+fn transposed_axis(collapsed: &Layout) -> Option<usize> {
+    let Layout { dims, strides, .. } = collapsed;
+    let last = dims.len() - 1;
+    let axis = strides[..last].iter().rposition(|&stride| stride == 1)?;
+    (strides[last] > 1 && dims[axis].min(dims[last]) >= 8).then_some(axis)
 }
 
 /// Copies the elements of `data` that `layout` picks into `out`, in row-major order.
 pub fn read(data: &[u8], layout: &Layout, width: usize, out: &mut [u8]) {
     let layout = layout.collapsed();
-    let last = layout.dims.len() - 1;
-    let across = layout.strides[..last].iter().rposition(|&stride| stride == 1);
-    match across {
-        Some(axis) if layout.strides[last] > 1 && layout.dims[axis].min(layout.dims[last]) >= 8 => {
+    match transposed_axis(&layout) {
+        Some(axis) => {
             match_width!(width, T => read_transposed::<T>(data, &layout, axis, out))
         }
         None if layout.strides[..] == [1] => {

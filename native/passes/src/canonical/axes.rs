@@ -3,10 +3,20 @@
 use super::Canonicalizer;
 use crate::rewrite::{Rewrite, inverse};
 use rexla_hlo::{
-    ArgReduce, BinaryOp, DotAxes, GatherAxes, Id, Op, Result, ScatterAxes, Sort, other_axes,
+    ArgReduce, BinaryOp, DotAxes, GatherAxes, Id, Op, Result, ScatterAxes, Sort, limits, other_axes,
 };
 use rexla_tensor::{ArrayShape, DType, Dims};
 use smallvec::smallvec;
+
+/// Up to so many multiplications, or so short an inner axis with few rows or columns, a matmul is
+/// a loop nest.
+const TINY_MATMUL: usize = 1024;
+const SHORT_INNER_AXIS: usize = 4;
+
+/// The narrowest lanes that hold every position along an axis.
+fn position_type(size: usize) -> DType {
+    if i32::try_from(size).is_ok() { DType::S32 } else { DType::S64 }
+}
 
 impl Canonicalizer {
     pub(super) fn on_standard_axes(
@@ -17,7 +27,8 @@ impl Canonicalizer {
     ) -> Result<Id> {
         match op {
             Op::Iota { axis, .. } => {
-                let shape = ArrayShape::new(DType::S64, &result.dims[axis..=axis]);
+                let shape =
+                    ArrayShape::new(position_type(result.dims[axis]), &result.dims[axis..=axis]);
                 let positions = self.0.add(Op::Iota { shape, axis: 0 }, &[])?;
                 let vector = self.convert(positions, result.dtype)?;
                 self.emit(
@@ -28,16 +39,10 @@ impl Canonicalizer {
             Op::Dot(axes) => self.dot(operands[0], operands[1], &axes, result),
             Op::Reduce { combiner, axes } => self.reduce(operands[0], combiner, &axes, result),
             Op::ArgReduce(search) => {
-                let (rows, _) = self.move_last(operands[0], search.axis)?;
-                let standard = ArgReduce { axis: result.rank(), index_type: DType::S64, ..search };
-                let positions = self.0.add(Op::ArgReduce(standard), &[rows])?;
+                let index_type = position_type(self.array(operands[0]).dims[search.axis]);
+                let positions =
+                    self.0.add(Op::ArgReduce(ArgReduce { index_type, ..search }), operands)?;
                 self.convert(positions, result.dtype)
-            }
-            Op::Scan { combiner, axis } => {
-                let (rows, order) = self.move_last(operands[0], axis)?;
-                let scanned =
-                    self.0.add(Op::Scan { combiner, axis: result.rank() - 1 }, &[rows])?;
-                self.transpose(scanned, inverse(&order))
             }
             Op::Sort(sort) => {
                 let (rows, order) = self.move_last(operands[0], sort.axis)?;
@@ -78,6 +83,9 @@ impl Canonicalizer {
         let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
 
         let batch = axes.lhs_batch.len();
+        if let Some(sums) = self.as_reduction(lhs, rhs)? {
+            return self.reshape(sums, &result.dims);
+        }
         let standard = DotAxes {
             lhs_batch: (0..batch).collect(),
             lhs_contracting: smallvec![batch + 1],
@@ -88,36 +96,26 @@ impl Canonicalizer {
         self.reshape(product, &result.dims)
     }
 
-    /// One reduction for each run of neighbouring axes, the last run first.
-    fn reduce(
-        &mut self,
-        mut x: Id,
-        combiner: BinaryOp,
-        axes: &[usize],
-        result: &ArrayShape,
-    ) -> Result<Id> {
-        let dims = self.array(x).dims;
-        let mut runs: Vec<Dims> = vec![smallvec![]];
-        for (axis, &size) in dims.iter().enumerate() {
-            let run = runs.last_mut().expect("there is always a run");
-            if axes.contains(&axis) && size > 1 || size == 1 && !run.is_empty() {
-                run.push(axis);
-            } else if !run.is_empty() {
-                runs.push(smallvec![]);
-            }
+    /// Tiny matrices leave a matmul's vectors empty, and an inner product has nothing to reuse. As
+    /// sums of products they fuse, and the batch can fill the lanes.
+    fn as_reduction(&mut self, lhs: Id, rhs: Id) -> Result<Option<Id>> {
+        let (mut dims, columns) =
+            (self.array(lhs).dims, self.array(rhs).dims[self.array(rhs).rank() - 1]);
+        let (batch, [rows, inner]) = (dims.len() - 2, [2, 1].map(|back| dims[dims.len() - back]));
+        let is_tiny = rows.saturating_mul(inner).saturating_mul(columns) <= TINY_MATMUL;
+        let is_short = inner <= SHORT_INNER_AXIS && rows.min(columns) <= SHORT_INNER_AXIS;
+        if !is_tiny && !is_short && rows * columns > 1 || dims.len() == limits::RANK {
+            return Ok(None);
         }
-        runs.retain(|run| !run.is_empty());
-        if runs.is_empty() {
-            x = self.with_constant(
-                combiner,
-                x,
-                combiner.identity(result.dtype).expect("a combiner"),
-            )?;
+        dims.push(columns);
+        let places = [(0..batch + 2).collect(), (0..batch).chain([batch + 1, batch + 2]).collect()];
+        let mut factors = [lhs, rhs];
+        for (factor, axes) in factors.iter_mut().zip(places) {
+            *factor = self.emit(Op::Broadcast { dims: dims.clone(), axes }, &[*factor])?;
         }
-        for axes in runs.into_iter().rev() {
-            x = self.0.add(Op::Reduce { combiner, axes }, &[x])?;
-        }
-        self.reshape(x, &result.dims)
+        let terms = self.emit(Op::Binary(BinaryOp::Multiply), &factors)?;
+        self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: smallvec![batch + 1] }, &[terms])
+            .map(Some)
     }
 
     fn index_vectors(&mut self, indices: Id, vector_axis: usize) -> Result<Id> {

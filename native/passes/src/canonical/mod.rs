@@ -1,17 +1,18 @@
 //! Brings every instruction into the one form that kernels exist for. Afterwards:
 //!
-//! - nothing computes on an empty array, or in a type that is not native;
+//! - nothing computes on an empty array, and nothing accumulates in a type that is not native;
 //! - an iota is a vector, a dot is `[batch.., m, k] × [batch.., k, n]`, a reduction covers one
-//!   run of neighbouring axes, and searches, scans and sorts follow the last axis;
+//!   run of neighbouring axes, and sorts follow the last axis;
 //! - gathers and scatters take indices as `[count, length]` and windows as `[count, sizes..]`;
 //! - there are no convolutions, random numbers, calls or fusions, and no region but those of loops
-//!   and conditionals.
+//!   and conditionals, and bodies of elementwise ops.
 //!
 //! The reshapes and transposes that this adds are mostly absorbed by fusion.
 
 mod axes;
 mod convolution;
 mod empty;
+mod reductions;
 mod types;
 
 use crate::expand;
@@ -65,6 +66,9 @@ impl Rewrite for Canonicalizer {
         match op {
             Op::Call | Op::Fusion(_) => self.replay(&regions[0], Some(operands)),
             Op::While | Op::Conditional => self.keep_control(op, operands, regions),
+            Op::Fold(_) | Op::ScanWith(_) if self.is_loop_nest(&op, operands, &regions[0]) => {
+                self.with_body(op, operands, &regions[0])
+            }
             Op::Unsupported(op) => Err(self.0.refuse(&op.name, operands, op.reason)),
             _ => {
                 let expansion = expand::expansion(&self.0, &op, operands, regions)?;

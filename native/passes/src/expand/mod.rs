@@ -11,6 +11,8 @@ mod scatter;
 mod search;
 mod sort;
 
+pub use map::is_elementwise;
+
 use rexla_compose::Draft;
 use rexla_hlo::{Builder, Computation, Id, Op, Region, Result};
 
@@ -36,4 +38,15 @@ pub fn expansion(
         (Op::Rng { distribution, dims }, _) => random::expand(values, *distribution, dims),
         _ => unreachable!("{} has a kernel", op.name()),
     })
+}
+
+/// Whether a fold is an argmax or an argmin, whose elements may be taken in any order.
+pub fn is_search(graph: &Builder, operands: &[Id], axes: &[usize], step: &Region) -> bool {
+    search::recognize(graph, operands, axes, step).is_some()
+}
+
+/// An elementwise function without its calls and conditionals.
+pub fn flattened(function: &Region) -> Result<Computation> {
+    let parameters = function.parameter_shapes().cloned();
+    Draft::computation(function.name(), parameters, |_, scalars| map::expand(scalars, function))
 }

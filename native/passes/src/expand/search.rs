@@ -1,6 +1,6 @@
 //! Recognises `argmax` and `argmin` in a fold over values and their positions.
 
-use super::{fold, probe};
+use super::probe;
 use rexla_compose::Value;
 use rexla_hlo::{ArgReduce, BinaryOp, Builder, Id, Op, Region};
 use rexla_tensor::{DType, Scalar};
@@ -107,7 +107,13 @@ impl Search {
             let operands =
                 [given[0], positions.convert(self.search.index_type), given[1], given[2]];
             if has_nan {
-                fold::expand(&operands, step, &[axis])
+                // The positions are hidden from `recognize`, so that this stays a fold.
+                let operands = [operands[0], operands[1] + 0, operands[2], operands[3]];
+                given[0].draft.add_with_regions(
+                    Op::Fold([axis][..].into()),
+                    &operands,
+                    vec![step.clone()],
+                )
             } else {
                 self.with_kernel(&operands, step)
             }

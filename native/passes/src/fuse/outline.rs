@@ -1,126 +1,166 @@
 //! Turns each group into a fusion instruction with a computation of its own.
 
-use super::group::{Group, Grouping, needs_strides};
-use rexla_hlo::{Builder, Computation, Id, Instruction, Op, Operands, Result};
+use super::group::Group;
+use super::matmul::Operand;
+use super::sweep::{Grouping, joins_fusions};
+use rexla_hlo::{Builder, Computation, Fusion, Id, Op, Operands, Result};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-pub fn outline(graph: &Computation, grouping: &Grouping) -> Result<Computation> {
-    let mut outer = Builder::new(graph.name());
-    let mut buffers: Vec<Option<Id>> = vec![None; graph.instructions().len()];
-    let buffers_of = |buffers: &[Option<Id>], ids: &[Id]| -> Operands {
-        ids.iter().map(|id| buffers[id.index()].expect("an operand has a buffer")).collect()
-    };
-
+/// `fuse` is for the regions of loops and conditionals.
+pub fn outline(
+    graph: &Computation,
+    grouping: &Grouping,
+    fuse: fn(&Computation) -> Result<Computation>,
+) -> Result<Computation> {
+    let arrays = vec![None; graph.instructions().len()];
+    let mut outer = Outer { graph, builder: Builder::new(graph.name()), arrays };
+    let mut groups = grouping.groups.iter().rev().peekable();
     for (id, instruction) in graph.instructions() {
-        outer.location.clone_from(&instruction.location);
-        if let Some(group) = grouping.group_at(id) {
-            let (body, operands, results) = Body::new(graph, grouping).outline(group)?;
-            let (op, operands) = (Op::Fusion(group.fusion), buffers_of(&buffers, &operands));
-            let fusion = outer.add_with_regions(op, &operands, vec![Arc::new(body)])?;
-            for (index, result) in results.iter().enumerate() {
-                buffers[result.index()] = Some(match results.len() {
-                    1 => fusion,
-                    _ => outer.add(Op::GetTupleElement(index), &[fusion])?,
-                });
-            }
-        } else if !grouping.is_grouped(id)
-            && (!instruction.op.is_view() || grouping.is_needed_whole(id))
-        {
-            let regions = instruction.regions.iter().map(|region| super::run(region).map(Arc::new));
-            let (op, operands) =
-                (instruction.op.clone(), buffers_of(&buffers, &instruction.operands));
-            buffers[id.index()] =
-                Some(outer.add_with_regions(op, &operands, regions.collect::<Result<_>>()?)?);
+        if let Some(group) = groups.next_if(|group| group.root == id) {
+            outer.fusion(group)?;
+        } else if !joins_fusions(graph, id) {
+            let operands = outer.in_memory(&instruction.operands)?;
+            let regions = instruction.regions.iter().map(|region| fuse(region).map(Arc::new));
+            outer.builder.location.clone_from(&instruction.location);
+            let added = outer.builder.add_with_regions(
+                instruction.op.clone(),
+                &operands,
+                regions.collect::<Result<_>>()?,
+            )?;
+            outer.arrays[id.index()] = Some(added);
         }
     }
-    outer.build(buffers_of(&buffers, &[graph.root()])[0])
+    let root = outer.in_memory(&[graph.root()])?[0];
+    outer.builder.build(root)
+}
+
+struct Outer<'a> {
+    graph: &'a Computation,
+    builder: Builder,
+    /// What stands for each instruction that is in memory.
+    arrays: Vec<Option<Id>>,
+}
+
+impl Outer<'_> {
+    /// A reshape is added when it is first needed, since a fusion may have delayed its operand.
+    fn in_memory(&mut self, ids: &[Id]) -> Result<Operands> {
+        let mut array = |id: Id| {
+            let mut source = id;
+            while self.arrays[source.index()].is_none() {
+                assert!(matches!(self.graph[source].op, Op::Reshape(_)), "an operand is in memory");
+                source = self.graph[source].operands[0];
+            }
+            let mut array = self.arrays[source.index()].expect("it was just found");
+            if source != id {
+                self.builder.location.clone_from(&self.graph[id].location);
+                array = self.builder.add(self.graph[id].op.clone(), &[array])?;
+            }
+            Ok(*self.arrays[id.index()].insert(array))
+        };
+        ids.iter().map(|&id| array(id)).collect()
+    }
+
+    fn fusion(&mut self, group: &Group) -> Result<()> {
+        let (copies, parameters) = Default::default();
+        let body = Body {
+            graph: self.graph,
+            builder: Builder::new("fused"),
+            copies,
+            parameters,
+            read: Vec::new(),
+        };
+        let (body, read) = body.outline(group)?;
+        let operands = self.in_memory(&read)?;
+        let kind = if group.trace.has_matmul() { Fusion::Matmul } else { Fusion::Loop };
+        self.builder.location.clone_from(&self.graph[group.root].location);
+        let fusion =
+            self.builder.add_with_regions(Op::Fusion(kind), &operands, vec![Arc::new(body)])?;
+        for (index, result) in group.results.iter().rev().enumerate() {
+            self.arrays[result.index()] = Some(match group.results.len() {
+                1 => fusion,
+                _ => self.builder.add(Op::GetTupleElement(index), &[fusion])?,
+            });
+        }
+        Ok(())
+    }
 }
 
 struct Body<'a> {
     graph: &'a Computation,
-    grouping: &'a Grouping<'a>,
-    inner: Builder,
-    /// Members, and the views and constants copied in.
+    builder: Builder,
+    /// Of the members and the scalar constants.
     copies: FxHashMap<Id, Id>,
-    /// The outer value behind each parameter, and that parameter.
-    parameters: Vec<(Id, Id)>,
+    parameters: FxHashMap<Id, Id>,
+    /// The outer value behind each parameter.
+    read: Vec<Id>,
 }
 
-impl<'a> Body<'a> {
-    fn new(graph: &'a Computation, grouping: &'a Grouping) -> Self {
-        let (inner, copies) = (Builder::new("fused"), FxHashMap::default());
-        Self { graph, grouping, inner, copies, parameters: Vec::new() }
-    }
-
-    /// Gives the body, the outer values that it reads, and those that it makes.
-    fn outline(mut self, group: &Group) -> Result<(Computation, Operands, Operands)> {
+impl Body<'_> {
+    /// Gives the body, and the outer values that it reads. An array that it updates is the first.
+    fn outline(mut self, group: &Group) -> Result<(Computation, Vec<Id>)> {
+        let graph = self.graph;
+        let updated = group
+            .updates(graph)
+            .then(|| self.new_parameter(graph[group.root].operands[0]))
+            .transpose()?;
         for &member in group.members.iter().rev() {
-            let instruction = &self.graph[member];
-            let operands = (0..instruction.operands.len()).map(|at| self.import(instruction, at));
-            let operands = operands.collect::<Result<Operands>>()?;
-            self.copy(member, &operands)?;
+            let mut operands = Operands::new();
+            for (position, &operand) in graph[member].operands.iter().enumerate() {
+                operands.push(match (&graph[member].op, updated) {
+                    (Op::Dot(_), _) => {
+                        self.matmul_operand(Operand::new(graph, member, position))?
+                    }
+                    (_, Some(updated)) if member == group.root && position == 0 => updated,
+                    _ => self.operand(operand)?,
+                });
+            }
+            let copy = self.copy(member, &operands)?;
+            self.copies.insert(member, copy);
         }
-        let members = group.members.iter().rev().copied();
-        let results: Operands = members.filter(|&id| self.grouping.is_result(id)).collect();
-        let root = match &*results.iter().map(|id| self.copies[id]).collect::<Operands>() {
-            &[only] => only,
-            several => self.inner.add(Op::Tuple, several)?,
-        };
-        let operands = self.parameters.iter().map(|&(outer, _)| outer).collect();
-        Ok((self.inner.build(root)?, operands, results))
+        let root =
+            match &*group.results.iter().rev().map(|id| self.copies[id]).collect::<Operands>() {
+                &[only] => only,
+                several => self.builder.add(Op::Tuple, several)?,
+            };
+        Ok((self.builder.build(root)?, self.read))
     }
 
-    /// Makes an operand available inside, copying in the views that lead to it.
-    fn import(&mut self, user: &Instruction, position: usize) -> Result<Id> {
-        let (mut id, mut views) = (user.operands[position], Operands::new());
-        let is_dot = matches!(user.op, Op::Dot(_));
-        let mut value = loop {
-            let instruction = &self.graph[id];
-            let source = instruction.operands.first().map(|&source| &self.graph[source]);
-            if self.grouping.is_unstrided(id)
-                && (!views.is_empty() || needs_strides(&user.op, position))
-            {
-                break self.parameter(id)?;
-            } else if is_dot && instruction.op.is_view() && source.is_some_and(is_scalar_constant) {
-                // A product needs memory behind even a repeated constant.
-                let constant = self.parameter(instruction.operands[0])?;
-                break self.inner.add(instruction.op.clone(), &[constant])?;
-            } else if let Some(&copy) = self.copies.get(&id) {
-                break copy;
-            } else if is_scalar_constant(instruction) {
-                break self.copy(id, &[])?;
-            } else if !instruction.op.is_view() {
-                break self.parameter(id)?;
+    fn operand(&mut self, id: Id) -> Result<Id> {
+        let is_scalar_constant =
+            self.graph[id].literal().is_some_and(|literal| literal.shape().count() == 1);
+        match self.copies.get(&id) {
+            Some(&copy) => Ok(copy),
+            None if is_scalar_constant => {
+                self.copy(id, &[]).inspect(|&copy| _ = self.copies.insert(id, copy))
             }
-            views.push(id);
-            id = instruction.operands[0];
-        };
-        while let Some(view) = views.pop() {
-            value = self.copy(view, &[value])?;
+            None => self.parameter(id),
         }
-        Ok(value)
+    }
+
+    fn matmul_operand(&mut self, Operand { array, views }: Operand) -> Result<Id> {
+        let parameter = self.parameter(array)?;
+        views.into_iter().try_fold(parameter, |operand, view| self.copy(view, &[operand]))
     }
 
     fn copy(&mut self, id: Id, operands: &[Id]) -> Result<Id> {
-        self.inner.location.clone_from(&self.graph[id].location);
-        let copy = self.inner.add(self.graph[id].op.clone(), operands)?;
-        self.copies.insert(id, copy);
-        Ok(copy)
+        let instruction = &self.graph[id];
+        self.builder.location.clone_from(&instruction.location);
+        self.builder.add_with_regions(instruction.op.clone(), operands, instruction.regions.clone())
     }
 
     fn parameter(&mut self, id: Id) -> Result<Id> {
-        if let Some(&(_, parameter)) = self.parameters.iter().find(|&&(outer, _)| outer == id) {
-            return Ok(parameter);
+        match self.parameters.get(&id) {
+            Some(&parameter) => Ok(parameter),
+            None => self
+                .new_parameter(id)
+                .inspect(|&parameter| _ = self.parameters.insert(id, parameter)),
         }
-        self.inner.location = None;
-        let parameter =
-            self.inner.parameter(self.parameters.len(), self.graph[id].shape.clone())?;
-        self.parameters.push((id, parameter));
-        Ok(parameter)
     }
-}
 
-fn is_scalar_constant(instruction: &Instruction) -> bool {
-    instruction.literal().is_some_and(|literal| literal.shape().rank() == 0)
+    fn new_parameter(&mut self, id: Id) -> Result<Id> {
+        self.builder.location = None;
+        self.read.push(id);
+        self.builder.parameter(self.read.len() - 1, self.graph[id].shape.clone())
+    }
 }

@@ -1,9 +1,11 @@
-//! Computes small results of constants ahead, with the kernels that would compute them later.
+//! Computes small results of constants ahead, with the lowering that would compute them later.
 
 use super::Simplifier;
+use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{Id, Op, Result};
-use rexla_kernels::{map::Kernel, movement};
+use rexla_kernels::{movement, workspace};
 use rexla_tensor::{ArrayShape, Layout, Literal, Scalar};
+use rexla_vector::{Access, Buffer, Builder, Kernel, Target};
 use smallvec::SmallVec;
 
 /// Larger results would cost compile time and memory, and gain little over a fused loop.
@@ -11,10 +13,9 @@ const MOST_ELEMENTS: usize = 1024;
 
 impl Simplifier {
     pub(super) fn fold(&self, op: &Op, operands: &[Id]) -> Result<Option<Literal>> {
-        // A broadcast is as cheap to read as its result, and smaller.
-        let is_foldable = op.is_elementwise()
-            || matches!(op, Op::Iota { .. })
-            || op.is_view() && !matches!(op, Op::Broadcast { .. });
+        // A broadcast or an iota is as cheap to read as its result, and smaller.
+        let is_foldable =
+            op.is_elementwise() || op.is_view() && !matches!(op, Op::Broadcast { .. });
         let literals = operands.iter().map(|&id| self.graph[id].literal());
         let literals: Option<SmallVec<[&Literal; 3]>> = literals.collect();
         let Some(literals) = literals.filter(|_| is_foldable) else { return Ok(None) };
@@ -31,7 +32,7 @@ impl Simplifier {
     }
 }
 
-/// The result of a canonical iota, view or elementwise op.
+/// The small result of a canonical iota, view or elementwise op.
 pub fn compute(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Result<Literal> {
     Ok(match operands.last() {
         None => Literal::from_scalars(result.clone(), (0..).map(Scalar::Int))?,
@@ -41,10 +42,29 @@ pub fn compute(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Result<Li
             let width = result.dtype.width();
             Literal::new(result.clone(), |out| movement::read(source.bytes(), &layout, width, out))?
         }
-        Some(last) => {
-            let kernel = Kernel::new(op, last.shape().dtype).expect("a canonical op has a kernel");
-            let bytes = [0, 1, 2].map(|index| operands.get(index).map_or(&[][..], |x| x.bytes()));
-            Literal::new(result.clone(), |out| (kernel.run)(&bytes, out))?
+        Some(_) => {
+            let kernel = elementwise_kernel(op, operands, result);
+            let inputs: SmallVec<[&[u8]; 3]> = operands.iter().map(|x| x.bytes()).collect();
+            workspace::with(kernel.frame_bytes(), |frame| {
+                Literal::new(result.clone(), |out| kernel.run(&inputs, &mut [out], &[], frame))
+            })??
         }
     })
+}
+
+/// Takes all the elements as the lanes of one vector.
+fn elementwise_kernel(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Kernel {
+    let mut builder = Builder::new(operands.len(), 1);
+    let whole = |buffer: usize, shape: &ArrayShape| Access {
+        lanes: shape.count(),
+        stride: shape.dtype.width() as isize,
+        ..Access::at(Buffer(buffer), 0)
+    };
+    let load = |(buffer, x): (usize, &&Literal)| {
+        elementwise::load(&mut builder, x.shape().dtype, &whole(buffer, x.shape()))
+    };
+    let elements: SmallVec<[Element; 3]> = operands.iter().enumerate().map(load).collect();
+    let element = elementwise::apply(&mut builder, op, &elements);
+    elementwise::store(&mut builder, &element, &whole(operands.len(), result), false);
+    Kernel::new(&builder.finish(), Target::Interpreter)
 }

@@ -2,21 +2,23 @@
 
 mod fusion;
 mod movement;
+mod whole_loop;
+
+pub use whole_loop::{WholeLoop, changing_leaves};
 
 use movement::Movement;
-use rexla_hlo::{Computation, Instruction, Op};
+use rexla_hlo::{Computation, Fusion, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_kernels::sort::RowSort;
-use rexla_kernels::tile::{ColumnReduction, Program};
 use rexla_linalg::{Factor, Fourier, Product, TriangularSolve};
+use rexla_loops::LoopKernel;
 use rexla_tensor::OutOfMemory;
 use std::hash::{BuildHasher, RandomState};
 
 #[derive(Debug)]
 pub enum Kernel {
-    Tiles(Box<Program>),
-    /// The reduction is the last result.
-    Columns(Box<ColumnReduction>),
+    Loops(Box<LoopKernel>),
+    WholeLoop(Box<WholeLoop>),
     /// `operands` are the positions of the two factors among the inputs.
     Product {
         product: Box<Product>,
@@ -41,20 +43,33 @@ impl Kernel {
                 Kernel::TriangularSolve(TriangularSolve::new(lower, unit_diagonal, operand(1)))
             }
             Op::Entropy => Kernel::Entropy,
-            Op::Fusion(fusion) => fusion::kernel(fusion, &instruction.regions[0]),
+            Op::Fusion(Fusion::Matmul) => {
+                let (product, operands) = fusion::matmul(&instruction.regions[0]);
+                Kernel::Product { product: Box::new(product), operands }
+            }
+            Op::Fusion(_) => match fusion::transposition(&instruction.regions[0]) {
+                Some(movement) => Kernel::Movement(Box::new(movement)),
+                None => Kernel::Loops(Box::new(fusion::loops(&instruction.regions[0]))),
+            },
             _ => Kernel::Movement(Box::new(Movement::new(graph, instruction))),
         }
     }
 
-    /// Such a kernel finds its first operand in its output, and not among its inputs.
-    pub fn updates_first_operand(&self) -> bool {
-        matches!(self, Kernel::Movement(movement) if movement.updates_first_operand())
+    /// It finds so many of its first operands in its first outputs, and not among its inputs.
+    #[inline]
+    pub fn updated(&self) -> usize {
+        match self {
+            Kernel::Loops(loops) => loops.updates_in_place().into(),
+            Kernel::WholeLoop(whole) => whole.updated,
+            Kernel::Movement(movement) => movement.updates_first_operand().into(),
+            _ => 0,
+        }
     }
 
     pub fn work(&self) -> Work {
         match self {
-            Kernel::Tiles(program) => program.work(),
-            Kernel::Columns(reduction) => reduction.work(),
+            Kernel::Loops(loops) => loops.work(),
+            Kernel::WholeLoop(whole) => whole.work_of_a_call(),
             Kernel::Product { product, .. } => product.work(),
             Kernel::Movement(movement) => movement.work,
             Kernel::Sort(sort) => sort.work(),
@@ -67,11 +82,8 @@ impl Kernel {
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
         match self {
-            Kernel::Tiles(program) => program.run(inputs, outputs),
-            Kernel::Columns(reduction) => {
-                let (totals, others) = outputs.split_last_mut().expect("a reduction has a result");
-                reduction.run(inputs, others, totals)
-            }
+            Kernel::Loops(loops) => loops.run(inputs, outputs),
+            Kernel::WholeLoop(whole) => whole.run(inputs, outputs),
             Kernel::Product { product, operands } => {
                 product.run(operands.map(|index| inputs[index]), inputs, outputs)
             }

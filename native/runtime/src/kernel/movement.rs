@@ -1,10 +1,10 @@
-//! The instructions that move data and are not fused.
+//! The ways to move data that are not loop nests: transposes, and what fusion leaves out.
 
 use rexla_hlo::{Computation, Instruction, Op, Padding};
-use rexla_kernels::combine::Combine;
+use rexla_kernels::combine::{Combine, combine};
 use rexla_kernels::movement::{self, Block, Indices, WORK_PER_BYTE, Windows, read_index};
 use rexla_kernels::parallel::Work;
-use rexla_tensor::{ArrayShape, DType, Dims, Layout, Literal};
+use rexla_tensor::{ArrayShape, DType, Dims, Layout};
 use smallvec::SmallVec;
 
 #[derive(Debug)]
@@ -17,7 +17,6 @@ pub struct Movement {
 #[derive(Debug)]
 enum Kind {
     Read(Layout),
-    Fill(Literal),
     /// Where each operand goes.
     Concatenate(Vec<Block>),
     /// The elements that are not cropped away, and where they go.
@@ -32,11 +31,6 @@ impl Movement {
     /// Copies a view into a dense array.
     pub fn read(layout: Layout, result: &ArrayShape) -> Self {
         Self::writing(Kind::Read(layout.collapsed()), result)
-    }
-
-    pub fn fill(scalar: &Literal, result: &ArrayShape) -> Self {
-        let work = result.bytes().saturating_mul(WORK_PER_BYTE);
-        Self { kind: Kind::Fill(scalar.clone()), width: result.dtype.width(), work }
     }
 
     pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
@@ -65,8 +59,7 @@ impl Movement {
                     &operands[2].dims[1..],
                     &axes.scatter_dims_to_operand_dims,
                 );
-                let combine =
-                    combiner.map(|op| Combine::new(op, result.dtype).expect("a native type"));
+                let combine = combiner.map(|op| combine(op, result.dtype));
                 Kind::Scatter(windows, operands[1].dtype, combine)
             }
             op => unreachable!("{} is fused or planned elsewhere", op.name()),
@@ -90,25 +83,10 @@ impl Movement {
         matches!(self.kind, Kind::DynamicUpdateSlice(_) | Kind::Scatter(..))
     }
 
-    /// How it moves, if it is a contiguous dynamic window that moves along one axis.
-    pub fn row(&self) -> Option<Travel> {
-        let (Kind::DynamicSlice(window) | Kind::DynamicUpdateSlice(window)) = &self.kind else {
-            return None;
-        };
-        if let [only] = *window.axes
-            && window.block.is_one_run()
-        {
-            Some(only)
-        } else {
-            None
-        }
-    }
-
     pub fn run(&self, inputs: &[&[u8]], out: &mut [u8]) {
         let width = self.width;
         match &self.kind {
             Kind::Read(layout) => movement::read(inputs[0], layout, width, out),
-            Kind::Fill(scalar) => movement::fill_array(out, scalar.bytes()),
             Kind::Concatenate(blocks) => {
                 inputs.iter().zip(blocks).for_each(|(data, block)| block.copy(data, out))
             }
@@ -166,13 +144,13 @@ fn padded(source: &ArrayShape, padding: &[Padding], result: &ArrayShape) -> Opti
 
 /// An axis along which a window can move.
 #[derive(Clone, Copy, Debug)]
-pub struct Travel {
-    pub axis: usize,
+struct DynamicAxis {
+    axis: usize,
     /// Of its start.
-    pub dtype: DType,
-    pub last: usize,
+    dtype: DType,
+    last: usize,
     /// In bytes.
-    pub stride: usize,
+    stride: usize,
 }
 
 /// A window whose starts arrive as scalars.
@@ -180,7 +158,7 @@ pub struct Travel {
 struct DynamicWindow {
     /// With the window at the array's start.
     block: Block,
-    axes: SmallVec<[Travel; 2]>,
+    axes: SmallVec<[DynamicAxis; 2]>,
 }
 
 impl DynamicWindow {
@@ -188,19 +166,20 @@ impl DynamicWindow {
         let (whole, width) = (Layout::dense(&array.dims), array.dtype.width());
         let (window, alone) = (whole.window(&[], sizes), Layout::dense(sizes));
         let [from, to] = if is_written { [alone, window] } else { [window, alone] };
-        let axes =
-            (0..sizes.len()).filter(|&axis| sizes[axis] < array.dims[axis]).map(|axis| Travel {
+        let axes = (0..sizes.len()).filter(|&axis| sizes[axis] < array.dims[axis]).map(|axis| {
+            DynamicAxis {
                 axis,
                 dtype: starts[axis].dtype,
                 last: array.dims[axis] - sizes[axis],
                 stride: whole.strides[axis] as usize * width,
-            });
+            }
+        });
         Self { block: Block::new(&from, &to, width), axes: axes.collect() }
     }
 
     /// In bytes.
     fn start(&self, starts: &[&[u8]]) -> usize {
-        let along = |&Travel { axis, dtype, last, stride }: &Travel| {
+        let along = |&DynamicAxis { axis, dtype, last, stride }: &DynamicAxis| {
             read_index(dtype, starts[axis], 0).clamp(0, last as i64) as usize * stride
         };
         self.axes.iter().map(along).sum()

@@ -4,17 +4,15 @@
 //! whose values die with it, which is how buffers come to be reused and updated in place.
 
 mod in_place;
-mod order;
 mod planner;
 
 use crate::FailedCheck;
 use crate::kernel::Kernel;
-use crate::scalar::{self, Code, Move, Registers};
+use crate::registers::{Move, Registers};
 use rexla_hlo::{Computation, Id, Op};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, Literal};
 use smallvec::SmallVec;
-use std::sync::OnceLock;
 
 pub type Slot = usize;
 pub type Slots = SmallVec<[Slot; 4]>;
@@ -34,12 +32,10 @@ pub struct Plan {
     pub work: Option<Work>,
     /// All that a run could allocate or copy at once, if its arguments are aligned.
     pub footprint: usize,
-    /// Whether scalar code reaches arrays outside the registers.
-    pub has_pins: bool,
+    /// Whether a loop is one kernel, which hides the ops inside it from a profile.
+    pub has_whole_loops: bool,
     /// The instructions that have steps. One with regions comes before those inside it.
     pub origins: Vec<Origin>,
-    code: Code,
-    timed_code: OnceLock<Code>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,14 +57,6 @@ pub struct Origin {
 }
 
 impl Plan {
-    pub fn code(&self, is_timed: bool) -> &Code {
-        if is_timed {
-            self.timed_code.get_or_init(|| scalar::assemble(self, true))
-        } else {
-            &self.code
-        }
-    }
-
     /// What an origin computes, for an error: `exp, add giving f32[8] at net.ex:7`.
     pub fn describe(&self, entry: &Computation, origin: usize) -> String {
         let Origin { within, id, .. } = self.origins[origin];
@@ -120,17 +108,6 @@ pub struct Step {
     pub work: Work,
 }
 
-impl Step {
-    /// Whether there is more to it than scalar code.
-    pub fn needs_stop(&self) -> bool {
-        match self.action {
-            Action::Compute(_) | Action::HostCall { .. } | Action::Assert(_) => true,
-            Action::Transfer { .. } if !self.writes.is_empty() => true,
-            _ => !self.releases.is_empty(),
-        }
-    }
-}
-
 /// What a paused run asks of its caller.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Service {
@@ -144,14 +121,9 @@ pub enum Service {
 #[derive(Debug)]
 pub enum Action {
     Compute(Kernel),
-    /// Its jumps count from its own start.
-    Scalar(Vec<scalar::Instruction>),
     /// Hands each value read to the slot written at the same position, all at once. Small values
-    /// are `moves` instead, with as many `spare` registers.
-    Transfer {
-        moves: Vec<Move>,
-        spare: usize,
-    },
+    /// are moved instead.
+    Transfer(Vec<Move>),
     /// Pauses, to give the caller the values read and take from it those to write.
     HostCall {
         service: Service,
@@ -163,4 +135,6 @@ pub enum Action {
     Jump(usize),
     /// Jumps if the predicate that it reads is false.
     JumpUnless(usize),
+    /// Jumps to the target that an s32 numbers, or else to the last.
+    Switch(Vec<usize>),
 }

@@ -4,17 +4,17 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, in_place, order};
+use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, in_place};
 use crate::FailedCheck;
-use crate::kernel::Kernel;
-use crate::scalar;
-use rexla_hlo::{BinaryOp, Computation, Id, Instruction, Op};
+use crate::kernel::{Kernel, WholeLoop, changing_leaves};
+use crate::order;
+use crate::registers::Move;
+use rexla_hlo::{Computation, Id, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Shape};
 
 /// What a step costs beside its kernel.
 const STEP_WORK: Work = 5_000;
-const INSTRUCTION_WORK: Work = 100;
 
 /// Arrays up to this size live in registers.
 const SMALL_BYTES: usize = 64;
@@ -31,8 +31,10 @@ fn small_bytes(computation: &Computation) -> usize {
 }
 
 impl Plan {
-    pub fn new(computation: &Computation) -> Self {
-        let mut planner = Planner { small_bytes: small_bytes(computation), ..Planner::default() };
+    /// A plan that `is_timed` has a step for every op.
+    pub fn new(computation: &Computation, is_timed: bool) -> Self {
+        let mut planner =
+            Planner { small_bytes: small_bytes(computation), is_timed, ..Planner::default() };
         planner.plan.work = Some(0);
         let arguments: Vec<Slots> =
             computation.parameter_shapes().map(|shape| planner.slots_for(shape)).collect();
@@ -50,8 +52,6 @@ impl Plan {
         plan.results = results.into_iter().zip(shapes.into_iter().cloned()).collect();
         plan.mark_results();
         in_place::share_slots(&mut plan);
-        in_place::lower_rows(&mut plan);
-        plan.code = scalar::assemble(&plan, false);
         plan.footprint = plan.measure_footprint();
         plan
     }
@@ -67,7 +67,7 @@ impl Plan {
             _ => &[],
         });
         let copied = unpacked.chain(sent).chain(self.results.iter().map(|(_, shape)| shape));
-        let tables = self.registers.bytes() + self.places.len() * size_of::<Place>();
+        let tables = self.registers.bytes().len() + self.places.len() * size_of::<Place>();
         buffers.chain(copied.map(ArrayShape::bytes)).fold(tables, usize::saturating_add)
     }
 
@@ -75,8 +75,8 @@ impl Plan {
     fn mark_results(&mut self) {
         for step in self.steps.iter().rev() {
             let handed_on = match &step.action {
-                Action::Transfer { .. } => &step.reads[..],
-                Action::Compute(kernel) if kernel.updates_first_operand() => &step.reads[..1],
+                Action::Transfer(_) => &step.reads[..],
+                Action::Compute(kernel) => &step.reads[..kernel.updated()],
                 _ => &[],
             };
             for (&from, &to) in handed_on.iter().zip(&step.writes) {
@@ -90,6 +90,7 @@ impl Plan {
 struct Planner {
     plan: Plan,
     small_bytes: usize,
+    is_timed: bool,
     /// For each slot, the latest step so far that reads it, or else the first that could.
     last_use: Vec<usize>,
     /// How many loops are around the region being planned.
@@ -125,7 +126,9 @@ impl Planner {
                 Op::Constant(literal) => {
                     let slots = self.slots_for(&instruction.shape);
                     match self.plan.places[slots[0]].register {
-                        Some(offset) => self.plan.registers.set(offset, literal.bytes()),
+                        Some(offset) => self.plan.registers.bytes_mut()[offset..]
+                            [..literal.bytes().len()]
+                            .copy_from_slice(literal.bytes()),
                         None => self.plan.constants.push((slots[0], literal.clone())),
                     }
                     slots
@@ -210,15 +213,7 @@ impl Planner {
         operands: &[Slot],
     ) -> Slots {
         let results = self.slots_for(&instruction.shape);
-        let registers = |slots: &[Slot]| -> Option<Slots> {
-            slots.iter().map(|&slot| self.plan.places[slot].register).collect()
-        };
-        let code = registers(operands).zip(registers(&results)).and_then(|(operands, results)| {
-            scalar::lower(graph, instruction, [&operands, &results], &mut self.plan.registers)
-        });
-        let action =
-            code.map_or_else(|| Action::Compute(Kernel::new(graph, instruction)), Action::Scalar);
-        let index = self.push(action, operands, &results);
+        let index = self.push(Action::Compute(Kernel::new(graph, instruction)), operands, &results);
         results.iter().for_each(|&slot| self.last_use[slot] = index);
         results
     }
@@ -239,6 +234,11 @@ impl Planner {
 
     fn while_loop(&mut self, instruction: &Instruction, initial: &[Slot]) -> Slots {
         self.plan.work = None;
+        if !self.is_timed
+            && let Some(whole) = WholeLoop::new(instruction)
+        {
+            return self.whole_loop(instruction, whole, initial);
+        }
         self.loops += 1;
         let state = self.slots_for(&instruction.shape);
         let top = self.transfer(initial, &state) + 1;
@@ -264,6 +264,35 @@ impl Planner {
         state
     }
 
+    /// Calls the loop's kernel until it is done. Those of its slots that do not change come first,
+    /// as a kernel's inputs do.
+    fn whole_loop(
+        &mut self,
+        instruction: &Instruction,
+        whole: WholeLoop,
+        initial: &[Slot],
+    ) -> Slots {
+        self.plan.has_whole_loops = true;
+        let changes = changing_leaves(&instruction.regions[1]);
+        let mut state = Slots::from_slice(initial);
+        let [fixed, mut changed] = [false, true].map(|wanted| -> Slots {
+            let slots = state.iter_mut().zip(&changes).filter(|(_, changes)| **changes == wanted);
+            let renew = |(slot, _): (&mut Slot, _)| {
+                *slot = self.new_slots([self.plan.places[*slot].bytes])[0];
+                *slot
+            };
+            slots.map(renew).collect()
+        });
+        let (reads, goes_on) = ([&*changed, &fixed].concat(), self.new_slots([1]));
+        changed.extend_from_slice(&goes_on);
+        self.transfer(initial, &state);
+        let top = self.push(Action::Compute(Kernel::WholeLoop(Box::new(whole))), &reads, &changed);
+        self.push(Action::JumpUnless(top + 3), &goes_on, &[]);
+        self.push(Action::Jump(top), &[], &[]);
+        self.mark_use(&state);
+        state
+    }
+
     fn conditional(
         &mut self,
         graph: &Computation,
@@ -281,47 +310,26 @@ impl Planner {
         let results = self.slots_for(&instruction.shape);
         let mut arguments =
             operands[1..].iter().map(|slot| handed[distinct.partition_point(|x| x < slot)]);
-        let (dtype, mut exits) = (graph[instruction.operands[0]].array().dtype, Vec::new());
+        let (test, mut entries, mut exits) =
+            (self.push(Action::Jump(0), &operands[..1], &[]), Vec::new(), Vec::new());
         for (branch, &operand) in instruction.operands[1..].iter().enumerate() {
-            // The last branch takes whatever the others do not.
-            let test = (branch + 1 < instruction.regions.len()).then(|| {
-                let pred = if dtype == DType::Pred {
-                    operands[0]
-                } else {
-                    self.equals(operands[0], branch)
-                };
-                self.push(Action::Jump(0), &[pred], &[])
-            });
+            entries.push(self.plan.steps.len());
             self.mark_use(&handed);
             let argument = arguments.by_ref().take(graph[operand].shape.leaves().len()).collect();
             let mut owned = handed.to_vec();
             let given = self.inner(instruction, branch, &argument, &mut owned);
             self.transfer(&given, &results);
             self.release(owned);
-            if let Some(test) = test {
-                exits.push(self.push(Action::Jump(0), &[], &[]));
-                self.plan.steps[test].action = Action::JumpUnless(self.plan.steps.len());
-            }
+            exits.push(self.push(Action::Jump(0), &[], &[]));
         }
 
+        self.plan.steps[test].action = match graph[instruction.operands[0]].array().dtype {
+            DType::Pred => Action::JumpUnless(entries[1]),
+            _ => Action::Switch(entries),
+        };
         let end = self.mark_use(&results);
         exits.into_iter().for_each(|exit| self.plan.steps[exit].action = Action::Jump(end));
         results
-    }
-
-    /// The slot of whether an s32 is `number`.
-    fn equals(&mut self, selector: Slot, number: usize) -> Slot {
-        let pred = self.new_slots([1])[0];
-        let [out, a] =
-            [pred, selector].map(|slot| self.plan.places[slot].register.expect("a scalar"));
-        let b = self.plan.registers.constant(&(number as i32).to_ne_bytes());
-        let test = scalar::Instruction::binary(
-            BinaryOp::Equal,
-            DType::S32,
-            [out, a, b].map(|at| at as u32),
-        );
-        self.push(Action::Scalar(test.into_iter().collect()), &[], &[]);
-        pred
     }
 
     fn transfer(&mut self, from: &[Slot], to: &[Slot]) -> usize {
@@ -330,15 +338,17 @@ impl Planner {
             let [source, Place { register, bytes, .. }] =
                 [from, to].map(|slot| self.plan.places[slot]);
             match register.zip(source.register) {
-                Some((to, from)) => moves.extend((bytes > 0).then_some((to..to + bytes, from))),
+                Some((to, from)) => {
+                    moves.extend((bytes > 0).then_some(Move { from: from..from + bytes, to }))
+                }
                 None => {
                     reads.push(from);
                     writes.push(to);
                 }
             }
         }
-        let spare = self.plan.registers.allocate(moves.iter().map(|(to, _)| to.len()).sum());
-        self.push(Action::Transfer { moves, spare }, &reads, &writes)
+        let moves = self.plan.registers.together(moves);
+        self.push(Action::Transfer(moves), &reads, &writes)
     }
 
     /// Adds a step that does nothing, where any of `slots` that nothing else uses can die.
@@ -353,7 +363,6 @@ impl Planner {
         reads.iter().for_each(|&slot| self.last_use[slot] = index);
         let work = match &action {
             Action::Compute(kernel) => kernel.work().saturating_add(STEP_WORK),
-            Action::Scalar(code) => code.len() * INSTRUCTION_WORK,
             _ => (reads.len() + 1) * STEP_WORK / 10,
         };
         self.plan.work = self.plan.work.map(|total| total.saturating_add(work));

@@ -119,26 +119,6 @@ fn an_element_has_the_same_bits_in_a_vector_alone_and_folded() {
     }
 }
 
-/// The kernels' accuracy is tested elsewhere, and machine code must inherit it.
-#[test]
-fn an_elementary_function_has_the_bits_of_its_kernel() {
-    let inputs: Vec<f32> = (0..=u32::MAX).step_by(20_011).map(f32::from_bits).collect();
-    for op in [UnaryOp::Exp, UnaryOp::Tanh, UnaryOp::Sigmoid, UnaryOp::Erf].map(Op::Unary) {
-        let (mut case, shape) = (Case::new(), ArrayShape::new(DType::F32, &[inputs.len()]));
-        let x = case.argument(shape.clone(), inputs.iter().map(|&x| Scalar::Float(x.into())));
-        let result = case.add(op.clone(), &[x]);
-        let (graph, arguments) = case.finish(&[result]);
-        let got = run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments).0.remove(0);
-
-        let kernel = rexla_kernels::map::Kernel::new(&op, DType::F32).unwrap();
-        let expected =
-            Literal::new(shape, |out| (kernel.run)(&[arguments[0].bytes(); 3], out)).unwrap();
-        for ((got, expected), x) in got.scalars().zip(expected.scalars()).zip(&inputs) {
-            assert!(same_bits(got, expected), "{op:?} of {x} is {got}, not {expected}");
-        }
-    }
-}
-
 /// Every power is needed again at the end, so machine code must keep some on its stack.
 #[test]
 fn more_live_values_than_registers() {

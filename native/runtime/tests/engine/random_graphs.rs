@@ -114,9 +114,10 @@ fn random_graphs_reach_every_kind_of_kernel() {
             &mut found,
         );
     }
-    let wanted = "loop dot, loop iota, loop tuple, loop transpose, row reduce, row dot, row scan, \
-                  row argmax, row broadcast, row tuple, column reduce, column tuple, concatenate, pad, \
-                  dynamic_slice, dynamic_update_slice, gather, scatter, sort, argsort, column windows, loop windows, while, conditional";
+    let wanted = "loop iota, loop tuple, loop transpose, loop reduce, loop scan, loop scan_with, loop fold, \
+                  loop argmax, loop windows, loop concatenate, loop pad, loop dynamic_slice, loop gather, \
+                  loop dynamic_update_slice, loop scatter, matmul dot, matmul reduce, matmul tuple, \
+                  pad, sort, argsort, while, conditional";
     let missing: Vec<_> = wanted.split(", ").filter(|kind| !found.contains(*kind)).collect();
     assert_eq!(missing, [""; 0]);
 }

@@ -1,0 +1,162 @@
+//! Writes the loops over one axis: its segments, and in each the whole vectors and then the rest.
+
+use super::emitter::{Binding, Emitter, Lanes, Stretch};
+use crate::affine::{Axes, Axis};
+use rexla_elementwise::Element;
+use rexla_vector::{Bounds, Variable};
+use smallvec::{SmallVec, smallvec};
+
+/// Takes the accumulators, writes one iteration, and gives the next accumulators.
+pub type Body<'b, 'a> = &'b mut dyn FnMut(&mut Emitter<'a>, Vec<Element>) -> Vec<Element>;
+
+/// How to go along an axis.
+#[derive(Clone, Copy)]
+pub struct Walk {
+    pub axis: Axis,
+    /// The lanes of an iteration, if this axis fills them.
+    pub step: Option<usize>,
+    /// Those of the accumulators.
+    pub carried_lanes: usize,
+    /// A sum in lanes has an order, which segments would change.
+    pub may_cut: bool,
+}
+
+/// Iterations of `lanes` elements, `step` apart.
+struct Run {
+    first: usize,
+    end: usize,
+    step: usize,
+    lanes: usize,
+}
+
+impl<'a> Emitter<'a> {
+    pub fn walk(
+        &mut self,
+        walk: Walk,
+        mut carried: Vec<Element>,
+        body: Body<'_, 'a>,
+    ) -> Vec<Element> {
+        assert!(
+            !self.open.contains(walk.axis),
+            "a reduction runs before its axes are opened again"
+        );
+        for run in self.runs(walk) {
+            carried = self.run(walk, &run, carried, body);
+        }
+        carried
+    }
+
+    fn runs(&self, Walk { axis, step, may_cut, .. }: Walk) -> Vec<Run> {
+        let size = self.nest.size(axis);
+        if step.is_none() && self.schedule.unrolled.contains(axis) {
+            return (0..size)
+                .map(|first| Run { first, end: first + 1, step: 1, lanes: 1 })
+                .collect();
+        }
+        let cuts = if may_cut { &self.schedule.cuts[axis.0][..] } else { &[] };
+        let (mut runs, step) = (Vec::new(), step.unwrap_or(1));
+        for (&first, &end) in [0].iter().chain(cuts).zip(cuts.iter().chain([&size])) {
+            if self.is_ragged(axis) {
+                let mut steps: SmallVec<[usize; 3]> =
+                    smallvec![step, step.min(self.schedule.ragged_step()), 1];
+                steps.dedup();
+                let fitting = steps.into_iter().filter(|&step| step <= end - first);
+                runs.extend(fitting.map(|step| Run { first, end, step, lanes: step }));
+                continue;
+            }
+            let rest = (end - first) % step;
+            runs.extend((end - rest > first).then_some(Run {
+                first,
+                end: end - rest,
+                step,
+                lanes: step,
+            }));
+            runs.extend((rest > 0).then_some(Run {
+                first: end - rest,
+                end,
+                step: rest,
+                lanes: rest,
+            }));
+        }
+        runs
+    }
+
+    /// A matmul hands over stretches of any length.
+    fn is_ragged(&self, axis: Axis) -> bool {
+        self.nest.fed.is_some() && self.given.contains(axis)
+    }
+
+    fn run(
+        &mut self,
+        walk: Walk,
+        run: &Run,
+        carried: Vec<Element>,
+        body: Body<'_, 'a>,
+    ) -> Vec<Element> {
+        let (axis, limit) = (walk.axis, run.end - run.first - run.lanes + 1);
+        let bounds = match self.given.contains(axis) {
+            true => Some(Bounds::Given { number: self.stretch(axis, run), limit }),
+            false => (limit > 1).then_some(Bounds::Fixed(0..limit)),
+        };
+        let written_lanes = if walk.step.is_some() { run.lanes } else { walk.carried_lanes };
+        let needs_variables = bounds.is_some() || written_lanes < walk.carried_lanes;
+        let variables = needs_variables.then(|| self.variables(&carried, walk.carried_lanes));
+
+        let counter = bounds.map(|bounds| self.builder.begin_loop(bounds, run.step));
+        let (known, outer_lanes) = (self.facts.len(), self.lanes);
+        let binding =
+            Binding { counter: counter.filter(|_| limit > 1), first: run.first, last: run.end - 1 };
+        self.bindings[axis.0] = Some(binding);
+        self.open |= Axes::of(axis);
+        if walk.step.is_some() {
+            self.lanes = Some(Lanes { axis, count: run.lanes });
+        }
+
+        let before = match &variables {
+            Some(variables) => self.read(&carried, variables),
+            None => carried,
+        };
+        let after = body(self, before);
+        if let Some(variables) = &variables {
+            let values = after.iter().flat_map(|element| &element.values);
+            for (&variable, &value) in variables.iter().zip(values) {
+                self.builder.assign(variable, value, written_lanes);
+            }
+        }
+
+        (self.bindings[axis.0], self.open, self.lanes) =
+            (None, self.open - Axes::of(axis), outer_lanes);
+        self.forget(known, counter.is_none().then_some(axis));
+        if counter.is_some() {
+            self.builder.end_loop();
+        }
+        match &variables {
+            Some(variables) => self.read(&after, variables),
+            None => after,
+        }
+    }
+
+    fn stretch(&mut self, axis: Axis, &Run { first, end, step, .. }: &Run) -> usize {
+        let stretch = Stretch { axis, first, end, step, is_ragged: self.is_ragged(axis) };
+        self.stretches.iter().position(|&other| other == stretch).unwrap_or_else(|| {
+            self.stretches.push(stretch);
+            self.stretches.len() - 1
+        })
+    }
+
+    fn variables(&mut self, initial: &[Element], lanes: usize) -> Vec<Variable> {
+        let values = initial.iter().flat_map(|element| &element.values);
+        values.map(|&value| self.builder.variable(value, lanes)).collect()
+    }
+
+    /// Elements of the types of `like`.
+    fn read(&mut self, like: &[Element], variables: &[Variable]) -> Vec<Element> {
+        let mut elements = like.to_vec();
+        for (value, &variable) in
+            elements.iter_mut().flat_map(|element| &mut element.values).zip(variables)
+        {
+            *value = self.builder.read(variable);
+        }
+        elements
+    }
+}

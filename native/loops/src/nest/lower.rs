@@ -1,0 +1,272 @@
+//! Traces a fusion's body, and turns each demand into a node.
+
+use super::parts::{Array, Kind, Nest, Node, Reducer, Reduction, Start, Store, Writing};
+use crate::affine::{Affine, Axes, Axis, Variable};
+use crate::trace::{Demand, ReductionLoops, Role, Source, Space, Trace};
+use rexla_hlo::{BinaryOp, Computation, Instruction, Op};
+use rexla_tensor::{Class, DType, Literal, Scalar};
+use smallvec::{SmallVec, smallvec};
+
+impl Nest {
+    /// Panics unless the fusion pass made `body`.
+    pub fn new(body: &Computation) -> Self {
+        let root = body.root();
+        let results = if body[root].op == Op::Tuple { &body[root].operands[..] } else { &[root] };
+        let mut trace = Trace::default();
+        for (id, instruction) in body.instructions().rev() {
+            let role = if results.contains(&id) { Role::Result } else { Role::Repeated };
+            let is_leaf = matches!(instruction.op, Op::Parameter { .. } | Op::Constant(_));
+            if !is_leaf && (role == Role::Result || trace.wants(id)) {
+                trace.visit(body, id, role).expect("the fusion pass took it");
+            }
+        }
+        let mut nest = Lowering::new(body, &trace).finish();
+        nest.merge_axes(trace.loops.space.rigid);
+        nest
+    }
+}
+
+struct Lowering<'a> {
+    body: &'a Computation,
+    trace: &'a Trace,
+    space: &'a Space,
+    nest: Nest,
+    /// The first parameters are not inputs, if they are updated in place.
+    updated: usize,
+    /// Of each demand.
+    nodes: Vec<Option<usize>>,
+    /// Of each of the trace's starts, its number in the nest.
+    starts: Vec<Option<usize>>,
+}
+
+impl<'a> Lowering<'a> {
+    fn new(body: &'a Computation, trace: &'a Trace) -> Self {
+        let space = &trace.loops.space;
+        let root = &body[trace.written[0].id];
+        let updated = usize::from(matches!(root.op, Op::DynamicUpdateSlice | Op::Scatter { .. }));
+        let fed = trace.fed.map(|demand| trace.demands[demand].id);
+        let inputs =
+            body.parameters()[updated..].iter().copied().chain(fed).map(|id| body[id].array());
+        let arrays: Vec<_> = inputs.map(|x| Array { dtype: x.dtype, count: x.count() }).collect();
+        let nest = Nest {
+            sizes: (0..space.numbered()).map(|axis| space.size(Axis(axis))).collect(),
+            order: space.order.to_vec(),
+            inputs: arrays.len(),
+            arrays,
+            part: trace.loops.reductions.first().and_then(|first| first.shape.part),
+            ordered: space.current_axes(trace.loops.ordered),
+            ..Nest::default()
+        };
+        let (nodes, starts) = (vec![None; trace.demands.len()], vec![None; space.starts.len()]);
+        Self { body, trace, space, nest, updated, nodes, starts }
+    }
+
+    fn finish(mut self) -> Nest {
+        (0..self.trace.loops.scattered).for_each(|start| _ = self.start(start));
+        for written in self.trace.written.iter().rev() {
+            let instruction = &self.body[written.id];
+            let index = self.index(&written.position.linear(self.space));
+            let first = self.node(written.demand);
+            let writing = match instruction.op {
+                Op::DynamicUpdateSlice => Writing::Update,
+                Op::Scatter { combiner, .. } => {
+                    self.nest.scattered = self.starts[..self.trace.loops.scattered]
+                        .iter()
+                        .flatten()
+                        .copied()
+                        .collect();
+                    Writing::Scatter(combiner)
+                }
+                Op::Reduce { combiner, .. } if self.is_partial(written.demand) => {
+                    Writing::Partial(combiner)
+                }
+                _ => Writing::Whole,
+            };
+            for (number, leaf) in instruction.shape.leaves().into_iter().enumerate() {
+                let node = match self.nest.nodes[first].kind {
+                    Kind::Accumulator { reduction, .. } if number > 0 => {
+                        self.accumulator(reduction, number)
+                    }
+                    _ => first,
+                };
+                let array = self.nest.arrays.len();
+                let axes = self.axes_of(&index) | self.nest.nodes[node].axes | self.nest.ordered;
+                self.nest.arrays.push(Array { dtype: leaf.dtype, count: leaf.count() });
+                self.nest.stores.push(Store { array, index: index.clone(), node, axes, writing });
+            }
+        }
+        if let (Some(demand), Some(cut)) = (self.trace.fed, self.trace.loops.cut) {
+            let linear = self.trace.demands[demand].position.linear(self.space);
+            let mut axes: Vec<_> = self.space.in_order(cut).collect();
+            axes.sort_by_key(|&axis| -linear.coefficient(axis));
+            self.nest.fed = Some(axes);
+        }
+        self.nest
+    }
+
+    fn is_partial(&self, demand: usize) -> bool {
+        let Source::Reduction(number, _) = self.trace.demands[demand].source else { return false };
+        self.trace.loops.reductions[number].shape.part.is_some()
+    }
+
+    fn node(&mut self, demand: usize) -> usize {
+        if let Some(node) = self.nodes[demand] {
+            return node;
+        }
+        let Demand { id, source, .. } = &self.trace.demands[demand];
+        let instruction = &self.body[*id];
+        let node = match source {
+            Source::Same(other) => self.node(*other),
+            Source::Memory | Source::Own => self.leaf(demand),
+            Source::Elementwise(operands) => {
+                let operands = operands.iter().map(|&operand| self.node(operand)).collect();
+                self.add(Kind::Apply(instruction.op.clone(), operands), instruction.array().dtype)
+            }
+            Source::Pieces(pieces, last) => {
+                let last = self.node(*last);
+                pieces.iter().rev().fold(last, |otherwise, piece| {
+                    let (index, below) = (self.index(&piece.index), self.node(piece.demand));
+                    let choice = Kind::Choose { index, limit: piece.limit, below, otherwise };
+                    self.add(choice, instruction.array().dtype)
+                })
+            }
+            Source::Reduction(number, operands) => {
+                self.reduction(instruction, &self.trace.loops.reductions[*number], operands)
+            }
+        };
+        *self.nodes[demand].insert(node)
+    }
+
+    fn leaf(&mut self, demand: usize) -> usize {
+        let Demand { id, position, .. } = &self.trace.demands[demand];
+        let index = self.index(&position.linear(self.space));
+        let kind = match &self.body[*id].op {
+            Op::Constant(literal) => Kind::Constant(literal.clone()),
+            Op::Iota { .. } => Kind::Iota(index),
+            Op::Parameter { index: number, .. } => {
+                Kind::Load { array: number - self.updated, index }
+            }
+            _matmul => Kind::Load { array: self.nest.inputs - 1, index },
+        };
+        self.add(kind, self.body[*id].array().dtype)
+    }
+
+    /// Gives the node of its first result.
+    fn reduction(
+        &mut self,
+        instruction: &Instruction,
+        loops: &ReductionLoops,
+        demands: &[usize],
+    ) -> usize {
+        let mut operands: SmallVec<[usize; 2]> =
+            demands.iter().map(|&demand| self.node(demand)).collect();
+        let [kept, reduced] = [loops.kept, loops.reduced].map(|axes| self.space.current_axes(axes));
+        let (mut initial, dtype) = (smallvec![], self.nest.nodes[operands[0]].dtype);
+        let reducer = match &instruction.op {
+            &Op::Reduce { combiner, .. } => Reducer::Combiner(combiner),
+            &Op::Scan { combiner, .. } => {
+                // A long running sum would lose most of an f32's digits.
+                if dtype == DType::F32 && matches!(combiner, BinaryOp::Add | BinaryOp::Multiply) {
+                    operands[0] = self.convert(operands[0], DType::F64);
+                }
+                initial.push(self.scan_identity(combiner, self.nest.nodes[operands[0]].dtype));
+                Reducer::Combiner(combiner)
+            }
+            &Op::ArgReduce(search) => {
+                operands.push(self.add(Kind::Iota(self.space.flat(reduced)), search.index_type));
+                Reducer::Arg(search)
+            }
+            _ => {
+                initial = operands.drain(operands.len() / 2..).collect();
+                Reducer::Body(instruction.regions[0].clone())
+            }
+        };
+        let is_scan = matches!(instruction.op, Op::Scan { .. } | Op::ScanWith(_));
+        let number = usize::from(matches!(reducer, Reducer::Arg(_)));
+        let order = loops.shape.order;
+        self.nest.reductions.push(Reduction {
+            reducer,
+            order,
+            is_scan,
+            kept,
+            reduced,
+            operands,
+            initial,
+        });
+        let result = self.accumulator(self.nest.reductions.len() - 1, number);
+        self.convert(result, instruction.shape.leaves()[0].dtype)
+    }
+
+    /// A scan's first element comes out as it went in, and -0 + x is x for every x.
+    fn scan_identity(&mut self, combiner: BinaryOp, dtype: DType) -> usize {
+        let identity = match (combiner, combiner.identity(dtype).expect("a combiner")) {
+            (BinaryOp::Add, Scalar::Complex(zero)) => Scalar::Complex(-zero),
+            (BinaryOp::Add, _) if dtype.class() == Class::Float => Scalar::Float(-0.0),
+            (_, identity) => identity,
+        };
+        self.add(
+            Kind::Constant(Literal::scalar(dtype, identity).expect("room for a scalar")),
+            dtype,
+        )
+    }
+
+    fn accumulator(&mut self, reduction: usize, number: usize) -> usize {
+        let dtype = self.nest.nodes[self.nest.reductions[reduction].operands[number]].dtype;
+        self.add(Kind::Accumulator { reduction, number }, dtype)
+    }
+
+    fn convert(&mut self, node: usize, dtype: DType) -> usize {
+        match self.nest.nodes[node].dtype == dtype {
+            true => node,
+            false => self.add(Kind::Apply(Op::Convert(dtype), smallvec![node]), dtype),
+        }
+    }
+
+    /// The same index in the nest's axes and starts.
+    fn index(&mut self, index: &Affine) -> Affine {
+        let mut index = self.space.current(index);
+        for (variable, _) in &mut index.terms {
+            if let Variable::Start(start) = variable {
+                *start = self.start(*start);
+            }
+        }
+        index.terms.sort_unstable();
+        index
+    }
+
+    fn start(&mut self, number: usize) -> usize {
+        if let Some(start) = self.starts[number] {
+            return start;
+        }
+        let traced = &self.space.starts[number];
+        let start = Start { node: self.node(traced.demand), last: traced.last };
+        self.nest.starts.push(start);
+        *self.starts[number].insert(self.nest.starts.len() - 1)
+    }
+
+    fn axes_of(&self, index: &Affine) -> Axes {
+        let starts =
+            index.starts().map(|(start, _)| self.nest.nodes[self.nest.starts[start].node].axes);
+        starts.fold(index.axes().map(|(axis, _)| axis).collect(), |all, axes| all | axes)
+    }
+
+    fn add(&mut self, kind: Kind, dtype: DType) -> usize {
+        let of = |node: usize| self.nest.nodes[node].axes;
+        let axes = match &kind {
+            Kind::Constant(_) => Axes::NONE,
+            Kind::Iota(index) | Kind::Load { index, .. } => self.axes_of(index),
+            Kind::Apply(_, operands) => {
+                operands.iter().fold(Axes::NONE, |all, &node| all | of(node))
+            }
+            Kind::Choose { index, below, otherwise, .. } => {
+                self.axes_of(index) | of(*below) | of(*otherwise)
+            }
+            Kind::Accumulator { reduction, .. } => match &self.nest.reductions[*reduction] {
+                scan if scan.is_scan => scan.kept | scan.reduced,
+                reduction => reduction.kept,
+            },
+        };
+        self.nest.nodes.push(Node { kind, dtype, axes });
+        self.nest.nodes.len() - 1
+    }
+}

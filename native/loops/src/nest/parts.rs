@@ -1,0 +1,173 @@
+//! The parts of a nest. Nodes are scalars, each a function of some axes, and come after their
+//! operands.
+
+use crate::affine::{Affine, Axes, Axis};
+use crate::reduction::Order;
+use rexla_hlo::{ArgReduce, BinaryOp, Op, Region};
+use rexla_tensor::{DType, Literal};
+use smallvec::{SmallVec, smallvec};
+
+#[derive(Clone, Debug, Default)]
+pub struct Nest {
+    /// Of each axis, by its number.
+    pub(crate) sizes: Vec<usize>,
+    /// Outermost first.
+    pub(crate) order: Vec<Axis>,
+    /// The inputs, then the result of a matmul if it feeds the nest, and then the outputs.
+    pub(crate) arrays: Vec<Array>,
+    pub(crate) inputs: usize,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) starts: Vec<Start>,
+    pub(crate) reductions: Vec<Reduction>,
+    pub(crate) stores: Vec<Store>,
+    /// The axes that a matmul's blocks cut, in the order of its result.
+    pub(crate) fed: Option<Vec<Axis>>,
+    /// The length of a part, if the nest ends in large reductions.
+    pub(crate) part: Option<usize>,
+    /// Iterations along these may write one element, so they run in order.
+    pub(crate) ordered: Axes,
+    /// The starts that a scatter must find in range.
+    pub(crate) scattered: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Array {
+    pub dtype: DType,
+    pub count: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub kind: Kind,
+    pub dtype: DType,
+    pub axes: Axes,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Constant(Literal),
+    Iota(Affine),
+    /// Where the index is outside the array, nothing uses the value.
+    Load {
+        array: usize,
+        index: Affine,
+    },
+    Apply(Op, SmallVec<[usize; 3]>),
+    /// `if index < limit { below } else { otherwise }`
+    Choose {
+        index: Affine,
+        limit: isize,
+        below: usize,
+        otherwise: usize,
+    },
+    /// One of a reduction's at its end, or of a scan's at each step.
+    Accumulator {
+        reduction: usize,
+        number: usize,
+    },
+}
+
+/// An integer node, clamped to `0..=last`.
+#[derive(Clone, Copy, Debug)]
+pub struct Start {
+    pub node: usize,
+    pub last: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reduction {
+    pub reducer: Reducer,
+    pub order: Order,
+    pub is_scan: bool,
+    pub kept: Axes,
+    pub reduced: Axes,
+    pub operands: SmallVec<[usize; 2]>,
+    /// Without them, it starts from the reducer's identity.
+    pub initial: SmallVec<[usize; 2]>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reducer {
+    Combiner(BinaryOp),
+    /// Of values and their positions.
+    Arg(ArgReduce),
+    /// From the accumulators and the elements to the next accumulators.
+    Body(Region),
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub array: usize,
+    pub index: Affine,
+    pub node: usize,
+    pub axes: Axes,
+    pub writing: Writing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writing {
+    /// Every element of the output.
+    Whole,
+    /// A window of an output that holds the old array.
+    Update,
+    /// As an update, unless a start had to be clamped. It may be combined with the old element.
+    Scatter(Option<BinaryOp>),
+    /// The output holds what a large reduction has accumulated so far.
+    Partial(BinaryOp),
+}
+
+impl Nest {
+    pub(crate) fn size(&self, axis: Axis) -> usize {
+        self.sizes[axis.0]
+    }
+
+    pub(crate) fn count(&self, axes: Axes) -> usize {
+        axes.iter().fold(1, |count, axis| count.saturating_mul(self.size(axis)))
+    }
+
+    pub(crate) fn in_order(&self, axes: Axes) -> impl DoubleEndedIterator<Item = Axis> {
+        self.order.iter().copied().filter(move |&axis| axes.contains(axis))
+    }
+
+    /// The axis whose elements go to the lanes, if a reduction runs in lanes.
+    pub(crate) fn lane_axis(&self, reduction: &Reduction) -> Option<Axis> {
+        self.in_order(reduction.reduced).next_back()
+    }
+
+    /// The axes that fill lanes whatever the schedule, since the order of a sum says so.
+    pub(crate) fn lanes_of_sums(&self) -> Axes {
+        let sums = self.reductions.iter().filter(|own| own.order == Order::Lanes);
+        sums.filter_map(|own| self.lane_axis(own)).collect()
+    }
+
+    /// The nodes that one is computed from.
+    pub(crate) fn operands(&self, node: usize) -> SmallVec<[usize; 4]> {
+        let starts = |index: &Affine| -> SmallVec<_> {
+            index.starts().map(|(start, _)| self.starts[start].node).collect()
+        };
+        match &self.nodes[node].kind {
+            Kind::Constant(_) => smallvec![],
+            Kind::Iota(index) | Kind::Load { index, .. } => starts(index),
+            Kind::Apply(_, operands) => operands.iter().copied().collect(),
+            Kind::Choose { index, below, otherwise, .. } => {
+                starts(index).into_iter().chain([*below, *otherwise]).collect()
+            }
+            Kind::Accumulator { reduction, .. } => {
+                let Reduction { operands, initial, .. } = &self.reductions[*reduction];
+                operands.iter().chain(initial).copied().collect()
+            }
+        }
+    }
+
+    /// Whether its only output starts as its fusion's first operand, which is then not an input.
+    pub fn updates_in_place(&self) -> bool {
+        self.stores
+            .iter()
+            .any(|store| matches!(store.writing, Writing::Update | Writing::Scatter(_)))
+    }
+
+    /// Whether it ends in reductions that are cut into parts.
+    pub fn has_parts(&self) -> bool {
+        self.part.is_some()
+    }
+}

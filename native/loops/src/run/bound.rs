@@ -1,0 +1,185 @@
+//! A compiled nest with its buffers, shared by the threads that run it.
+#![allow(unsafe_code)]
+
+use super::boxes::{Ranges, counts, for_each_box};
+use crate::emit::{self, Stretch};
+use crate::nest::Nest;
+use crate::schedule::Schedule;
+use rexla_kernels::workspace::{self, Workspace};
+use rexla_tensor::OutOfMemory;
+use rexla_vector::Kernel;
+use smallvec::SmallVec;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+#[derive(Debug)]
+pub struct Compiled {
+    kernel: Kernel,
+    /// The buffers that the caller gives to be read.
+    inputs: usize,
+    /// The sizes of the axes that are shared out.
+    pub sizes: Vec<usize>,
+    loops: Vec<GivenLoop>,
+    /// The bytes of a matmul's result for each point of those axes.
+    fed_bytes: Option<usize>,
+    scratch_bytes: usize,
+}
+
+#[derive(Debug)]
+struct GivenLoop {
+    stretch: Stretch,
+    /// Its axis's position among those that are shared out.
+    position: usize,
+    wider: Option<usize>,
+}
+
+impl Compiled {
+    pub fn new(nest: &Nest, schedule: &Schedule) -> Self {
+        let (program, stretches) = emit::program(nest, schedule);
+        let given_loop = |&stretch: &Stretch| {
+            let is_wider = |other: &&Stretch| {
+                (other.axis, other.first) == (stretch.axis, stretch.first)
+                    && other.step > stretch.step
+            };
+            let position = schedule.given.iter().position(|&axis| axis == stretch.axis);
+            let wider = stretches.iter().filter(is_wider).map(|other| other.step).min();
+            GivenLoop { stretch, position: position.expect("its axis is given"), wider }
+        };
+        let sizes: Vec<usize> = schedule.given.iter().map(|&axis| nest.size(axis)).collect();
+        let fed = nest.fed.as_ref().map(|_| nest.arrays[nest.inputs - 1]);
+        Self {
+            kernel: Kernel::new(&program, schedule.target),
+            inputs: nest.inputs - usize::from(fed.is_some()),
+            loops: stretches.iter().map(given_loop).collect(),
+            fed_bytes: fed
+                .map(|array| array.count / sizes.iter().product::<usize>() * array.dtype.width()),
+            scratch_bytes: schedule.scratch_bytes(),
+            sizes,
+        }
+    }
+
+    /// Panics if a buffer is too small.
+    #[inline]
+    pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [&mut [u8]]) -> Bound<'a> {
+        let reach = self.kernel.reach();
+        let first_output = self.inputs + usize::from(self.fed_bytes.is_some());
+        assert!(inputs.len() == self.inputs && first_output + outputs.len() + 1 == reach.len());
+        let mut buffers = SmallVec::new();
+        for (input, &bytes) in inputs.iter().zip(reach) {
+            buffers.push(input[..bytes].as_ptr().cast_mut());
+        }
+        buffers.resize(first_output, std::ptr::null_mut());
+        for (output, &bytes) in outputs.iter_mut().zip(&reach[first_output..]) {
+            assert!(output.len() >= bytes, "an output is too small");
+            buffers.push(output.as_mut_ptr());
+        }
+        assert!(reach[buffers.len()] <= self.scratch_bytes);
+        Bound { compiled: self, buffers, borrowed: PhantomData }
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.scratch_bytes + self.kernel.frame_bytes()
+    }
+}
+
+pub struct Bound<'a> {
+    compiled: &'a Compiled,
+    buffers: SmallVec<[*mut u8; 8]>,
+    borrowed: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: inputs are only read, and outputs are written only through a `Worker`, whose users keep
+// to ranges of their own.
+unsafe impl Sync for Bound<'_> {}
+
+impl Bound<'_> {
+    /// What one thread needs to run it.
+    #[inline]
+    pub fn worker(&self) -> Result<Worker<'_>, OutOfMemory> {
+        Ok(Worker {
+            bound: self,
+            buffers: self.buffers.clone(),
+            memory: Memory::Owned(Workspace::take(self.compiled.memory_bytes())?),
+        })
+    }
+
+    /// The same for one short use.
+    #[inline]
+    pub fn with_worker(&self, work: impl FnOnce(&mut Worker)) -> Result<(), OutOfMemory> {
+        workspace::with(self.compiled.memory_bytes(), |memory| {
+            work(&mut Worker {
+                bound: self,
+                buffers: self.buffers.clone(),
+                memory: Memory::Borrowed(memory),
+            })
+        })
+    }
+}
+
+enum Memory<'a> {
+    Owned(Workspace),
+    Borrowed(&'a mut [u8]),
+}
+
+pub struct Worker<'a> {
+    bound: &'a Bound<'a>,
+    buffers: SmallVec<[*mut u8; 8]>,
+    memory: Memory<'a>,
+}
+
+impl Worker<'_> {
+    /// Runs the epilogue on `values`, which are a matmul's result from byte `first` on. If the
+    /// epilogue has rows, they must be whole ones.
+    ///
+    /// # Safety
+    /// No other worker of these buffers may be running on any of these elements.
+    pub unsafe fn feed(&mut self, first: usize, values: &[u8]) {
+        let compiled = self.bound.compiled;
+        let unit = compiled.fed_bytes.expect("it is an epilogue");
+        let range = first / unit..(first + values.len()) / unit;
+        assert!(range.start * unit == first && range.len() * unit == values.len());
+        assert!(range.end <= compiled.sizes.iter().product());
+        self.buffers[compiled.inputs] = values.as_ptr().cast_mut().wrapping_sub(first);
+        // SAFETY: an epilogue reads the matmul only at the points that it runs on, which `values`
+        // holds. The rest is passed on from the caller.
+        unsafe { self.run(&[(&compiled.sizes, range)]) }
+    }
+
+    /// Has an output written `bytes` further on than it was bound.
+    pub(super) fn shift_output(&mut self, output: usize, bytes: usize) {
+        let buffer = self.bound.compiled.inputs + output;
+        self.buffers[buffer] = self.bound.buffers[buffer].wrapping_add(bytes);
+    }
+
+    /// Runs the points in a range of the flat index over each group of the shared axes.
+    ///
+    /// # Safety
+    /// What these points read and write must be in the buffers, and no other worker may be running
+    /// on one that writes the same.
+    pub(super) unsafe fn run(&mut self, groups: &[(&[usize], Range<usize>)]) {
+        let compiled = self.bound.compiled;
+        let memory = match &mut self.memory {
+            Memory::Owned(workspace) => &mut **workspace,
+            Memory::Borrowed(memory) => memory,
+        };
+        let (scratch, frame) = memory.split_at_mut(compiled.scratch_bytes);
+        self.buffers.push(scratch.as_mut_ptr());
+        let mut call = |ranges: &mut Ranges| {
+            let loops = compiled.loops.iter();
+            let counts: Ranges =
+                loops.map(|own| counts(&own.stretch, &ranges[own.position], own.wider)).collect();
+            // SAFETY: passed on from the caller, and `bind` saw that the scratch memory is enough.
+            unsafe { compiled.kernel.run_unchecked(&self.buffers, &counts, frame) }
+        };
+        match groups {
+            [] => call(&mut Ranges::new()),
+            [(sizes, range)] => for_each_box(sizes, range.clone(), &mut Ranges::new(), &mut call),
+            [(sizes, range), (inner_sizes, inner), ..] => {
+                for_each_box(sizes, range.clone(), &mut Ranges::new(), &mut |ranges| {
+                    for_each_box(inner_sizes, inner.clone(), ranges, &mut call)
+                })
+            }
+        }
+        self.buffers.pop();
+    }
+}

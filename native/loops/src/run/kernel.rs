@@ -1,0 +1,141 @@
+//! A fusion that is ready to run.
+#![allow(unsafe_code)]
+
+use super::bound::{Bound, Compiled};
+use super::parts::{Partial, Parts};
+use crate::emit;
+use crate::nest::Nest;
+use crate::schedule::Schedule;
+use rexla_hlo::{Builder, Op};
+use rexla_kernels::parallel::{self, Work};
+use rexla_kernels::workspace::Workspace;
+use rexla_tensor::{OutOfMemory, Shape};
+use rexla_vector::{Program, Target};
+use smallvec::SmallVec;
+
+#[derive(Debug)]
+pub struct LoopKernel {
+    compiled: Compiled,
+    work: Work,
+    /// How many points of the shared axes make a task.
+    task: usize,
+    /// With what reduces the parts of each result, if there are several.
+    parts: Option<(Parts, Vec<LoopKernel>)>,
+    is_fed: bool,
+    has_rows: bool,
+    updates_in_place: bool,
+}
+
+impl LoopKernel {
+    pub fn new(nest: &Nest, target: Target) -> Self {
+        let schedule = Schedule::new(nest, target);
+        let compiled = Compiled::new(nest, &schedule);
+        let points: usize = compiled.sizes.iter().product();
+        let mut task =
+            (points as f64 * parallel::TASK as f64 / schedule.work.max(1) as f64) as usize;
+        if schedule.given.last().is_some_and(|&axis| schedule.vector.contains(axis)) {
+            task = task.next_multiple_of(4 * schedule.step);
+        }
+        let parts = Parts::new(nest, &schedule).map(|parts| {
+            let several = parts.outputs.iter().filter(|_| parts.count() > 1);
+            let joins = several.map(|partial| Self::joining(&parts, partial, target)).collect();
+            (parts, joins)
+        });
+        let is_fed = nest.fed.is_some();
+        let has_rows = is_fed && points < nest.arrays[nest.inputs - 1].count;
+        let updates_in_place = nest.updates_in_place();
+        Self {
+            compiled,
+            work: schedule.work,
+            task: task.max(1),
+            parts,
+            is_fed,
+            has_rows,
+            updates_in_place,
+        }
+    }
+
+    fn joining(parts: &Parts, partial: &Partial, target: Target) -> Self {
+        let mut body = Builder::new("parts");
+        let built = body
+            .parameter(0, Shape::array(partial.dtype, &[parts.count(), parts.results]))
+            .and_then(|all| {
+                body.add(Op::Reduce { combiner: partial.combiner, axes: [0][..].into() }, &[all])
+            })
+            .and_then(|root| body.build(root));
+        Self::new(&Nest::new(&built.expect("it reduces as the nest does")), target)
+    }
+
+    /// What a kernel of this nest runs, for people and tests.
+    pub fn program(nest: &Nest, schedule: &Schedule) -> Program {
+        emit::program(nest, schedule).0
+    }
+
+    pub fn work(&self) -> Work {
+        self.work
+    }
+
+    /// Whether it is an epilogue that must be fed whole rows.
+    pub fn has_rows(&self) -> bool {
+        self.has_rows
+    }
+
+    /// See [`Nest::updates_in_place`].
+    pub fn updates_in_place(&self) -> bool {
+        self.updates_in_place
+    }
+
+    /// For a matmul to feed.
+    #[inline]
+    pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [&mut [u8]]) -> Bound<'a> {
+        self.compiled.bind(inputs, outputs)
+    }
+
+    /// Computes every element, on as many threads as pay off.
+    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+        assert!(!self.is_fed, "an epilogue runs with its matmul");
+        if let Some((parts, joins)) = &self.parts {
+            return self.run_parts(parts, joins, inputs, outputs);
+        }
+        let (bound, sizes) = (self.compiled.bind(inputs, outputs), &self.compiled.sizes[..]);
+        if sizes.is_empty() {
+            // SAFETY: `bind` checked the buffers, and there is no other worker.
+            return bound.with_worker(|worker| unsafe { worker.run(&[]) });
+        }
+        let points: usize = sizes.iter().product();
+        parallel::for_each_with(
+            self.work,
+            (0..points).step_by(self.task),
+            || bound.worker(),
+            |worker, first| {
+                // SAFETY: `bind` checked the buffers. Each task has points of its own, and every store
+                // has an element of its own for each point of the shared axes.
+                unsafe { worker.run(&[(sizes, first..points.min(first + self.task))]) }
+            },
+        )
+    }
+
+    fn run_parts(
+        &self,
+        parts: &Parts,
+        joins: &[Self],
+        inputs: &[&[u8]],
+        outputs: &mut [&mut [u8]],
+    ) -> Result<(), OutOfMemory> {
+        let joined = || parts.outputs.iter().zip(joins);
+        let room = joined().map(|(partial, _)| {
+            Workspace::take(parts.count() * parts.results * partial.dtype.width())
+        });
+        let mut partials: SmallVec<[Workspace; 2]> = room.collect::<Result<_, _>>()?;
+        let mut written: SmallVec<[&mut [u8]; 4]> =
+            outputs.iter_mut().map(|output| &mut **output).collect();
+        for ((partial, _), room) in joined().zip(&mut partials) {
+            written[partial.output] = room;
+        }
+        parts.run(&self.compiled, self.work, inputs, &mut written)?;
+        drop(written);
+        let mut joined = joined().zip(&partials);
+        joined
+            .try_for_each(|((partial, join), all)| join.run(&[all], &mut [outputs[partial.output]]))
+    }
+}

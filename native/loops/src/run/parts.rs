@@ -1,0 +1,126 @@
+//! Large reductions. Each part of the reduced axes accumulates into results of its own, in memory.
+//!
+//! A task takes one part of some of the results. Where rows are wide, it goes down them a few at a
+//! time, which the prefetchers can follow; the order of each sum is the same however it is cut.
+#![allow(unsafe_code)]
+
+use super::bound::Compiled;
+use crate::nest::{Kind, Nest, Writing};
+use crate::reduction::Order;
+use crate::schedule::Schedule;
+use rexla_hlo::BinaryOp;
+use rexla_kernels::parallel::{self, Work};
+use rexla_kernels::{cancellation, movement};
+use rexla_tensor::{DType, OutOfMemory};
+
+const ROWS_AT_ONCE: usize = 8;
+const SMALLEST_BLOCK: usize = 4096;
+/// A task takes at least this many neighbouring results, so that it reads long stretches.
+const FEWEST_COLUMNS: usize = 1024;
+
+#[derive(Debug)]
+pub struct Parts {
+    /// So many of the shared axes are kept, and the others reduced.
+    kept_axes: usize,
+    pub results: usize,
+    length: usize,
+    part: usize,
+    /// Results for each task, and rows for each call.
+    columns: usize,
+    rows: usize,
+    pub outputs: Vec<Partial>,
+}
+
+#[derive(Debug)]
+pub struct Partial {
+    pub output: usize,
+    pub combiner: BinaryOp,
+    pub dtype: DType,
+    identity: Vec<u8>,
+}
+
+impl Parts {
+    pub fn new(nest: &Nest, schedule: &Schedule) -> Option<Self> {
+        let (part, mut outputs, mut reduction) = (nest.part?, Vec::new(), None);
+        for store in &nest.stores {
+            let (Writing::Partial(combiner), node) = (store.writing, &nest.nodes[store.node])
+            else {
+                continue;
+            };
+            let Kind::Accumulator { reduction: own, .. } = node.kind else {
+                unreachable!("it is a reduction")
+            };
+            let (dtype, mut identity) = (node.dtype, vec![0; node.dtype.width()]);
+            combiner.identity(dtype).expect("a combiner").write(dtype, &mut identity);
+            outputs.push(Partial { output: store.array - nest.inputs, combiner, dtype, identity });
+            reduction = Some(&nest.reductions[own]);
+        }
+        let reduction = reduction?;
+        let (results, length) = (nest.count(reduction.kept), nest.count(reduction.reduced));
+        let is_across = reduction.order != Order::Lanes && reduction.kept.meets(schedule.vector);
+        let wanted = parallel::items_per_task(schedule.work / results / length.div_ceil(part));
+        let wanted = if is_across { wanted.max(FEWEST_COLUMNS) } else { wanted };
+        let columns = results.div_ceil(results.div_ceil(wanted));
+        let rows = if is_across { (SMALLEST_BLOCK / columns).max(ROWS_AT_ONCE) } else { part };
+        Some(Self {
+            kept_axes: reduction.kept.iter().count(),
+            results,
+            length,
+            part,
+            columns,
+            rows,
+            outputs,
+        })
+    }
+
+    pub fn count(&self) -> usize {
+        self.length.div_ceil(self.part)
+    }
+
+    /// Each of the partial `outputs` has the results of every part.
+    pub fn run(
+        &self,
+        compiled: &Compiled,
+        work: Work,
+        inputs: &[&[u8]],
+        outputs: &mut [&mut [u8]],
+    ) -> Result<(), OutOfMemory> {
+        for Partial { output, dtype, identity, .. } in &self.outputs {
+            movement::fill_array(
+                &mut outputs[*output][..self.count() * self.results * dtype.width()],
+                identity,
+            );
+        }
+        let (bound, across) = (compiled.bind(inputs, outputs), self.results.div_ceil(self.columns));
+        let (kept, reduced) = compiled.sizes.split_at(self.kept_axes);
+        parallel::for_each_with(
+            work,
+            0..self.count() * across,
+            || bound.worker(),
+            |worker, task| {
+                let (part, first) = (task / across, task % across * self.columns);
+                for partial in &self.outputs {
+                    worker
+                        .shift_output(partial.output, part * self.results * partial.dtype.width());
+                }
+                let (columns, end) = (
+                    first..self.results.min(first + self.columns),
+                    self.length.min((part + 1) * self.part),
+                );
+                for row in (part * self.part..end).step_by(self.rows) {
+                    // SAFETY: the outputs were seen above to hold every part. A task has results of its
+                    // own in one, and every other store varies with all of these axes.
+                    unsafe {
+                        worker.run(&[
+                            (kept, columns.clone()),
+                            (reduced, row..end.min(row + self.rows)),
+                        ])
+                    };
+                    if row > part * self.part && (row / self.rows).is_multiple_of(64) {
+                        cancellation::check();
+                    }
+                }
+            },
+        )
+    }
+}

@@ -1,0 +1,234 @@
+//! Tries each axis in the lanes, keeps the cheapest, and settles the rest from that.
+
+use super::cost::{Model, registers};
+use super::passes::Passes;
+use super::segments;
+use crate::affine::{Axes, Axis};
+use crate::nest::{Kind, Nest, Writing};
+use crate::reduction::Order;
+use rexla_kernels::parallel::{self, Work};
+use rexla_tensor::DType;
+use rexla_vector::Target;
+use std::fmt::Write;
+
+const LONGEST_UNROLLED: usize = 9;
+const MOST_UNROLLED_OPERATIONS: usize = 400;
+/// A body this light takes four registers of lanes at a time, and one this heavy only one.
+const LIGHT: usize = 16;
+const HEAVY: usize = 160;
+/// With fewer elements, a reduction gains nothing from lanes of its own.
+const SHORTEST_IN_LANES: usize = 9;
+const WORK_PER_CYCLE: f64 = 10.0;
+/// Tasks are cut finely enough for each to be about as long as it should.
+const UNITS_PER_TASK: usize = 4;
+
+#[derive(Debug)]
+pub struct Schedule {
+    pub(crate) target: Target,
+    /// Each of these fills the lanes, unless an axis around it does.
+    pub(crate) vector: Axes,
+    /// The lanes of one iteration.
+    pub(crate) step: usize,
+    pub(crate) unrolled: Axes,
+    pub(crate) cuts: Vec<Vec<usize>>,
+    /// The axes whose ranges each call is given.
+    pub(crate) given: Vec<Axis>,
+    pub(crate) passes: Passes,
+    /// About how many operations the code has.
+    pub(crate) size: usize,
+    pub(crate) work: Work,
+}
+
+impl Schedule {
+    pub fn new(nest: &Nest, target: Target) -> Self {
+        let model = Model { nest, target };
+        let candidates = nest.order.iter().rev().map(|&axis| Some(axis)).chain([None]);
+        let costed = candidates.filter_map(|axis| {
+            vector_axes(nest, axis).map(|vector| (model.cycles(vector), axis, vector))
+        });
+        let (cycles, main, vector) =
+            costed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("no lanes will do");
+
+        let bytes = nest.nodes.iter().filter_map(|node| match node.kind {
+            Kind::Load { array, .. } => {
+                Some(nest.count(node.axes).min(nest.arrays[array].count) * node.dtype.width())
+            }
+            _ => None,
+        });
+        let written = nest.stores.iter().map(|store| {
+            nest.count(store.axes).saturating_mul(nest.arrays[store.array].dtype.width())
+        });
+        let work = ((cycles * WORK_PER_CYCLE) as Work)
+            .max(bytes.chain(written).fold(0, usize::saturating_add));
+
+        let required = required_axes(nest);
+        let (unrolled, size) =
+            unrolled_axes(model, main, vector | required.iter().copied().collect());
+        let step = step(model, main, size);
+        let given = match nest.fed.is_some() || nest.has_parts() {
+            true => required,
+            false => shared_axes(nest, unrolled, work),
+        };
+        let cuts = segments::cuts(nest, vector, unrolled, size);
+        let passes = Passes::new(
+            model,
+            vector | nest.lanes_of_sums(),
+            unrolled,
+            step.max(accumulator_lanes(target, DType::F32)),
+        );
+        Self { target, vector, step, unrolled, cuts, given, passes, size, work }
+    }
+
+    pub fn work(&self) -> Work {
+        self.work
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.passes.scratch_bytes
+    }
+
+    pub(crate) fn accumulator_lanes(&self, dtype: DType) -> usize {
+        accumulator_lanes(self.target, dtype)
+    }
+
+    /// What is left of a stretch after its whole steps is taken this many lanes at a time.
+    pub(crate) fn ragged_step(&self) -> usize {
+        self.target.register_bytes().map_or(16, |bytes| (bytes / 4).min(8))
+    }
+
+    /// One line, for people and tests.
+    pub fn describe(&self, nest: &Nest) -> String {
+        let mut text = String::from("schedule:");
+        let lanes = self.vector | nest.lanes_of_sums();
+        let shared = self.given.iter().copied().collect();
+        for (what, axes) in
+            [("lanes along", lanes), ("unrolled", self.unrolled), ("shared out", shared)]
+        {
+            if axes != Axes::NONE {
+                _ = write!(text, " {what} {};", nest.axis_names(axes));
+            }
+        }
+        for &axis in nest.order.iter().filter(|axis| !self.cuts[axis.0].is_empty()) {
+            _ = write!(text, " {} cut at {:?};", nest.axis_name(axis), self.cuts[axis.0]);
+        }
+        self.passes.kept.iter().for_each(|kept| _ = write!(text, " %{} kept;", kept.node));
+        text + &format!(" step {}", self.step)
+    }
+}
+
+/// The accumulators of a reduction that runs in lanes. Machine code has as many on any target, so
+/// its sums have the same bits on all.
+fn accumulator_lanes(target: Target, dtype: DType) -> usize {
+    match target {
+        Target::Interpreter => 256,
+        _ => 32 / registers(dtype).min(2),
+    }
+}
+
+/// `main`, and the axes of reductions that can have lanes beside it. Nothing if it cannot have them.
+fn vector_axes(nest: &Nest, main: Option<Axis>) -> Option<Axes> {
+    let barred = nest.reductions.iter().fold(nest.ordered, |barred, own| match own.order {
+        Order::Free => barred,
+        Order::Sequential => barred | own.reduced,
+        Order::Lanes => barred | own.kept,
+    });
+    let mut vector: Axes = main.into_iter().collect();
+    if vector.meets(barred) {
+        return None;
+    }
+    for own in nest.reductions.iter().filter(|own| own.order == Order::Free && main.is_some()) {
+        let axis = nest.lane_axis(own).filter(|&axis| nest.size(axis) >= SHORTEST_IN_LANES);
+        let is_around = |axis| {
+            nest.reductions
+                .iter()
+                .any(|inner| inner.kept.contains(axis) && inner.reduced.meets(vector))
+        };
+        if let Some(axis) = axis.filter(|&axis| !barred.contains(axis) && !is_around(axis))
+            && !(own.kept | own.reduced).meets(vector)
+        {
+            vector |= Axes::of(axis);
+        }
+    }
+    Some(vector)
+}
+
+/// The axes that a matmul's blocks or a reduction's parts cut.
+fn required_axes(nest: &Nest) -> Vec<Axis> {
+    let partial = nest.stores.iter().find(|store| matches!(store.writing, Writing::Partial(_)));
+    match (&nest.fed, partial.map(|store| &nest.nodes[store.node].kind)) {
+        (Some(fed), _) => fed.clone(),
+        (_, Some(&Kind::Accumulator { reduction, .. })) => {
+            let own = &nest.reductions[reduction];
+            nest.in_order(own.kept).chain(nest.in_order(own.reduced)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Short axes inside the `main` one, innermost first, and the size of the code that gives.
+fn unrolled_axes(model: Model, main: Option<Axis>, excluded: Axes) -> (Axes, usize) {
+    let nest = model.nest;
+    let size = |unrolled: Axes| {
+        let sizes = nest.nodes.iter().map(|node| {
+            let axes = match node.kind {
+                Kind::Accumulator { reduction, .. } => {
+                    node.axes | nest.reductions[reduction].reduced
+                }
+                _ => node.axes,
+            };
+            model.weight(node) * nest.count(axes & unrolled)
+        });
+        sizes
+            .chain(nest.stores.iter().map(|store| nest.count(store.axes & unrolled)))
+            .sum::<usize>()
+    };
+    let excluded = excluded | nest.lanes_of_sums();
+    let inside = nest.order.iter().rev().take_while(|&&axis| Some(axis) != main);
+    let mut unrolled = Axes::NONE;
+    for &axis in inside.filter(|&&axis| !excluded.contains(axis)) {
+        let is_short = nest.size(axis) <= LONGEST_UNROLLED;
+        if is_short && size(unrolled | Axes::of(axis)) <= MOST_UNROLLED_OPERATIONS {
+            unrolled |= Axes::of(axis);
+        }
+    }
+    (unrolled, size(unrolled))
+}
+
+/// Several registers at a time hide latencies and the loop's own cost, until they no longer fit.
+fn step(model: Model, main: Option<Axis>, size: usize) -> usize {
+    let nest = model.nest;
+    if model.target == Target::Interpreter {
+        return model.instruction_lanes();
+    }
+    let widest = nest.nodes.iter().filter(|node| main.is_some_and(|axis| node.axes.contains(axis)));
+    let widest = widest.map(|node| registers(node.dtype)).max().unwrap_or(1);
+    let has_chains =
+        nest.reductions.iter().any(|own| main.is_some_and(|axis| own.kept.contains(axis)));
+    let count = match size {
+        _ if size <= LIGHT || has_chains && size <= 2 * LIGHT => 4,
+        _ if size <= HEAVY => 2,
+        _ => 1,
+    };
+    model.register_lanes() * (count / widest).max(1)
+}
+
+/// The outermost axes that every store varies with, as far as it takes to cut enough tasks.
+fn shared_axes(nest: &Nest, unrolled: Axes, work: Work) -> Vec<Axis> {
+    let whole = nest.reductions.iter().fold(nest.ordered | unrolled, |all, own| all | own.reduced);
+    let wanted =
+        if work < parallel::WORTH_SHARING { 0 } else { UNITS_PER_TASK * (work / parallel::TASK) };
+    let mut given = Vec::new();
+    for &axis in &nest.order {
+        let is_shared =
+            !whole.contains(axis) && nest.stores.iter().all(|store| store.axes.contains(axis));
+        if !is_shared || nest.count(given.iter().copied().collect()) >= wanted {
+            break;
+        }
+        given.push(axis);
+    }
+    given
+}

@@ -1,0 +1,9 @@
+//! How a nest's loops run: which axis fills the lanes, which are unrolled, where they are cut, and
+//! which are shared among threads. The loops keep the nest's order.
+
+mod choice;
+mod cost;
+mod passes;
+mod segments;
+
+pub use choice::Schedule;

@@ -39,12 +39,14 @@ test-simd:
 		cargo test --quiet --locked --workspace && $(ELIXIR) mix test || exit; \
 	done
 
-# The kernels' tests on 64-bit Arm. Needs Debian's gcc-aarch64-linux-gnu and qemu-user.
+# The engine's tests on 64-bit Arm, with NEON machine code. Needs Debian's gcc-aarch64-linux-gnu,
+# libc6-dev-arm64-cross and qemu-user.
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
 test-arm:
-	scripts/with-cross-rust cargo test --quiet --locked --target aarch64-unknown-linux-gnu \
-		--tests --package rexla-tensor --package rexla-kernels --package rexla-runtime
+	REXLA_SEEDS=$${REXLA_SEEDS:-0..1000} scripts/with-cross-rust cargo test --quiet --locked \
+		--target aarch64-unknown-linux-gnu --tests --package rexla-tensor --package rexla-vector \
+		--package rexla-kernels --package rexla-runtime
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

@@ -6,6 +6,7 @@ use crate::simd::CACHE_LINE;
 use crate::with_simd;
 use fearless_simd::{Simd, SimdBase};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64::*, mem::transmute_copy};
 
@@ -17,7 +18,7 @@ pub fn is_worthwhile(output_bytes: usize) -> bool {
 /// `to` must be writable and aligned for a vector, and the thread must [`fence`] before anything
 /// else touches that memory.
 #[inline(always)]
-pub unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V, vector: V) {
+unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V, vector: V) {
     // SAFETY: passed on from the caller. A vector of each size proves its instruction set.
     unsafe {
         match size_of::<V>() {
@@ -32,7 +33,7 @@ pub unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V, vector: V) {
     }
 }
 
-pub fn fence() {
+fn fence() {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: x86-64 includes SSE.
     unsafe {
@@ -49,16 +50,17 @@ pub struct Streams<'a> {
 
 impl<'a> Streams<'a> {
     #[inline]
-    pub fn write(&mut self, data: &[u8], out: &'a mut [u8]) {
+    pub fn write(&mut self, data: &[u8], out: &'a mut [MaybeUninit<u8>]) {
         assert_eq!(data.len(), out.len());
         if data.len() < 4 * CACHE_LINE {
-            return out.copy_from_slice(data);
+            out.write_copy_of_slice(data);
+            return;
         }
         let start = out.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         let end = start + (data.len() - start) / CACHE_LINE * CACHE_LINE;
         if end - start < data.len() {
-            out[..start].copy_from_slice(&data[..start]);
-            out[end..].copy_from_slice(&data[end..]);
+            out[..start].write_copy_of_slice(&data[..start]);
+            out[end..].write_copy_of_slice(&data[end..]);
         }
         self.needs_fence = true;
         // SAFETY: the lines are aligned, nothing can reach them until `self` is dropped, and that fences.
@@ -98,7 +100,8 @@ impl<'a> Writer<'a> {
     pub fn write(&mut self, data: &[u8]) {
         let out = self.take(data.len());
         match &mut self.streams {
-            Some(streams) => streams.write(data, out),
+            // SAFETY: the layouts are equal, and only copies of bytes are written.
+            Some(streams) => streams.write(data, unsafe { &mut *(std::ptr::from_mut(out) as *mut _) }),
             None => out.copy_from_slice(data),
         }
     }
@@ -107,7 +110,7 @@ impl<'a> Writer<'a> {
 /// # Safety
 /// `to` must be whole cache lines, and is subject to what [`store`] asks.
 #[inline(always)]
-unsafe fn stream_lines<S: Simd>(simd: S, from: &[u8], to: &mut [u8]) {
+unsafe fn stream_lines<S: Simd>(simd: S, from: &[u8], to: &mut [MaybeUninit<u8>]) {
     for (from, to) in from.chunks_exact(S::u8s::LEN).zip(to.chunks_exact_mut(S::u8s::LEN)) {
         // SAFETY: passed on from the caller.
         unsafe { store(to.as_mut_ptr().cast(), S::u8s::from_slice(simd, from)) };

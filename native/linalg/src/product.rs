@@ -15,7 +15,7 @@ use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::Lane;
 use rexla_kernels::workspace::{self, Workspace};
 use rexla_loops::{Bound, LoopKernel};
-use rexla_tensor::{DType, Layout, OutOfMemory};
+use rexla_tensor::{DType, Destination, Layout, OutOfMemory};
 use std::ops::Range;
 
 /// Up to this many rows, reading the right operand is most of the work, so it is not packed.
@@ -82,7 +82,7 @@ impl Product {
         &self,
         [lhs, rhs]: [&[u8]; 2],
         inputs: &[&[u8]],
-        outputs: &mut [&mut [u8]],
+        outputs: &mut [Destination],
     ) -> Result<(), OutOfMemory> {
         let data = if self.is_swapped { [rhs, lhs] } else { [lhs, rhs] };
         let epilogue = self.epilogue.bind(inputs, outputs);
@@ -93,7 +93,11 @@ impl Product {
             },
             T in integers => self.run_with(plain::method::<T>(), data, &epilogue),
             T in complex => self.run_with(plain::method::<T>(), data, &epilogue),
-            _ => unreachable!("products are computed in native types"))
+            _ => unreachable!("products are computed in native types"))?;
+        drop(epilogue);
+        // SAFETY: the blocks cover the result, and each has been fed.
+        unsafe { self.epilogue.finish(outputs) };
+        Ok(())
     }
 
     fn run_directly<T: Lane>(

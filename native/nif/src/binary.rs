@@ -3,10 +3,11 @@
 
 use rexla_runtime::ResultBuffer;
 use rexla_tensor::memory::{self, Reservation};
-use rexla_tensor::{Buffer, OutOfMemory, prefer_huge_pages};
+use rexla_tensor::{Buffer, Destination, OutOfMemory, prefer_huge_pages};
 use rustler::{Binary, Env, OwnedBinary};
 use std::mem::MaybeUninit;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, Range};
+use std::ptr::NonNull;
 
 /// From this size on, vector loads that straddle cache lines cost more than the padding.
 const WORTH_ALIGNING: usize = 1024;
@@ -14,9 +15,39 @@ const WORTH_ALIGNING: usize = 1024;
 /// About a tenth of a millisecond.
 const COMPARED_BRIEFLY: usize = 1 << 20;
 
-pub struct ResultBinary {
+/// A binary that starts uninitialised, which `OwnedBinary` would lend as a slice all the same.
+struct Allocation {
     binary: OwnedBinary,
+    memory: NonNull<[MaybeUninit<u8>]>,
+}
+
+// SAFETY: the pointer is into the binary, which this owns alone.
+unsafe impl Send for Allocation {}
+
+impl Allocation {
+    /// `OwnedBinary::new` aborts the VM when memory runs out.
+    fn new(bytes: usize) -> Option<Self> {
+        let mut raw = MaybeUninit::uninit();
+        // SAFETY: on success `enif_alloc_binary` initialises `raw`, which nothing else owns.
+        unsafe {
+            (rustler::sys::enif_alloc_binary(bytes, raw.as_mut_ptr()) != 0).then_some(())?;
+            let raw = raw.assume_init();
+            let start = NonNull::new(raw.data.cast()).unwrap_or(NonNull::dangling());
+            let memory = NonNull::slice_from_raw_parts(start, bytes);
+            Some(Self { binary: OwnedBinary::from_raw(raw), memory })
+        }
+    }
+
+    fn memory(&mut self) -> &mut [MaybeUninit<u8>] {
+        // SAFETY: the binary lives as long as `self`, which is borrowed exclusively.
+        unsafe { self.memory.as_mut() }
+    }
+}
+
+pub struct ResultBinary {
+    allocation: Allocation,
     data: Range<usize>,
+    is_written: bool,
     /// Ends when the binary becomes the caller's.
     _reservation: Reservation,
 }
@@ -25,51 +56,46 @@ impl ResultBuffer for ResultBinary {
     fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
         let alignment = if bytes < WORTH_ALIGNING { 1 } else { Buffer::ALIGNMENT };
         let _reservation = memory::reserve(bytes)?;
-        let mut binary = try_allocate(bytes + alignment - 1).ok_or(OutOfMemory::refused(bytes))?;
-        prefer_huge_pages(&mut binary);
-        let start = binary.as_ptr().addr().wrapping_neg() % alignment;
-        Ok(Self { binary, data: start..start + bytes, _reservation })
+        let mut allocation =
+            Allocation::new(bytes + alignment - 1).ok_or(OutOfMemory::refused(bytes))?;
+        prefer_huge_pages(allocation.memory());
+        let start = allocation.memory.addr().get().wrapping_neg() % alignment;
+        Ok(Self { allocation, data: start..start + bytes, is_written: false, _reservation })
     }
-}
 
-/// `OwnedBinary::new` aborts the VM when memory runs out.
-fn try_allocate(bytes: usize) -> Option<OwnedBinary> {
-    let mut binary = MaybeUninit::uninit();
-    // SAFETY: on success `enif_alloc_binary` initialises `binary`, which nothing else owns.
-    unsafe {
-        let succeeded = rustler::sys::enif_alloc_binary(bytes, binary.as_mut_ptr()) != 0;
-        succeeded.then(|| OwnedBinary::from_raw(binary.assume_init()))
+    fn destination(&mut self) -> Destination<'_> {
+        let data = &mut self.allocation.memory()[self.data.clone()];
+        // SAFETY: only a destination sets the flag.
+        unsafe { Destination::new(data, &mut self.is_written) }
     }
 }
 
 impl ResultBinary {
     pub fn release(mut self, env: Env) -> Binary {
-        // The padding is reachable from Elixir, and must not show what the memory held before.
-        self.binary[..self.data.start].fill(0);
-        self.binary[self.data.end..].fill(0);
-        let whole = self.binary.release(env);
+        // Elixir can reach the padding too, and none of it may show what the memory held before.
+        self.destination().bytes();
+        let memory = self.allocation.memory();
+        memory[..self.data.start].fill(MaybeUninit::new(0));
+        memory[self.data.end..].fill(MaybeUninit::new(0));
+        let whole = self.allocation.binary.release(env);
         whole.make_subbinary(self.data.start, self.data.len()).expect("the data is inside")
     }
-}
-
-pub fn copy_to_binary<'a>(env: Env<'a>, bytes: &[u8]) -> Result<Binary<'a>, OutOfMemory> {
-    let mut binary = try_allocate(bytes.len()).ok_or(OutOfMemory::refused(bytes.len()))?;
-    binary.copy_from_slice(bytes);
-    Ok(binary.release(env))
 }
 
 impl Deref for ResultBinary {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.binary[self.data.clone()]
+        assert!(self.is_written, "a result is written before it is read");
+        // SAFETY: the binary lives as long as `self`, and its data has been written.
+        unsafe { self.allocation.memory.as_ref()[self.data.clone()].assume_init_ref() }
     }
 }
 
-impl DerefMut for ResultBinary {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.binary[self.data.clone()]
-    }
+pub fn copy_to_binary<'a>(env: Env<'a>, bytes: &[u8]) -> Result<Binary<'a>, OutOfMemory> {
+    let mut allocation = Allocation::new(bytes.len()).ok_or(OutOfMemory::refused(bytes.len()))?;
+    allocation.memory().write_copy_of_slice(bytes);
+    Ok(allocation.binary.release(env))
 }
 
 /// Whether kernels can read `data` where it is, for elements of `bits`.

@@ -3,7 +3,7 @@
 use crate::plan::{Place, Plan, Slot};
 use crate::pool::{self, Pooled};
 use crate::storage::{Given, ResultBuffer};
-use rexla_tensor::OutOfMemory;
+use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::{SmallVec, smallvec};
 
 /// A loop's small buffers go round without the shared pool's lock.
@@ -34,11 +34,11 @@ impl<B: ResultBuffer> Memory<B> {
         }
     }
 
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
+    pub fn destination(&mut self) -> Destination<'_> {
         match self {
-            Memory::Vacant => &mut [],
-            Memory::Intermediate(buffer) => buffer,
-            Memory::Result(buffer) => buffer,
+            Memory::Vacant => Destination::from(&mut [][..]),
+            Memory::Intermediate(buffer) => Destination::from(&mut buffer[..]),
+            Memory::Result(buffer) => buffer.destination(),
         }
     }
 }

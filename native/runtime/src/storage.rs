@@ -4,20 +4,26 @@ use crate::buffers::{Buffers, Memory, Value};
 use crate::kernel::Kernel;
 use crate::plan::{Place, Plan, Slot, Step};
 use crate::registers::{Move, Registers};
-use rexla_kernels::movement::copy_bytes;
-use rexla_tensor::{ArrayShape, Buffer, OutOfMemory, packing};
+use rexla_kernels::movement::copy_array;
+use rexla_tensor::{ArrayShape, Buffer, Destination, OutOfMemory, packing};
 use smallvec::SmallVec;
-use std::ops::DerefMut;
+use std::ops::Deref;
 
 /// Memory that the caller can keep, so that results are written straight into it. It must be
 /// aligned to 8 bytes at least.
-pub trait ResultBuffer: DerefMut<Target = [u8]> + Sized {
+pub trait ResultBuffer: Deref<Target = [u8]> + Sized {
     fn allocate(bytes: usize) -> Result<Self, OutOfMemory>;
+    /// It is not read until this has been written.
+    fn destination(&mut self) -> Destination<'_>;
 }
 
 impl ResultBuffer for Buffer {
     fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
         Buffer::zeroed(bytes)
+    }
+
+    fn destination(&mut self) -> Destination<'_> {
+        Destination::from(&mut self[..])
     }
 }
 
@@ -97,7 +103,7 @@ impl<B: ResultBuffer> Storage<B> {
             return Ok(());
         }
         let mut memory = self.buffers.allocate(place)?;
-        packing::unpack(shape.dtype, data, memory.bytes_mut());
+        packing::unpack(shape.dtype, data, memory.destination().bytes());
         self.buffers.keep(slot, memory);
         Ok(())
     }
@@ -135,7 +141,7 @@ impl<B: ResultBuffer> Storage<B> {
             step.reads
                 .iter()
                 .for_each(|&slot| inputs.push(self.buffers.bytes(given, earlier, slot)));
-            kernel.run(&inputs, &mut [&mut later[..bytes]])?;
+            kernel.run(&inputs, &mut [Destination::from(&mut later[..bytes])])?;
             drop(inputs);
             self.release(&step.releases);
             return Ok(());
@@ -164,21 +170,21 @@ impl<B: ResultBuffer> Storage<B> {
             });
         }
 
-        let mut outputs: SmallVec<[&mut [u8]; 4]> = SmallVec::new();
+        let mut outputs: SmallVec<[Destination; 4]> = SmallVec::new();
         for (place, memory) in places.zip(&mut memories) {
             outputs.push(
                 match place
                     .register
                     .and_then(|_| later.split_off_mut(..place.bytes.next_multiple_of(8)))
                 {
-                    Some(register) => &mut register[..place.bytes],
-                    None => memory.bytes_mut(),
+                    Some(register) => Destination::from(&mut register[..place.bytes]),
+                    None => memory.destination(),
                 },
             );
         }
         let read = |&slot: &Slot| self.buffers.bytes(given, earlier, slot);
         for number in fresh {
-            copy_bytes(read(&step.reads[number]), outputs[number]);
+            copy_array(read(&step.reads[number]), &mut outputs[number]);
         }
         let mut inputs: SmallVec<[&[u8]; 8]> = SmallVec::new();
         step.reads[updated..].iter().for_each(|slot| inputs.push(read(slot)));
@@ -211,8 +217,8 @@ impl<B: ResultBuffer> Storage<B> {
         }
         let mut buffer = B::allocate(shape.packed_bytes())?;
         match shape.dtype.is_sub_byte() {
-            true => packing::pack(shape.dtype, bytes, &mut buffer),
-            false => copy_bytes(bytes, &mut buffer),
+            true => packing::pack(shape.dtype, bytes, buffer.destination().bytes()),
+            false => copy_array(bytes, &mut buffer.destination()),
         }
         Ok(Output::Buffer(buffer))
     }

@@ -5,6 +5,7 @@
 //! sign- or zero-extended in one byte, and are [packed](packing) only at the boundary.
 
 mod buffer;
+mod destination;
 mod dtype;
 mod layout;
 mod literal;
@@ -15,6 +16,7 @@ mod scalar;
 mod shape;
 
 pub use buffer::{Buffer, prefer_huge_pages, trim_heap};
+pub use destination::Destination;
 pub use dtype::{Class, DType};
 pub use layout::Layout;
 pub use literal::Literal;

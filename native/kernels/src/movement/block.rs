@@ -1,6 +1,6 @@
 //! Copies a block of one dense array to a block of another, run by run.
 
-use super::{WORK_PER_BYTE, copy_bytes, fill};
+use super::{WORK_PER_BYTE, copy_array, fill};
 use crate::number::match_width;
 use crate::parallel::{self, Work};
 use crate::streaming::Writer;
@@ -49,17 +49,13 @@ impl Block {
     }
 
     #[inline]
-    pub fn is_one_run(&self) -> bool {
-        self.outer.is_empty()
-    }
-
-    #[inline]
     pub fn copy(&self, data: &[u8], out: &mut [u8]) {
-        if !self.is_one_run() {
+        if !self.outer.is_empty() {
             return self.copy_runs(data, out, None);
         }
         let [from, to] = self.starts;
-        copy_bytes(&data[from..][..self.run_bytes], &mut out[to..][..self.run_bytes]);
+        let run = &mut out[to..][..self.run_bytes];
+        copy_array(&data[from..][..self.run_bytes], &mut run.into());
     }
 
     /// Also fills the rest of `out` with `padding`.

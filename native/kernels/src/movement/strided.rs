@@ -14,32 +14,11 @@ pub struct Strided<'a> {
     count: usize,
 }
 
-/// A stretch of elements that needs no copy.
-pub enum Run<'a> {
-    Contiguous(&'a [u8]),
-    /// One element, over and over.
-    Repeated(&'a [u8]),
-}
-
 impl<'a> Strided<'a> {
     /// Panics if the layout has no axes, or reaches outside `data`.
     pub fn new(data: &'a [u8], layout: &'a Layout, width: usize) -> Self {
         assert!(!layout.dims.is_empty() && layout.fits(data.len() / width));
         Self { data, layout, width, count: layout.count() }
-    }
-
-    /// The `length` elements from `start`, if they lie along the last axis in a simple way.
-    #[inline]
-    pub fn run(&self, start: usize, length: usize) -> Option<Run<'a>> {
-        let (columns, stride) = self.axis_from_end(1);
-        if length > columns || (stride != 0 && stride != self.width as isize) {
-            return None;
-        }
-        let (first, _, column) = self.locate(start);
-        let bytes = |count: usize| &self.data[first..][..count * self.width];
-        (column + length <= columns).then(|| {
-            if stride == 0 { Run::Repeated(bytes(1)) } else { Run::Contiguous(bytes(length)) }
-        })
     }
 
     /// Fills `out` with the elements from `start` on.

@@ -1,10 +1,102 @@
 //! Copies a column-major matrix into a row-major one, a square of vectors at a time.
+#![allow(unsafe_code)]
 
+use super::WORK_PER_BYTE;
+use crate::number::match_width;
 use crate::simd::{CACHE_LINE, prefetch};
-use crate::{streaming, with_simd};
+use crate::streaming::{self, Streams};
+use crate::{parallel, with_simd};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase, u32x8};
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, IxDyn, s};
+use rexla_tensor::{Destination, Layout};
+use std::mem::MaybeUninit;
+
+/// Shorter axes do not fill a square.
+const SHORTEST_SIDE: usize = 8;
+/// A block of this many rows and bytes in each is transposed on the stack.
+const ROWS: usize = 64;
+const ROW_BYTES: usize = 512;
+
+/// A view that is contiguous along an axis other than its last.
+#[derive(Debug)]
+pub struct Transposition {
+    layout: Layout,
+    axis: usize,
+    width: usize,
+}
+
+impl Transposition {
+    pub fn new(layout: &Layout, width: usize) -> Option<Self> {
+        let layout = layout.collapsed();
+        let (Layout { dims, strides, .. }, last) = (&layout, layout.dims.len() - 1);
+        let axis = strides[..last].iter().rposition(|&stride| stride == 1)?;
+        let is_long = strides[last] > 1 && dims[axis].min(dims[last]) >= SHORTEST_SIDE;
+        is_long.then_some(Self { layout, axis, width })
+    }
+
+    /// Copies the view of `data` into `out`, in row-major order.
+    pub fn copy(&self, data: &[u8], out: &mut Destination) {
+        // SAFETY: it is only given copies of bytes.
+        match_width!(self.width, T => self.copy_as::<T>(cast_slice(data), unsafe { out.memory() }));
+        // SAFETY: the view of it that was filled is checked to have all of its bytes.
+        unsafe { out.assume_written() }
+    }
+
+    fn copy_as<T: Pod + Sync>(&self, data: &[T], out: &mut [MaybeUninit<u8>]) {
+        let (bytes, last) = (out.len(), self.layout.dims.len() - 1);
+        assert_eq!(bytes, self.layout.count() * self.width);
+        let others = (0..last).filter(|&other| other != self.axis);
+        let order: Vec<_> = others.chain([self.axis, last]).collect();
+        let mut byte_dims = self.layout.dims.clone();
+        byte_dims[last] *= self.width;
+        let from = self.layout.view(data).permuted_axes(&*order);
+        let to = ArrayViewMutD::from_shape(IxDyn(&byte_dims), out).expect("the sizes agree");
+        let mut to = to.permuted_axes(&*order);
+
+        let work = 2 * bytes * WORK_PER_BYTE;
+        let size = parallel::items_per_task(work / from.len_of(Axis(0)));
+        let size = if last == 1 { size.next_multiple_of(ROWS) } else { size };
+        let tasks = from.axis_chunks_iter(Axis(0), size).zip(to.axis_chunks_iter_mut(Axis(0), size));
+        let is_streamed = streaming::is_worthwhile(bytes);
+        parallel::for_each(work, tasks, |(from, to)| {
+            planes(from, to, &mut [0; ROWS * ROW_BYTES / 16], is_streamed)
+        });
+    }
+}
+
+/// Goes by way of `block`, whose rows are then written in long stretches.
+fn planes<T: Pod>(
+    from: ArrayViewD<T>,
+    mut to: ArrayViewMutD<MaybeUninit<u8>>,
+    block: &mut [u128],
+    is_streamed: bool,
+) {
+    if from.ndim() > 2 {
+        let pairs = from.outer_iter().zip(to.outer_iter_mut());
+        return pairs.for_each(|(from, to)| planes(from, to, block, is_streamed));
+    }
+    let from: ArrayView2<T> = from.into_dimensionality().expect("a plane");
+    let mut to: ArrayViewMut2<_> = to.into_dimensionality().expect("a plane");
+    let (block, columns): (&mut [T], _) = (cast_slice_mut(block), ROW_BYTES / size_of::<T>());
+    for (from, to) in
+        from.axis_chunks_iter(Axis(0), ROWS).zip(to.axis_chunks_iter_mut(Axis(0), ROWS))
+    {
+        let rows = to.into_outer_iter_mut().map(|row| row.into_slice().expect("contiguous rows"));
+        let (mut rows, mut streams) = (Vec::from_iter(rows), Streams::default());
+        for from in from.axis_chunks_iter(Axis(1), columns) {
+            transpose(from, ArrayViewMut2::from_shape(from.dim(), block).expect("there is room"));
+            for (row, values) in rows.iter_mut().zip(block.chunks(from.ncols())) {
+                let out = row.split_off_mut(..size_of_val(values)).expect("rows of one length");
+                if is_streamed {
+                    streams.write(cast_slice(values), out);
+                } else {
+                    out.write_copy_of_slice(cast_slice(values));
+                }
+            }
+        }
+    }
+}
 
 /// Copies `from` into `to`. It is fast when the columns of `from` and the rows of `to` are
 /// contiguous, and right in any case.
@@ -16,32 +108,6 @@ pub fn transpose<T: Pod>(from: ArrayView2<T>, mut to: ArrayViewMut2<T>) {
     let (rows, columns) = (from.nrows() / side * side, from.ncols() / side * side);
     for rest in [s![rows.., ..], s![..rows, columns..]] {
         to.slice_mut(rest).assign(&from.slice(rest));
-    }
-}
-
-/// The same by way of a block on the stack, whose rows then go past the caches in long stretches.
-pub fn transpose_streaming<T: Pod>(from: ArrayView2<T>, mut to: ArrayViewMut2<T>) {
-    const ROWS: usize = 64;
-    const ROW_BYTES: usize = 512;
-    let mut block = [0u128; ROWS * ROW_BYTES / 16];
-    let (block, columns): (&mut [T], _) = (cast_slice_mut(&mut block), ROW_BYTES / size_of::<T>());
-    for (from, to) in
-        from.axis_chunks_iter(Axis(0), ROWS).zip(to.axis_chunks_iter_mut(Axis(0), ROWS))
-    {
-        let mut rows: Vec<&mut [T]> =
-            to.into_outer_iter_mut().filter_map(|row| row.into_slice()).collect();
-        assert_eq!(rows.len(), from.nrows(), "contiguous rows");
-        let mut streams = streaming::Streams::default();
-        for from in from.axis_chunks_iter(Axis(1), columns) {
-            transpose(
-                from,
-                ArrayViewMut2::from_shape(from.dim(), block).expect("room for a block"),
-            );
-            for (row, values) in rows.iter_mut().zip(block.chunks(from.ncols())) {
-                let out = row.split_off_mut(..values.len()).expect("rows of one length");
-                streams.write(cast_slice(values), cast_slice_mut(out));
-            }
-        }
     }
 }
 

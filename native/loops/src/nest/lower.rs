@@ -1,6 +1,7 @@
 //! Traces a fusion's body, and turns each demand into a node.
 
 use super::parts::{Array, Kind, Nest, Node, Reducer, Reduction, Start, Store, Writing};
+use super::positions::affine_value;
 use crate::affine::{Affine, Axes, Axis, Variable};
 use crate::trace::{Demand, ReductionLoops, Role, Source, Space, Trace};
 use rexla_hlo::{BinaryOp, Computation, Instruction, Op};
@@ -35,8 +36,10 @@ struct Lowering<'a> {
     updated: usize,
     /// Of each demand.
     nodes: Vec<Option<usize>>,
-    /// Of each of the trace's starts, its number in the nest.
-    starts: Vec<Option<usize>>,
+    /// What stands for each of the trace's starts.
+    starts: Vec<Option<Affine>>,
+    /// Of each node that has one, if the nest has starts.
+    affine_values: Vec<Option<Affine>>,
 }
 
 impl<'a> Lowering<'a> {
@@ -58,11 +61,14 @@ impl<'a> Lowering<'a> {
             ..Nest::default()
         };
         let (nodes, starts) = (vec![None; trace.demands.len()], vec![None; space.starts.len()]);
-        Self { body, trace, space, nest, updated, nodes, starts }
+        Self { body, trace, space, nest, updated, nodes, starts, affine_values: Vec::new() }
     }
 
     fn finish(mut self) -> Nest {
-        (0..self.trace.loops.scattered).for_each(|start| _ = self.start(start));
+        for start in 0..self.trace.loops.scattered {
+            let numbers = self.start(start).starts().map(|(number, _)| number).collect::<Vec<_>>();
+            self.nest.scattered.extend(numbers);
+        }
         for written in self.trace.written.iter().rev() {
             let instruction = &self.body[written.id];
             let index = self.index(&written.position.linear(self.space));
@@ -70,11 +76,7 @@ impl<'a> Lowering<'a> {
             let writing = match instruction.op {
                 Op::DynamicUpdateSlice => Writing::Update,
                 Op::Scatter { combiner, .. } => {
-                    self.nest.scattered = self.starts[..self.trace.loops.scattered]
-                        .iter()
-                        .flatten()
-                        .copied()
-                        .collect();
+                    self.free_last_axis(&index);
                     Writing::Scatter(combiner)
                 }
                 Op::Reduce { combiner, .. } if self.is_partial(written.demand) => {
@@ -102,6 +104,20 @@ impl<'a> Lowering<'a> {
             self.nest.fed = Some(axes);
         }
         self.nest
+    }
+
+    /// A scatter's innermost loop has no order to keep if it steps through the output by itself.
+    fn free_last_axis(&mut self, index: &Affine) {
+        let nest = &mut self.nest;
+        let Some(last) = nest.order.iter().rfind(|&&axis| index.coefficient(axis) != 0) else {
+            return;
+        };
+        let varies = |&start: &usize| nest.nodes[nest.starts[start].node].axes.contains(*last);
+        if nest.in_order(nest.ordered).next_back() == Some(*last)
+            && !nest.scattered.iter().any(varies)
+        {
+            nest.ordered = nest.ordered - Axes::of(*last);
+        }
     }
 
     fn is_partial(&self, demand: usize) -> bool {
@@ -224,24 +240,39 @@ impl<'a> Lowering<'a> {
 
     /// The same index in the nest's axes and starts.
     fn index(&mut self, index: &Affine) -> Affine {
-        let mut index = self.space.current(index);
-        for (variable, _) in &mut index.terms {
-            if let Variable::Start(start) = variable {
-                *start = self.start(*start);
-            }
-        }
-        index.terms.sort_unstable();
-        index
+        let traced = self.space.current(index);
+        let mut index = traced.clone();
+        index.terms.retain(|(variable, _)| matches!(variable, Variable::Axis(_)));
+        traced.starts().fold(index, |index, (start, step)| self.start(start) * step + &index)
     }
 
-    fn start(&mut self, number: usize) -> usize {
-        if let Some(start) = self.starts[number] {
-            return start;
+    fn start(&mut self, number: usize) -> Affine {
+        if let Some(start) = &self.starts[number] {
+            return start.clone();
         }
-        let traced = &self.space.starts[number];
-        let start = Start { node: self.node(traced.demand), last: traced.last };
-        self.nest.starts.push(start);
-        *self.starts[number].insert(self.nest.starts.len() - 1)
+        let (mut node, last) =
+            (self.node(self.space.starts[number].demand), self.space.starts[number].last);
+        let is_plain = |value: &Affine| {
+            let [least, greatest] = self.nest.extremes(value);
+            value.starts().next().is_none() && 0 <= least && greatest <= last as i128
+        };
+        let start = self.affine_values[node].clone().filter(is_plain).unwrap_or_else(|| {
+            while let Some(narrow) = self.before_widening(node) {
+                node = narrow;
+            }
+            self.nest.starts.push(Start { node, last });
+            Affine::of(Variable::Start(self.nest.starts.len() - 1))
+        });
+        self.starts[number].insert(start).clone()
+    }
+
+    fn before_widening(&self, node: usize) -> Option<usize> {
+        let Kind::Apply(Op::Convert(to), operands) = &self.nest.nodes[node].kind else {
+            return None;
+        };
+        let from = self.nest.nodes[operands[0]].dtype;
+        let (narrow, wide) = (from.integer_range()?, to.integer_range()?);
+        (from.is_integer() && wide.0 <= narrow.0 && narrow.1 <= wide.1).then_some(operands[0])
     }
 
     fn axes_of(&self, index: &Affine) -> Axes {
@@ -266,6 +297,10 @@ impl<'a> Lowering<'a> {
                 reduction => reduction.kept,
             },
         };
+        if !self.starts.is_empty() {
+            let extremes = |value: &Affine| self.nest.extremes(value);
+            self.affine_values.push(affine_value(&kind, dtype, &self.affine_values, extremes));
+        }
         self.nest.nodes.push(Node { kind, dtype, axes });
         self.nest.nodes.len() - 1
     }

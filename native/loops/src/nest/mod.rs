@@ -3,6 +3,7 @@
 mod lower;
 mod merge;
 mod parts;
+mod positions;
 mod text;
 
 pub use parts::{Array, Kind, Nest, Node, Reducer, Reduction, Start, Store, Writing};

@@ -1,7 +1,7 @@
 //! The parts of a nest. Nodes are scalars, each a function of some axes, and come after their
 //! operands.
 
-use crate::affine::{Affine, Axes, Axis};
+use crate::affine::{Affine, Axes, Axis, Variable};
 use crate::reduction::Order;
 use rexla_hlo::{ArgReduce, BinaryOp, Op, Region};
 use rexla_tensor::{DType, Literal};
@@ -127,6 +127,14 @@ impl Nest {
 
     pub(crate) fn in_order(&self, axes: Axes) -> impl DoubleEndedIterator<Item = Axis> {
         self.order.iter().copied().filter(move |&axis| axes.contains(axis))
+    }
+
+    /// The least and greatest value of an index.
+    pub(crate) fn extremes(&self, index: &Affine) -> [i128; 2] {
+        index.extremes(|variable| match variable {
+            Variable::Axis(axis) => [0, self.size(axis) - 1],
+            Variable::Start(start) => [0, self.starts[start].last],
+        })
     }
 
     /// The axis whose elements go to the lanes, if a reduction runs in lanes.

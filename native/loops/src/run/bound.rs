@@ -6,7 +6,7 @@ use crate::emit::{self, Stretch};
 use crate::nest::Nest;
 use crate::schedule::Schedule;
 use rexla_kernels::workspace::{self, Workspace};
-use rexla_tensor::OutOfMemory;
+use rexla_tensor::{Destination, OutOfMemory};
 use rexla_vector::Kernel;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
@@ -60,7 +60,7 @@ impl Compiled {
 
     /// Panics if a buffer is too small.
     #[inline]
-    pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [&mut [u8]]) -> Bound<'a> {
+    pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [Destination]) -> Bound<'a> {
         let reach = self.kernel.reach();
         let first_output = self.inputs + usize::from(self.fed_bytes.is_some());
         assert!(inputs.len() == self.inputs && first_output + outputs.len() + 1 == reach.len());
@@ -70,8 +70,9 @@ impl Compiled {
         }
         buffers.resize(first_output, std::ptr::null_mut());
         for (output, &bytes) in outputs.iter_mut().zip(&reach[first_output..]) {
-            assert!(output.len() >= bytes, "an output is too small");
-            buffers.push(output.as_mut_ptr());
+            assert!(output.size() >= bytes, "an output is too small");
+            // SAFETY: a program stores only what it has computed.
+            buffers.push(unsafe { output.memory() }.as_mut_ptr().cast());
         }
         assert!(reach[buffers.len()] <= self.scratch_bytes);
         Bound { compiled: self, buffers, borrowed: PhantomData }

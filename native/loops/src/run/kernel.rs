@@ -9,13 +9,14 @@ use crate::schedule::Schedule;
 use rexla_hlo::{Builder, Op};
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::workspace::Workspace;
-use rexla_tensor::{OutOfMemory, Shape};
+use rexla_tensor::{Destination, OutOfMemory, Shape};
 use rexla_vector::{Program, Target};
 use smallvec::SmallVec;
 
 #[derive(Debug)]
 pub struct LoopKernel {
     compiled: Compiled,
+    output_bytes: SmallVec<[usize; 2]>,
     work: Work,
     /// How many points of the shared axes make a task.
     task: usize,
@@ -43,9 +44,11 @@ impl LoopKernel {
         });
         let is_fed = nest.fed.is_some();
         let has_rows = is_fed && points < nest.arrays[nest.inputs - 1].count;
+        let outputs = nest.arrays[nest.inputs..].iter();
         let updates_in_place = nest.updates_in_place();
         Self {
             compiled,
+            output_bytes: outputs.map(|array| array.count * array.dtype.width()).collect(),
             work: schedule.work,
             task: task.max(1),
             parts,
@@ -87,16 +90,39 @@ impl LoopKernel {
 
     /// For a matmul to feed.
     #[inline]
-    pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [&mut [u8]]) -> Bound<'a> {
+    pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [Destination]) -> Bound<'a> {
         self.compiled.bind(inputs, outputs)
     }
 
     /// Computes every element, on as many threads as pay off.
-    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         assert!(!self.is_fed, "an epilogue runs with its matmul");
-        if let Some((parts, joins)) = &self.parts {
-            return self.run_parts(parts, joins, inputs, outputs);
+        if self.updates_in_place {
+            outputs[0].bytes();
         }
+        match &self.parts {
+            Some((parts, joins)) => self.run_parts(parts, joins, inputs, outputs)?,
+            None => self.run_tasks(inputs, outputs)?,
+        }
+        // SAFETY: every point has run.
+        unsafe { self.finish(outputs) };
+        Ok(())
+    }
+
+    /// Marks the outputs as written.
+    ///
+    /// # Safety
+    /// Every point of the nest must have run on them.
+    #[inline]
+    pub unsafe fn finish(&self, outputs: &mut [Destination]) {
+        for (output, &bytes) in outputs.iter_mut().zip(&self.output_bytes) {
+            assert_eq!(output.size(), bytes, "an output has its array's size");
+            // SAFETY: a trace takes a result only if its loops reach each of its elements.
+            unsafe { output.assume_written() }
+        }
+    }
+
+    fn run_tasks(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (bound, sizes) = (self.compiled.bind(inputs, outputs), &self.compiled.sizes[..]);
         if sizes.is_empty() {
             // SAFETY: `bind` checked the buffers, and there is no other worker.
@@ -120,22 +146,22 @@ impl LoopKernel {
         parts: &Parts,
         joins: &[Self],
         inputs: &[&[u8]],
-        outputs: &mut [&mut [u8]],
+        outputs: &mut [Destination],
     ) -> Result<(), OutOfMemory> {
         let joined = || parts.outputs.iter().zip(joins);
         let room = joined().map(|(partial, _)| {
             Workspace::take(parts.count() * parts.results * partial.dtype.width())
         });
         let mut partials: SmallVec<[Workspace; 2]> = room.collect::<Result<_, _>>()?;
-        let mut written: SmallVec<[&mut [u8]; 4]> =
-            outputs.iter_mut().map(|output| &mut **output).collect();
+        let mut written: SmallVec<[Destination; 4]> =
+            outputs.iter_mut().map(Destination::reborrow).collect();
         for ((partial, _), room) in joined().zip(&mut partials) {
-            written[partial.output] = room;
+            written[partial.output] = Destination::from(&mut room[..]);
         }
         parts.run(&self.compiled, self.work, inputs, &mut written)?;
         drop(written);
         let mut joined = joined().zip(&partials);
         joined
-            .try_for_each(|((partial, join), all)| join.run(&[all], &mut [outputs[partial.output]]))
+            .try_for_each(|((partial, join), all)| join.run(&[all], &mut [outputs[partial.output].reborrow()]))
     }
 }

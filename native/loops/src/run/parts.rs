@@ -11,7 +11,7 @@ use crate::schedule::Schedule;
 use rexla_hlo::BinaryOp;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::{cancellation, movement};
-use rexla_tensor::{DType, OutOfMemory};
+use rexla_tensor::{DType, Destination, OutOfMemory};
 
 const ROWS_AT_ONCE: usize = 8;
 const SMALLEST_BLOCK: usize = 4096;
@@ -83,11 +83,11 @@ impl Parts {
         compiled: &Compiled,
         work: Work,
         inputs: &[&[u8]],
-        outputs: &mut [&mut [u8]],
+        outputs: &mut [Destination],
     ) -> Result<(), OutOfMemory> {
         for Partial { output, dtype, identity, .. } in &self.outputs {
             movement::fill_array(
-                &mut outputs[*output][..self.count() * self.results * dtype.width()],
+                &mut outputs[*output].bytes()[..self.count() * self.results * dtype.width()],
                 identity,
             );
         }

@@ -1,7 +1,7 @@
 //! Cuts loops where the pieces of pads and concatenations meet. Inside a segment each test is
 //! known, or nearly always so, and the interior has none.
 
-use crate::affine::{Affine, Axes, Axis, Variable};
+use crate::affine::{Affine, Axes, Axis};
 use crate::nest::{Kind, Nest};
 
 /// Each segment repeats the code inside it. Past this much, the tests are made at run time.
@@ -46,10 +46,7 @@ pub fn cuts(nest: &Nest, vector: Axes, unrolled: Axes, size: usize) -> Vec<Vec<u
 /// Where along `axis` the test `index < limit` stops being always true or always false.
 fn changes(nest: &Nest, index: &Affine, limit: isize, axis: Axis) -> impl Iterator<Item = usize> {
     let step = index.coefficient(axis) as i128;
-    let others = index.without(axis).extremes(|variable| match variable {
-        Variable::Axis(other) => [0, nest.size(other) - 1],
-        Variable::Start(start) => [0, nest.starts[start].last],
-    });
+    let others = nest.extremes(&index.without(axis));
     let places = others.map(|rest| match step > 0 {
         true => (limit as i128 - rest + step - 1).div_euclid(step),
         false => (rest - limit as i128).div_euclid(-step) + 1,

@@ -2,7 +2,6 @@
 
 use super::movement::Movement;
 use rexla_hlo::{Computation, Op};
-use rexla_kernels::movement::is_transposition;
 use rexla_linalg::Product;
 use rexla_loops::{LoopKernel, Nest};
 use rexla_passes::operand_layout;
@@ -29,5 +28,5 @@ pub fn transposition(body: &Computation) -> Option<Movement> {
         let result = view.shape.as_array().filter(|_| *view.operands == [last])?;
         (layout, last) = (view.op.view_layout(&layout, result)?, id);
     }
-    is_transposition(&layout).then(|| Movement::read(layout, body[last].array()))
+    Movement::transposition(&layout, body[last].array())
 }

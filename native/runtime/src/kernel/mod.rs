@@ -12,7 +12,8 @@ use rexla_kernels::parallel::Work;
 use rexla_kernels::sort::RowSort;
 use rexla_linalg::{Factor, Fourier, Product, TriangularSolve};
 use rexla_loops::LoopKernel;
-use rexla_tensor::OutOfMemory;
+use rexla_tensor::{Destination, OutOfMemory};
+use smallvec::SmallVec;
 use std::hash::{BuildHasher, RandomState};
 
 #[derive(Debug)]
@@ -80,29 +81,33 @@ impl Kernel {
         }
     }
 
-    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         match self {
             Kernel::Loops(loops) => loops.run(inputs, outputs),
-            Kernel::WholeLoop(whole) => whole.run(inputs, outputs),
+            Kernel::WholeLoop(whole) => whole.run(inputs, &mut all_bytes(outputs)),
             Kernel::Product { product, operands } => {
                 product.run(operands.map(|index| inputs[index]), inputs, outputs)
             }
-            Kernel::Sort(sort) => sort.run(inputs[0], outputs[0]),
-            Kernel::Fourier(fourier) => fourier.run(inputs[0], outputs[0]),
-            Kernel::Factor(factor) => factor.run(inputs[0], outputs),
+            Kernel::Sort(sort) => sort.run(inputs[0], outputs[0].bytes()),
+            Kernel::Fourier(fourier) => fourier.run(inputs[0], outputs[0].bytes()),
+            Kernel::Factor(factor) => factor.run(inputs[0], &mut all_bytes(outputs)),
             Kernel::TriangularSolve(solve) => {
-                solve.run(inputs[0], inputs[1], outputs[0]);
+                solve.run(inputs[0], inputs[1], outputs[0].bytes());
                 Ok(())
             }
             Kernel::Entropy => {
                 // Each of these has its own key, which starts from the system's randomness.
-                outputs[0].copy_from_slice(&RandomState::new().hash_one(()).to_ne_bytes());
+                outputs[0].bytes().copy_from_slice(&RandomState::new().hash_one(()).to_ne_bytes());
                 Ok(())
             }
             Kernel::Movement(movement) => {
-                movement.run(inputs, outputs[0]);
+                movement.run(inputs, &mut outputs[0]);
                 Ok(())
             }
         }
     }
+}
+
+fn all_bytes<'a>(outputs: &'a mut [Destination]) -> SmallVec<[&'a mut [u8]; 8]> {
+    outputs.iter_mut().map(Destination::bytes).collect()
 }

@@ -2,21 +2,20 @@
 
 use rexla_hlo::{Computation, Instruction, Op, Padding};
 use rexla_kernels::combine::{Combine, combine};
-use rexla_kernels::movement::{self, Block, Indices, WORK_PER_BYTE, Windows, read_index};
+use rexla_kernels::movement::{self, Block, Indices, Transposition, WORK_PER_BYTE, Windows, read_index};
 use rexla_kernels::parallel::Work;
-use rexla_tensor::{ArrayShape, DType, Dims, Layout};
+use rexla_tensor::{ArrayShape, DType, Destination, Dims, Layout};
 use smallvec::SmallVec;
 
 #[derive(Debug)]
 pub struct Movement {
     kind: Kind,
-    width: usize,
     pub work: Work,
 }
 
 #[derive(Debug)]
 enum Kind {
-    Read(Layout),
+    Transpose(Transposition),
     /// Where each operand goes.
     Concatenate(Vec<Block>),
     /// The elements that are not cropped away, and where they go.
@@ -28,9 +27,10 @@ enum Kind {
 }
 
 impl Movement {
-    /// Copies a view into a dense array.
-    pub fn read(layout: Layout, result: &ArrayShape) -> Self {
-        Self::writing(Kind::Read(layout.collapsed()), result)
+    /// Copies a view into a dense array, if that is a transposition of long axes.
+    pub fn transposition(layout: &Layout, result: &ArrayShape) -> Option<Self> {
+        let transposition = Transposition::new(layout, result.dtype.width())?;
+        Some(Self::writing(Kind::Transpose(transposition), result))
     }
 
     pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
@@ -76,17 +76,20 @@ impl Movement {
     fn writing(kind: Kind, result: &ArrayShape) -> Self {
         // Strided copies move an element at a time, however narrow it is.
         let work = result.count().saturating_mul(16 + result.dtype.width() * WORK_PER_BYTE);
-        Self { kind, width: result.dtype.width(), work }
+        Self { kind, work }
     }
 
     pub fn updates_first_operand(&self) -> bool {
         matches!(self.kind, Kind::DynamicUpdateSlice(_) | Kind::Scatter(..))
     }
 
-    pub fn run(&self, inputs: &[&[u8]], out: &mut [u8]) {
-        let width = self.width;
+    pub fn run(&self, inputs: &[&[u8]], out: &mut Destination) {
+        if let Kind::Transpose(transposition) = &self.kind {
+            return transposition.copy(inputs[0], out);
+        }
+        let out = out.bytes();
         match &self.kind {
-            Kind::Read(layout) => movement::read(inputs[0], layout, width, out),
+            Kind::Transpose(_) => {}
             Kind::Concatenate(blocks) => {
                 inputs.iter().zip(blocks).for_each(|(data, block)| block.copy(data, out))
             }

@@ -5,6 +5,7 @@ mod generator;
 mod harness;
 mod large;
 mod loops;
+mod nests;
 mod random_graphs;
 mod round_trips;
 mod runs;

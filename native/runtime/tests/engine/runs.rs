@@ -91,6 +91,10 @@ impl ResultBuffer for Counted {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         Buffer::zeroed(bytes).map(Self)
     }
+
+    fn destination(&mut self) -> rexla_tensor::Destination<'_> {
+        self.0.destination()
+    }
 }
 
 impl std::ops::Deref for Counted {
@@ -98,12 +102,6 @@ impl std::ops::Deref for Counted {
 
     fn deref(&self) -> &[u8] {
         &self.0
-    }
-}
-
-impl std::ops::DerefMut for Counted {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
     }
 }
 

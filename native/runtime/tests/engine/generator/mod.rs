@@ -7,6 +7,7 @@ mod applying;
 mod arrays;
 mod control;
 mod inexact;
+mod nests;
 
 pub use control::counter_below;
 

@@ -36,9 +36,8 @@ impl Scalar {
                 real_part.write(dtype.real(), re);
                 Scalar::Float(value.im).write(dtype.real(), im);
             }
-            // Going through f64 would round twice.
-            (Class::Float, Scalar::Int(value)) if dtype == DType::F32 => {
-                write_unsigned((value as f32).to_bits().into(), out)
+            (Class::Float, Scalar::Int(value)) if dtype != DType::F64 => {
+                write_unsigned(float_bits(dtype, rounded_to_odd(value)), out)
             }
             (Class::Float, _) => write_unsigned(float_bits(dtype, self.to_f64()), out),
             _ => write_unsigned(self.to_integer(dtype) as u64, out),
@@ -74,6 +73,16 @@ impl Scalar {
             _ => (self.to_f64() as i128).clamp(least, greatest),
         }
     }
+}
+
+/// Keeps in its last bit whether any lower one was set, so that rounding it to a narrower float
+/// gives what rounding the integer would.
+fn rounded_to_odd(value: i128) -> f64 {
+    let magnitude = value.unsigned_abs();
+    let excess = (128 - magnitude.leading_zeros()).saturating_sub(f64::MANTISSA_DIGITS);
+    let dropped = (1 << excess) - 1;
+    let odd = (magnitude | ((magnitude & dropped) + dropped)) & !dropped;
+    if value < 0 { -(odd as f64) } else { odd as f64 }
 }
 
 fn read_float(dtype: DType, bytes: &[u8]) -> f64 {
@@ -129,6 +138,14 @@ impl fmt::Display for Scalar {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_integer_rounds_once() {
+        let above_a_tie = Scalar::Int((1 << 60) + (1 << 52) + 1);
+        assert_eq!(above_a_tie.convert(DType::BF16), Scalar::Float(2f64.powi(60) + 2f64.powi(53)));
+        let above_a_tie = Scalar::Int(-(1 << 60) - (1 << 36) - 1);
+        assert_eq!(above_a_tie.convert(DType::F32), Scalar::Float(-2f64.powi(60) - 2f64.powi(37)));
+    }
 
     #[test]
     fn integers_wrap_and_floats_saturate() {

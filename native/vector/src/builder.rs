@@ -79,8 +79,18 @@ impl Builder {
         self.values.len()
     }
 
+    /// About how long the operations so far take, in simple ones on 32-bit lanes.
+    pub fn work(&self) -> usize {
+        let work = |(&result, (operation, operands)): (&Value, &(Operation, SmallVec<_>))| {
+            let is_slow = matches!(operation, Operation::FloatDivide | Operation::FloatSqrt);
+            let bytes = self.width(result).bytes().max(self.width(operands[0]).bytes());
+            bytes / 4 * if is_slow { 10 } else { 1 }
+        };
+        self.operations.iter().map(work).sum()
+    }
+
     pub fn constant(&mut self, width: Width, bits: u64) -> Value {
-        let bits = bits & u64::MAX >> (64 - width.bits());
+        let bits = bits & width.all_ones();
         let value = self.pure(Expression::Constant(bits), Type { width, lanes: 1 }, 0);
         self.values[value.0 as usize].1 = Some(bits);
         value

@@ -14,6 +14,29 @@ impl Width {
     pub fn bits(self) -> u32 {
         8 * self.bytes() as u32
     }
+
+    pub fn all_ones(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    /// The bits of a float's fraction field.
+    pub fn fraction_bits(self) -> u8 {
+        if self == Width::Bits32 { 23 } else { 52 }
+    }
+
+    pub fn exponent_bias(self) -> u64 {
+        if self == Width::Bits32 { 127 } else { 1023 }
+    }
+
+    /// The bits of the float of this width that is nearest to `number`.
+    pub fn float(self, number: f64) -> u64 {
+        if self == Width::Bits32 { (number as f32).to_bits().into() } else { number.to_bits() }
+    }
+
+    /// Adding this float rounds a small one to an integer, which is left in the sum's low bits.
+    pub fn rounder(self) -> f64 {
+        (3u64 << (self.fraction_bits() - 1)) as f64
+    }
 }
 
 /// Floats are f32 or f64, by width, and round to nearest even. Integers wrap. A comparison gives
@@ -37,6 +60,9 @@ pub enum Operation {
     /// NaN wins, and -0 is below +0.
     FloatMin,
     FloatMax,
+    /// `a * 2^b`, rounded once. `b` is an integer, half of which is a normal number's exponent,
+    /// and `a` times that half power is exact.
+    Scale,
     Floor,
     Ceil,
     RoundToZero,
@@ -103,6 +129,11 @@ impl Operation {
             S32ToF32 | S32ToF64 | F32ToS32 | F64ToS32 | F16ToF32 | F32ToF16 => 1,
             _ => 2,
         }
+    }
+
+    pub fn is_comparison(self) -> bool {
+        use Operation::*;
+        matches!(self, FloatEqual | FloatLess | FloatLessEqual | FloatUnordered | Equal | LessSigned)
     }
 
     /// The result's width, if the operation takes operands of this one.

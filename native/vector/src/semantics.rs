@@ -52,6 +52,13 @@ macro_rules! either_width {
                 (if a > b { a } else { b }).to_bits() & (if b > a { b } else { a }).to_bits()
                     | mask(a.is_nan() | b.is_nan()) as $bits
             }),
+            Scale => visit!($v, |a: $float, b| {
+                const FRACTION: u32 = $float::MANTISSA_DIGITS - 1;
+                const BIASED: u64 = (3 << (FRACTION - 1)) + 2 * ($float::MAX_EXP as u64 - 1);
+                let fields = (b + BIASED as $float).to_bits();
+                let power = |field: $bits| $float::from_bits(field << FRACTION);
+                a * power(fields >> 1) * power(fields - (fields >> 1))
+            }),
             Floor => visit!($v, |a: $float| a.floor()),
             Ceil => visit!($v, |a: $float| a.ceil()),
             RoundToZero => visit!($v, |a: $float| a.trunc()),

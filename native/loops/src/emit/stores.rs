@@ -53,7 +53,7 @@ impl Emitter<'_> {
             _ => None,
         });
         match exponent {
-            Some(node) => self.for_each_exponent(node, &[2.0, 3.0, 4.0, 0.5]),
+            Some(node) => self.for_each_exponent(node, &elementwise::CHEAP_EXPONENTS),
             None => self.stores((0..self.nest.stores.len()).collect()),
         }
     }

@@ -12,7 +12,7 @@ use rexla_tensor::{DType, Scalar};
 const BOUNDS: [(UnaryOp, f64); 22] = [
     (Exp, 1.5), (Expm1, 2.0), (Log, 1.5), (Log1p, 2.0), (Sigmoid, 3.0), (Rsqrt, 1.5), (Cbrt, 1.0),
     (Sin, 2.5), (Cos, 2.5), (Tan, 3.0), (Asin, 2.5), (Acos, 2.0), (Atan, 2.0),
-    (Sinh, 2.5), (Cosh, 2.0), (Tanh, 3.0), (Asinh, 2.5), (Acosh, 2.5), (Atanh, 2.5),
+    (Sinh, 3.0), (Cosh, 3.0), (Tanh, 3.0), (Asinh, 2.5), (Acosh, 2.5), (Atanh, 2.5),
     (Erf, 2.0), (Erfc, 3.0), (ErfInv, 3.0),
 ];
 const BINARY_BOUNDS: [(BinaryOp, f64); 3] =

@@ -42,7 +42,8 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(inputs: usize, outputs: usize) -> Self {
-        let program = Program { inputs, reach: vec![0; inputs + outputs], ..Program::default() };
+        let (reach, is_read_back) = (vec![0; inputs + outputs], vec![false; inputs + outputs]);
+        let program = Program { inputs, reach, is_read_back, ..Program::default() };
         let (open, values, operations, counters, shared) = Default::default();
         let mut builder = Self { program, open, blocks: 0, values, operations, counters, shared };
         builder.begin(false);
@@ -171,6 +172,7 @@ impl Builder {
         let (kind, depth) =
             (Type { width: cell.width(), lanes: access.lanes }, self.needs(&access));
         let is_input = access.buffer.0 < self.program.inputs;
+        self.program.is_read_back[access.buffer.0] = !is_input;
         let load = Expression::Load(cell, Box::new(access));
         if is_input { self.pure(load, kind, depth) } else { self.define_here(load, kind) }
     }

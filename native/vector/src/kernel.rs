@@ -1,36 +1,16 @@
 //! A program that is ready to run, and the checks at its door.
 #![allow(unsafe_code)]
 
-use crate::Program;
+use crate::machine::{self, MachineCode};
+use crate::{Program, Target};
 use crate::interpreter::Interpreter;
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// What runs a program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    Interpreter,
-    Avx2,
-    Avx512,
-    Neon,
-}
-
-impl Target {
-    /// The best that this process has. `REXLA_MACHINE_CODE=off`, or a system that refuses
-    /// executable memory, leaves the interpreter.
-    pub fn of_host() -> Self {
-        Target::Interpreter
-    }
-
-    /// The bytes of a vector register, unless this is the interpreter.
-    pub fn register_bytes(self) -> Option<usize> {
-        match self {
-            Target::Interpreter => None,
-            Target::Avx2 => Some(32),
-            Target::Avx512 => Some(64),
-            Target::Neon => Some(16),
-        }
-    }
+#[derive(Debug)]
+enum Engine {
+    Interpreter(Interpreter),
+    MachineCode(MachineCode),
 }
 
 #[derive(Debug)]
@@ -38,29 +18,30 @@ pub struct Kernel {
     reach: Vec<usize>,
     inputs: usize,
     limits: Vec<usize>,
-    interpreter: Interpreter,
+    engine: Engine,
 }
 
 impl Kernel {
     /// Where `target` cannot run, the kernel is interpreted.
-    pub fn new(program: &Program, _target: Target) -> Self {
-        Self {
-            reach: program.reach.clone(),
-            inputs: program.inputs,
-            limits: program.limits.clone(),
-            interpreter: Interpreter::new(program),
-        }
+    pub fn new(program: &Program, target: Target) -> Self {
+        let engine = match MachineCode::new(program, target) {
+            Some(code) => Engine::MachineCode(code),
+            None => Engine::Interpreter(Interpreter::new(program)),
+        };
+        Self { reach: program.reach.clone(), inputs: program.inputs, limits: program.limits.clone(), engine }
     }
 
-    /// What really runs it.
-    pub fn target(&self) -> Target {
-        Target::Interpreter
+    pub fn is_interpreted(&self) -> bool {
+        matches!(self.engine, Engine::Interpreter(_))
     }
 
     /// The size of the memory that a run keeps its values in. What that holds beforehand does not
-    /// matter, and it must be aligned to 64 bytes.
+    /// matter, and it is fastest aligned to 64 bytes.
     pub fn frame_bytes(&self) -> usize {
-        self.interpreter.frame_bytes()
+        match &self.engine {
+            Engine::Interpreter(interpreter) => interpreter.frame_bytes(),
+            Engine::MachineCode(code) => code.frame_bytes(),
+        }
     }
 
     /// How many bytes each buffer must have.
@@ -104,13 +85,18 @@ impl Kernel {
         assert!(ranges.iter().zip(&self.limits).all(|(range, &limit)| range.end <= limit));
         assert!(frame.len() >= self.frame_bytes());
         // SAFETY: the caller vouches for the buffers, and the rest has just been checked.
-        unsafe { self.interpreter.run(buffers, ranges, frame) }
+        unsafe {
+            match &self.engine {
+                Engine::Interpreter(interpreter) => interpreter.run(buffers, ranges, frame),
+                Engine::MachineCode(code) => code.run(buffers, ranges, frame),
+            }
+        }
     }
 }
 
 impl Program {
     /// The program's instructions for `target` as text, unless it would be interpreted.
-    pub fn machine_code(&self, _target: Target) -> Option<String> {
-        None
+    pub fn machine_code(&self, target: Target) -> Option<String> {
+        machine::listing(self, target)
     }
 }

@@ -6,14 +6,18 @@
 mod builder;
 mod interpreter;
 mod kernel;
+mod liveness;
+mod machine;
 mod operation;
 mod printer;
 mod program;
 mod semantics;
+mod target;
 mod uses;
 
 pub use builder::Builder;
-pub use kernel::{Kernel, Target};
+pub use kernel::Kernel;
+pub use target::Target;
 pub use operation::{Operation, Width};
 pub use program::{
     Access, Bounds, Buffer, Cell, Counter, Index, Program, ScalarFunction, Value, Variable,

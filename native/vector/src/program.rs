@@ -44,6 +44,10 @@ impl Cell {
         }
     }
 
+    pub(crate) fn is_signed(self) -> bool {
+        matches!(self, Cell::S8 | Cell::S16)
+    }
+
     pub fn width(self) -> Width {
         if self == Cell::Bits64 { Width::Bits64 } else { Width::Bits32 }
     }
@@ -172,6 +176,8 @@ pub struct Program {
     pub(crate) inputs: usize,
     /// How many bytes each buffer must have.
     pub(crate) reach: Vec<usize>,
+    /// Whether each buffer is an output that is also loaded from.
+    pub(crate) is_read_back: Vec<bool>,
     /// Where each given range must end, at the latest.
     pub(crate) limits: Vec<usize>,
 }

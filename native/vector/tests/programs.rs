@@ -10,10 +10,16 @@ const LANES: [usize; 6] = [1, 2, 8, 32, 45, 300];
 
 fn run(program: &Program, inputs: &[&[u32]], count: usize, range: Range<usize>) -> Vec<u32> {
     let inputs: Vec<&[u8]> = inputs.iter().map(|input| cast_slice(input)).collect();
-    let (kernel, mut output) = (Kernel::new(program, Target::Interpreter), vec![0; count]);
-    let mut frame = vec![0xa5; kernel.frame_bytes() + 64];
-    let start = frame.as_ptr().align_offset(64);
-    kernel.run(&inputs, &mut [cast_slice_mut(&mut output)], &[range], &mut frame[start..]);
+    let on = |target| {
+        let (kernel, mut output) = (Kernel::new(program, target), vec![0; count]);
+        let mut frame = vec![0xa5; kernel.frame_bytes()];
+        kernel.run(&inputs, &mut [cast_slice_mut(&mut output)], std::slice::from_ref(&range), &mut frame);
+        output
+    };
+    let output = on(Target::Interpreter);
+    for target in Target::ALL.into_iter().filter(|target| target.is_on_host()) {
+        assert!(on(target) == output, "{target:?} differs on\n{program}");
+    }
     output
 }
 

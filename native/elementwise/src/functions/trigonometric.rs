@@ -1,7 +1,7 @@
 //! Sine, cosine and tangent: x = n π/2 + r, with π/2 in three terms (Cody and Waite's reduction).
 //! Huge angles need more digits of π, which libm has.
 
-use crate::lanes::{Bits, Float};
+use crate::lanes::Float;
 use rexla_vector::ScalarFunction;
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 
@@ -42,21 +42,11 @@ macro_rules! for_any_angle {
     }};
 }
 
-struct Reduced<'a> {
-    /// Its low bits are those of n.
-    quadrant: Bits<'a>,
-    r: Float<'a>,
-    /// About what rounding took from `r`.
-    lost: Float<'a>,
-}
-
-fn reduce(x: Float) -> Reduced {
-    let ([middle, low], rounder) = (rest_of_half_pi(x), x.width().rounder());
-    let rounded = x.mul_add(FRAC_2_PI, rounder);
-    let n = rounded - rounder;
-    let exact = n.mul_add(-FRAC_PI_2, x);
-    let r = n.mul_add(-low, n.mul_add(-middle, exact));
-    Reduced { quadrant: rounded.bits(), r, lost: n.mul_add(-low, n.mul_add(-middle, exact - r)) }
+/// The sum of n and the rounder, n, and x less n times the first term of π/2, which is exact.
+fn quarter_turns(x: Float) -> [Float; 3] {
+    let rounded = x.mul_add(FRAC_2_PI, x.width().rounder());
+    let n = rounded - x.width().rounder();
+    [rounded, n, n.mul_add(-FRAC_PI_2, x)]
 }
 
 pub fn sin(x: Float) -> Float {
@@ -68,20 +58,25 @@ pub fn cos(x: Float) -> Float {
 }
 
 fn sin_after_quarter_turns(x: Float, is_turned: bool) -> Float {
-    let Reduced { quadrant, r, .. } = reduce(x);
+    let ([rounded, n, rough], [middle, low]) = (quarter_turns(x), rest_of_half_pi(x));
+    let r = n.mul_add(-low, n.mul_add(-middle, rough));
     let square = r * r;
     let sine = (r * square).mul_add(square.polynomial(x.by_width(SIN_SINGLE, SIN_DOUBLE)), r);
     let cosine = square.mul_add(square.polynomial(x.by_width(COS_SINGLE, COS_DOUBLE)), 1.0);
-    let quadrant = if is_turned { quadrant + 1 } else { quadrant };
+    let quadrant = if is_turned { rounded.bits() + 1 } else { rounded.bits() };
     let sign = (quadrant << (x.width().bits() as u8 - 2)).float();
     cosine.unless((quadrant & 1).equals(0), sine).times_sign_of(sign)
 }
 
 pub fn tan(x: Float) -> Float {
-    let Reduced { quadrant, r, lost } = reduce(x);
+    let ([rounded, n, rough], [middle, low]) = (quarter_turns(x), rest_of_half_pi(x));
+    // The tangent is steep, so what rounding takes from r is kept.
+    let step = n * -middle;
+    let r = rough + step;
+    let lost = n.mul_add(-low, (rough - r) + step + n.mul_add(-middle, -step));
     let square = r * r;
     let polynomial = square.polynomial(x.by_width(TAN_SINGLE, TAN_DOUBLE));
     let tangent = r + (r * square).mul_add(polynomial, lost.mul_add(square, lost));
-    let result = (-1.0 / tangent).unless((quadrant & 1).equals(0), tangent);
+    let result = (-1.0 / tangent).unless((rounded.bits() & 1).equals(0), tangent);
     for_any_angle!(tan, x, result.unless(x.equals(0.0), x))
 }

@@ -10,7 +10,6 @@
 
 mod arithmetic;
 mod frame;
-mod liveness;
 mod memory;
 mod translation;
 

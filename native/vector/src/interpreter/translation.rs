@@ -5,7 +5,7 @@
 
 use super::arithmetic::{Fill, Map, Patch, fill};
 use super::frame::{BLOCK, Frame, Place, Routine};
-use super::liveness::{Event, Life, Liveness};
+use crate::liveness::{Event, Life, Liveness};
 use super::memory::Address;
 use crate::program::{Expression, Statement, Type};
 use crate::{Access, Bounds, Cell, Counter, Operation, Program, Value};

@@ -1,0 +1,103 @@
+//! Loads. Neighbouring elements are read together, those a few apart are read with their gaps and
+//! permuted, and any others are read one by one. None touches a byte outside its first and last lane.
+
+use super::addresses::{Place, Scattered};
+use super::instruction::{Action, Class, Instruction, Register};
+use super::isa::Isa;
+use super::lowering::{Lowering, Parts};
+use crate::{Access, Cell, Value, Width};
+use std::ops::Range;
+
+impl<I: Isa> Lowering<'_, I> {
+    pub fn load(&mut self, value: Value, cell: Cell, access: &Access) -> Parts {
+        self.flush(Some(access.buffer));
+        let (size, each) = (cell.bytes() as isize, self.register_lanes(cell.width()));
+        let (is_input, place) = (access.buffer.0 < self.program.inputs, self.place(access));
+        if access.lanes == 1 && is_input && size >= 4 {
+            let address = self.address(place, 0);
+            self.sources.insert(value, address);
+        }
+        let step = (self.lane_indices(access).is_empty() && access.stride % size == 0).then(|| access.stride / size);
+        let (parts, scattered) = (self.split(cell.width(), access.lanes), self.scattered(access));
+        let part = |(number, lanes): (usize, usize)| {
+            let first = Place { offset: place.offset + (number * each) as isize * access.stride, ..place };
+            // Another thread may be writing the gaps of an output.
+            let is_near = |step: isize| step == -1 || is_input && 2 * (step.unsigned_abs() * (lanes - 1) + 1).div_ceil(each) <= lanes;
+            match step {
+                Some(step) if step == 1 || lanes == 1 => self.dense(cell, access, first, lanes),
+                Some(step) if step != 0 && is_near(step) => self.strided(cell, access, first, lanes),
+                _ => {
+                    let packed = self.by_lane(cell.bytes(), &scattered, number * each..number * each + lanes);
+                    self.widen(cell.bytes(), cell.is_signed(), lanes, packed)
+                }
+            }
+        };
+        parts.map(part).collect()
+    }
+
+    fn dense(&mut self, cell: Cell, access: &Access, place: Place, lanes: usize) -> Register {
+        let packed = self.bytes(access, place, lanes * cell.bytes());
+        self.widen(cell.bytes(), cell.is_signed(), lanes, packed)
+    }
+
+    fn bytes(&mut self, access: &Access, place: Place, bytes: usize) -> Register {
+        let mut done = if self.is_whole(access, bytes) { bytes } else { 1 << bytes.ilog2() };
+        let load = Instruction::new(Action::Load, done, &[]).at(self.address(place, 0));
+        let mut loaded = self.code.define(Class::Vector, load);
+        if done < bytes && done >= 16 {
+            let rest = self.bytes(access, Place { offset: place.offset + done as isize, ..place }, bytes - done);
+            return self.isa.join(&mut self.code, done, [loaded, rest]);
+        }
+        while done < bytes {
+            let size = 1 << (bytes - done).ilog2();
+            let action = Action::Insert { size: size as u8, lane: (done / size) as u8 };
+            let insert = Instruction::new(action, 16, &[loaded]).at(self.address(place, done as isize));
+            (loaded, done) = (self.code.define(Class::Vector, insert), done + size);
+        }
+        loaded
+    }
+
+    fn strided(&mut self, cell: Cell, access: &Access, first: Place, lanes: usize) -> Register {
+        let (size, each) = (cell.bytes() as isize, self.register_lanes(cell.width()));
+        let step = access.stride / size;
+        let lowest = (step * (lanes as isize - 1)).min(0);
+        let span = step.unsigned_abs() * (lanes - 1) + 1;
+        // The last source overlaps the one before, so that it too is whole.
+        let start = |source: usize| (source * each).min(span.saturating_sub(each));
+        let sources: Parts = (0..span.div_ceil(each))
+            .map(|source| {
+                let offset = first.offset + (lowest + start(source) as isize) * size;
+                self.dense(cell, access, Place { offset, ..first }, span.min(each))
+            })
+            .collect();
+        let pattern = (0..lanes as isize).map(|lane| {
+            let element = (lane * step - lowest) as usize;
+            (element / each, element - start(element / each))
+        });
+        self.permute(cell.width(), &sources, pattern)
+    }
+
+    /// Each lane is a source's number and one of its lanes.
+    pub fn permute(&mut self, width: Width, sources: &[Register], pattern: impl Iterator<Item = (usize, usize)>) -> Register {
+        let words = width.bytes() / 4;
+        let pattern = pattern.flat_map(|(source, lane)| (0..words).map(move |word| (source, lane * words + word)));
+        self.isa.permute(&mut self.code, sources, &Vec::from_iter(pattern))
+    }
+
+    /// Packed elements of `size` bytes.
+    fn by_lane(&mut self, size: usize, access: &Scattered, lanes: Range<usize>) -> Register {
+        if lanes.len() * size > 16 {
+            let half = lanes.len().next_power_of_two() / 2;
+            let halves = [lanes.start..lanes.start + half, lanes.start + half..lanes.end];
+            let halves = halves.map(|lanes| self.by_lane(size, access, lanes));
+            return self.isa.join(&mut self.code, half * size, halves);
+        }
+        let load = Instruction::new(Action::Load, size, &[]).at(self.lane_address(access, lanes.start));
+        let first = self.code.define(Class::Vector, load);
+        lanes.enumerate().skip(1).fold(first, |loaded, (position, lane)| {
+            let action = Action::Insert { size: size as u8, lane: position as u8 };
+            let insert = Instruction::new(action, 16, &[loaded]).at(self.lane_address(access, lane));
+            self.code.define(Class::Vector, insert)
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! Machine code for a program.
+//!
+//! `lowering` splits values into registers and chooses how each access is made, `allocation` gives
+//! them real ones, and `assembly` has them encoded. All that differs between targets is behind `Isa`.
+//! The code checks nothing: like the interpreter, it relies on the builder for every access.
+#![allow(unsafe_code)]
+
+mod addresses;
+mod allocation;
+mod assembly;
+mod code;
+mod executable;
+mod instruction;
+mod isa;
+mod listing;
+mod loads;
+mod lowering;
+mod neon;
+mod operations;
+mod patches;
+mod stores;
+mod x86;
+
+use crate::{Program, Target};
+use assembly::{Assembly, assemble};
+use executable::Executable;
+use patches::{Entry, Patch};
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Debug)]
+pub struct MachineCode {
+    memory: Executable,
+    entry: usize,
+    frame_bytes: usize,
+    /// How many ranges it takes.
+    ranges: usize,
+    _patches: Vec<Arc<Patch>>,
+}
+
+impl MachineCode {
+    /// Nothing if this processor lacks the target, or the system refuses the memory.
+    pub fn new(program: &Program, target: Target) -> Option<Self> {
+        let Assembly { bytes, entry, frame_bytes, patches, .. } =
+            target.is_on_host().then(|| assembly(program, target, false))??;
+        let (memory, ranges) = (Executable::new(&bytes)?, program.limits.len());
+        Some(Self { memory, entry, frame_bytes, ranges, _patches: patches })
+    }
+
+    pub fn frame_bytes(&self) -> usize {
+        self.frame_bytes
+    }
+
+    /// # Safety
+    /// As for [`Kernel::run_unchecked`](crate::Kernel::run_unchecked), whose checks have passed.
+    #[inline]
+    pub unsafe fn run(&self, buffers: &[*mut u8], ranges: &[Range<usize>], frame: &mut [u8]) {
+        let (words, _) = frame.as_chunks_mut();
+        let (of_buffers, of_ranges) = words.split_at_mut(buffers.len());
+        for (word, buffer) in of_buffers.iter_mut().zip(buffers) {
+            *word = buffer.expose_provenance().to_ne_bytes();
+        }
+        for (words, range) in of_ranges.chunks_exact_mut(2).zip(&ranges[..self.ranges]) {
+            (words[0], words[1]) = (range.start.to_ne_bytes(), range.end.to_ne_bytes());
+        }
+        // SAFETY: the code is for this processor and has this convention. It touches its frame, which
+        // is large enough, and what the program does, for which the caller vouches.
+        unsafe {
+            let entry = std::mem::transmute::<*const u8, Entry>(self.memory.start().add(self.entry));
+            entry(frame.as_mut_ptr())
+        }
+    }
+}
+
+pub fn is_allowed() -> bool {
+    Executable::new(&[0]).is_some()
+}
+
+pub fn listing(program: &Program, target: Target) -> Option<String> {
+    assembly(program, target, true).map(|assembly| assembly.listing)
+}
+
+fn assembly(program: &Program, target: Target, is_listed: bool) -> Option<Assembly> {
+    match target {
+        Target::Interpreter => None,
+        Target::Avx2 | Target::Avx512 => assemble(x86::X86 { is_avx512: target == Target::Avx512 }, program, is_listed),
+        Target::Neon => assemble(neon::Neon, program, is_listed),
+    }
+}

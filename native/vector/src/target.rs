@@ -1,0 +1,49 @@
+//! What runs a program.
+
+use crate::machine;
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Interpreter,
+    Avx2,
+    Avx512,
+    Neon,
+}
+
+impl Target {
+    /// The best comes last.
+    pub const ALL: [Target; 4] = [Target::Interpreter, Target::Avx2, Target::Avx512, Target::Neon];
+
+    /// The best that this process has. `REXLA_MACHINE_CODE=off`, or a system that refuses
+    /// executable memory, leaves the interpreter.
+    pub fn of_host() -> Self {
+        static BEST: LazyLock<Target> = LazyLock::new(|| {
+            let is_off = std::env::var("REXLA_MACHINE_CODE").is_ok_and(|setting| setting == "off");
+            let best = Target::ALL.into_iter().rfind(|target| target.is_on_host());
+            best.filter(|_| !is_off && machine::is_allowed()).unwrap_or(Target::Interpreter)
+        });
+        *BEST
+    }
+
+    /// Whether the processor has its instructions, and `REXLA_SIMD` allows them.
+    pub fn is_on_host(self) -> bool {
+        let widest = rexla_simd::instruction_set().name();
+        match self {
+            Target::Interpreter => true,
+            Target::Avx2 => widest == "avx2" || widest == "avx512",
+            Target::Avx512 => widest == "avx512",
+            Target::Neon => cfg!(all(target_arch = "aarch64", unix)),
+        }
+    }
+
+    /// The bytes of a vector register, unless this is the interpreter.
+    pub fn register_bytes(self) -> Option<usize> {
+        match self {
+            Target::Interpreter => None,
+            Target::Avx2 => Some(32),
+            Target::Avx512 => Some(64),
+            Target::Neon => Some(16),
+        }
+    }
+}

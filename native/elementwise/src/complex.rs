@@ -122,10 +122,12 @@ impl<'a> Complex<'a> {
 
     /// Huge and tiny parts are scaled by a power of two, so that their squares stay normal.
     fn abs(self) -> Float<'a> {
-        let (limit, step) = self.re.by_width((2f64.powi(50), 2f64.powi(90)), (2f64.powi(480), 2f64.powi(600)));
+        let (limit, step) =
+            self.re.by_width((2f64.powi(50), 2f64.powi(90)), (2f64.powi(480), 2f64.powi(600)));
         let larger = self.re.abs().binary(Operation::FloatGreater, self.im.abs());
         let (is_huge, is_tiny) = (larger.is_greater(limit), larger.is_less(1.0 / limit));
-        let factor = |step: f64| larger.constant(1.0).unless(is_huge, 1.0 / step).unless(is_tiny, step);
+        let factor =
+            |step: f64| larger.constant(1.0).unless(is_huge, 1.0 / step).unless(is_tiny, step);
         let Self { re, im } = self.map(|part| part * factor(step));
         let length = re.mul_add(re, im * im).sqrt() * factor(1.0 / step);
         length.unless(self.re.is_infinite() | self.im.is_infinite(), f64::INFINITY)
@@ -152,7 +154,9 @@ impl<'a> Complex<'a> {
         // Without a finite angle, only the limits at 0 and at infinity mean anything.
         let is_limit = self.re.is_infinite() & !self.im.is_finite();
         let limit = complex(radius, radius.constant(f64::NAN).unless(radius.equals(0.0), 0.0));
-        polar(radius, self.im).unless(is_limit, limit).unless(self.im.equals(0.0), complex(radius, self.im))
+        polar(radius, self.im)
+            .unless(is_limit, limit)
+            .unless(self.im.equals(0.0), complex(radius, self.im))
     }
 
     fn expm1(self) -> Self {
@@ -174,7 +178,8 @@ impl<'a> Complex<'a> {
     fn sqrt(self) -> Self {
         let larger = (self.re.abs() * 0.5 + self.abs() * 0.5).sqrt();
         let smaller = (self.im.abs() / (larger + larger)).unless(larger.equals(0.0), 0.0);
-        let root = complex(smaller, larger).unless(self.re.is_at_least(0.0), complex(larger, smaller));
+        let root =
+            complex(smaller, larger).unless(self.re.is_at_least(0.0), complex(larger, smaller));
         let infinite = complex(larger.constant(f64::INFINITY), self.im);
         complex(root.re, root.im.with_sign_of(self.im)).unless(self.im.is_infinite(), infinite)
     }

@@ -21,7 +21,10 @@ pub fn convert(from: DType, to: DType, x: Bits) -> Bits {
         _ if from == to => x,
         (Class::Pred, _) => {
             let one = x.constant_of(width_of(to), 1);
-            x.select(convert(if one.width() == Bits32 { DType::S32 } else { DType::S64 }, to, one), one.constant(0))
+            x.select(
+                convert(if one.width() == Bits32 { DType::S32 } else { DType::S64 }, to, one),
+                one.constant(0),
+            )
         }
         (Class::Float, Class::Pred) => !widened(from, x).equals(0.0),
         (_, Class::Pred) => !x.equals(0),
@@ -74,7 +77,8 @@ fn integer_to_float(from: DType, to: DType, x: Bits) -> Bits {
         (_, DType::F64) => to_f64(from, x).bits(),
         (DType::S64 | DType::U64, _) => {
             let centred = if from == DType::S64 { x + (1 << 53) } else { x };
-            let exact = rounded_to_odd(x, 11).unless((centred >> (53 + u8::from(from == DType::S64))).equals(0), x);
+            let exact = rounded_to_odd(x, 11)
+                .unless((centred >> (53 + u8::from(from == DType::S64))).equals(0), x);
             float_to_float(to_f64(from, exact), to)
         }
         // The other narrow floats overflow before an f32 has to round.

@@ -12,7 +12,8 @@ pub const CHEAP_EXPONENTS: [f64; 4] = [2.0, 3.0, 4.0, 0.5];
 
 pub fn unary(op: UnaryOp, dtype: DType, held: Bits) -> Bits {
     let x = widened(dtype, held);
-    let sign_bit = if x.bits().value == held.value { held.sign_bit() } else { 1 << (dtype.bits() - 1) };
+    let sign_bit =
+        if x.bits().value == held.value { held.sign_bit() } else { 1 << (dtype.bits() - 1) };
     let result = match op {
         UnaryOp::Abs => return held & !sign_bit,
         UnaryOp::Negate => return held ^ sign_bit,
@@ -96,7 +97,9 @@ fn power<'a>(dtype: DType, base: Bits<'a>, exponent: Float<'a>) -> Bits<'a> {
         (0.5, rounded(dtype, root)),
     ];
     let general = rounded(dtype, f::pow(x, exponent));
-    cheap.into_iter().fold(general, |rest, (power, result)| rest.unless(exponent.equals(power), result))
+    cheap
+        .into_iter()
+        .fold(general, |rest, (power, result)| rest.unless(exponent.equals(power), result))
 }
 
 /// Exact. A quotient that fits the fraction is right or one too large, and a fused multiply-add

@@ -35,9 +35,8 @@ pub fn binary<'a>(op: BinaryOp, dtype: DType, a: Bits<'a>, b: Bits<'a>) -> Bits<
         true => a.is_less(b),
         false => a.is_less_unsigned(b),
     };
-    let wrapping = |operation| {
-        wrapped(dtype, unwrapped(dtype, a).binary(operation, unwrapped(dtype, b)))
-    };
+    let wrapping =
+        |operation| wrapped(dtype, unwrapped(dtype, a).binary(operation, unwrapped(dtype, b)));
     match op {
         BinaryOp::Add => wrapping(Add),
         BinaryOp::Subtract => wrapping(Subtract),

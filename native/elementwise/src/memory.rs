@@ -15,7 +15,10 @@ pub fn constant(builder: &mut Builder, dtype: DType, bytes: &[u8]) -> Element {
         let cell = builder.constant(width_of(dtype), u64::from_le_bytes(extended));
         from_cell(builder, dtype, cell)
     };
-    Element { dtype, values: bytes[..dtype.width()].chunks(dtype.real().width()).map(part).collect() }
+    Element {
+        dtype,
+        values: bytes[..dtype.width()].chunks(dtype.real().width()).map(part).collect(),
+    }
 }
 
 pub fn scalar(builder: &mut Builder, dtype: DType, value: Scalar) -> Element {

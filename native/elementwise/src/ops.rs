@@ -30,7 +30,8 @@ pub fn apply(builder: &mut Builder, op: &Op, operands: &[Element]) -> Element {
             }
         }
         (&Op::Binary(op), [x, y]) => {
-            let (result, b) = (op.result_type(dtype).expect("the op takes its operands"), y.bits(writer));
+            let (result, b) =
+                (op.result_type(dtype).expect("the op takes its operands"), y.bits(writer));
             match dtype.class() {
                 _ if op == BinaryOp::Complex => {
                     let parts = [a, b].map(|part| convert(dtype, result.real(), part).value);
@@ -76,7 +77,9 @@ fn reinterpreted(writer: &dyn Writer, x: &Element, to: DType) -> Element {
     let bits = x.bits(writer);
     match (x.dtype, to) {
         (from, _) if from == to => x.clone(),
-        (DType::Pred, _) => Element::of(to, bitcast(DType::U8, to, convert(DType::Pred, DType::U8, bits))),
+        (DType::Pred, _) => {
+            Element::of(to, bitcast(DType::U8, to, convert(DType::Pred, DType::U8, bits)))
+        }
         (from, DType::Pred) => Element::of(to, !bitcast(from, DType::U8, bits).equals(0)),
         (DType::C64, _) => {
             let halves = [0, 1].map(|part| Bits { writer, value: x.values[part] });

@@ -10,15 +10,45 @@ use rexla_tensor::{DType, Scalar};
 
 /// In units of the last place. docs/numerics.md repeats them.
 const BOUNDS: [(UnaryOp, f64); 22] = [
-    (Exp, 1.5), (Expm1, 2.0), (Log, 1.5), (Log1p, 2.0), (Sigmoid, 3.0), (Rsqrt, 1.5), (Cbrt, 1.0),
-    (Sin, 2.5), (Cos, 2.5), (Tan, 3.0), (Asin, 2.5), (Acos, 2.0), (Atan, 2.0),
-    (Sinh, 3.0), (Cosh, 3.0), (Tanh, 3.0), (Asinh, 2.5), (Acosh, 2.5), (Atanh, 2.5),
-    (Erf, 2.0), (Erfc, 3.0), (ErfInv, 3.0),
+    (Exp, 1.5),
+    (Expm1, 2.0),
+    (Log, 1.5),
+    (Log1p, 2.0),
+    (Sigmoid, 3.0),
+    (Rsqrt, 1.5),
+    (Cbrt, 1.0),
+    (Sin, 2.5),
+    (Cos, 2.5),
+    (Tan, 3.0),
+    (Asin, 2.5),
+    (Acos, 2.0),
+    (Atan, 2.0),
+    (Sinh, 3.0),
+    (Cosh, 3.0),
+    (Tanh, 3.0),
+    (Asinh, 2.5),
+    (Acosh, 2.5),
+    (Atanh, 2.5),
+    (Erf, 2.0),
+    (Erfc, 3.0),
+    (ErfInv, 3.0),
 ];
 const BINARY_BOUNDS: [(BinaryOp, f64); 3] =
     [(BinaryOp::Power, 1.5), (BinaryOp::Atan2, 2.5), (BinaryOp::Remainder, 0.0)];
-const EDGES: [f64; 12] =
-    [0.0, 1.0, 0.5, 2.5, 5.0, 6.0, 5e-324, 1e-45, f32::MAX as f64, f64::MAX, f64::INFINITY, f64::NAN];
+const EDGES: [f64; 12] = [
+    0.0,
+    1.0,
+    0.5,
+    2.5,
+    5.0,
+    6.0,
+    5e-324,
+    1e-45,
+    f32::MAX as f64,
+    f64::MAX,
+    f64::INFINITY,
+    f64::NAN,
+];
 
 fn error_in_ulp(dtype: DType, got: f64, exact: f64) -> f64 {
     let rounded = Scalar::Float(exact).convert(dtype).to_f64();
@@ -42,7 +72,8 @@ fn check(op: Op, dtype: DType, operands: &[&[f64]], bound: f64) {
         }
     };
     let operands: Vec<Vec<u8>> = operands.iter().map(encode).collect();
-    let (_, results) = harness::run(&op, dtype, &Vec::from_iter(operands.iter().map(Vec::as_slice)));
+    let (_, results) =
+        harness::run(&op, dtype, &Vec::from_iter(operands.iter().map(Vec::as_slice)));
     let mut worst = (0.0, [0.0; 2]);
     for at in (0..results.len()).step_by(dtype.width()) {
         let [x, y] = [0, operands.len() - 1].map(|side| Scalar::read(dtype, &operands[side][at..]));
@@ -51,14 +82,13 @@ fn check(op: Op, dtype: DType, operands: &[&[f64]], bound: f64) {
             Op::Binary(op) => rexla_reference::binary(op, dtype, x, y),
             _ => unreachable!(),
         };
-        let error = error_in_ulp(dtype, Scalar::read(dtype, &results[at..]).to_f64(), exact.to_f64());
+        let error =
+            error_in_ulp(dtype, Scalar::read(dtype, &results[at..]).to_f64(), exact.to_f64());
         if error > worst.0 {
             worst = (error, [x.to_f64(), y.to_f64()]);
         }
     }
     let slack = if dtype == DType::F64 && bound > 0.0 { 1.0 } else { 0.0 };
-    println!("{op:?} {dtype} {worst:?}");
-    if std::env::var("SHOW").is_ok() { return; }
     assert!(worst.0 <= bound + slack, "{op:?} of {dtype} {:?} is {} ULP off", worst.1, worst.0);
 }
 
@@ -72,10 +102,21 @@ fn f32_functions_keep_their_bounds() {
     for (op, bound) in BOUNDS {
         // The reference finds this one by bisection.
         let step = if op == ErfInv { 16 * step - 15 } else { step };
-        let near_one = (0..2000).flat_map(|distance| [0x3f80_0000 - distance, 0x3f80_0000 + distance]);
-        let mut inputs = (0..=u32::MAX).step_by(step).chain(near_one).map(|bits| f32::from_bits(bits).into()).chain(edges()).peekable();
+        let near_one =
+            (0..2000).flat_map(|distance| [0x3f80_0000 - distance, 0x3f80_0000 + distance]);
+        let mut inputs = (0..=u32::MAX)
+            .step_by(step)
+            .chain(near_one)
+            .map(|bits| f32::from_bits(bits).into())
+            .chain(edges())
+            .peekable();
         while inputs.peek().is_some() {
-            check(Op::Unary(op), DType::F32, &[&Vec::from_iter(inputs.by_ref().take(1 << 22))], bound);
+            check(
+                Op::Unary(op),
+                DType::F32,
+                &[&Vec::from_iter(inputs.by_ref().take(1 << 22))],
+                bound,
+            );
         }
     }
 }
@@ -119,7 +160,8 @@ fn functions_of_two_operands_keep_their_bounds() {
         });
         let pairs = edges().flat_map(|x| edges().map(move |y| (x, y))).chain(random);
         // These powers are multiplies.
-        let (x, y): (Vec<f64>, Vec<f64>) = pairs.filter(|&(_, y)| y as f32 != 3.0 && y as f32 != 4.0).unzip();
+        let (x, y): (Vec<f64>, Vec<f64>) =
+            pairs.filter(|&(_, y)| y as f32 != 3.0 && y as f32 != 4.0).unzip();
         for (op, bound) in BINARY_BOUNDS {
             check(Op::Binary(op), dtype, &[&x, &y], bound);
         }

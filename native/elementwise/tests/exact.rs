@@ -14,8 +14,10 @@ fn elements(dtype: DType, seed: u64) -> Vec<u8> {
     let mut bytes = vec![0; COUNT * dtype.width()];
     for part in bytes.chunks_mut(dtype.real().width()) {
         let top = rng.u32(..64);
-        let near = |rng: &mut fastrand::Rng| 1u64 << top >> rng.choice([0, 3, 4, 8, 11, 24, 53]).unwrap();
-        let sparse = (1 << top | near(&mut rng) | near(&mut rng)).wrapping_add_signed(rng.i64(-1..2));
+        let near =
+            |rng: &mut fastrand::Rng| 1u64 << top >> rng.choice([0, 3, 4, 8, 11, 24, 53]).unwrap();
+        let sparse =
+            (1 << top | near(&mut rng) | near(&mut rng)).wrapping_add_signed(rng.i64(-1..2));
         let integer = if rng.u8(..3) == 0 { rng.u64(..) >> top } else { sparse };
         let integer = if rng.bool() { i128::from(integer) } else { -i128::from(integer) };
         match dtype.class() {
@@ -34,8 +36,10 @@ fn elements(dtype: DType, seed: u64) -> Vec<u8> {
 fn check(op: Op, dtype: DType, operands: &[&[u8]]) {
     let (to, results) = harness::run(&op, dtype, operands);
     for (index, got) in results.chunks(to.width()).enumerate() {
-        let element = |bytes: &[u8]| bytes[index * dtype.width() % bytes.len()..][..dtype.width()].to_vec();
-        let [x, y] = [0, operands.len() - 1].map(|side| Scalar::read(dtype, &element(operands[side])));
+        let element =
+            |bytes: &[u8]| bytes[index * dtype.width() % bytes.len()..][..dtype.width()].to_vec();
+        let [x, y] =
+            [0, operands.len() - 1].map(|side| Scalar::read(dtype, &element(operands[side])));
         let expected = match op {
             Op::Unary(op) => rexla_reference::unary(op, dtype, x),
             Op::Binary(op) => rexla_reference::binary(op, dtype, x, y),

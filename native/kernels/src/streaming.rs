@@ -101,7 +101,9 @@ impl<'a> Writer<'a> {
         let out = self.take(data.len());
         match &mut self.streams {
             // SAFETY: the layouts are equal, and only copies of bytes are written.
-            Some(streams) => streams.write(data, unsafe { &mut *(std::ptr::from_mut(out) as *mut _) }),
+            Some(streams) => {
+                streams.write(data, unsafe { &mut *(std::ptr::from_mut(out) as *mut _) })
+            }
             None => out.copy_from_slice(data),
         }
     }

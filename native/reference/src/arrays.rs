@@ -68,7 +68,8 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
             let mut result = (*x).clone();
             for (to, source) in scattered(x, indices, updates, axes) {
                 let (old, new) = (result[&to], updates[source]);
-                result[to] = combiner.map_or(new, |op| combine(op, from, old, new));
+                result[to] =
+                    combiner.map_or(new, |op| combine(op, from, old, new).convert(from.native()));
             }
             result
         }

@@ -1,9 +1,9 @@
 //! A program that is ready to run, and the checks at its door.
 #![allow(unsafe_code)]
 
+use crate::interpreter::Interpreter;
 use crate::machine::{self, MachineCode};
 use crate::{Program, Target};
-use crate::interpreter::Interpreter;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -28,7 +28,12 @@ impl Kernel {
             Some(code) => Engine::MachineCode(code),
             None => Engine::Interpreter(Interpreter::new(program)),
         };
-        Self { reach: program.reach.clone(), inputs: program.inputs, limits: program.limits.clone(), engine }
+        Self {
+            reach: program.reach.clone(),
+            inputs: program.inputs,
+            limits: program.limits.clone(),
+            engine,
+        }
     }
 
     pub fn is_interpreted(&self) -> bool {

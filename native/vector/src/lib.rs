@@ -17,8 +17,8 @@ mod uses;
 
 pub use builder::Builder;
 pub use kernel::Kernel;
-pub use target::Target;
 pub use operation::{Operation, Width};
 pub use program::{
     Access, Bounds, Buffer, Cell, Counter, Index, Program, ScalarFunction, Value, Variable,
 };
+pub use target::Target;

@@ -133,7 +133,10 @@ impl Operation {
 
     pub fn is_comparison(self) -> bool {
         use Operation::*;
-        matches!(self, FloatEqual | FloatLess | FloatLessEqual | FloatUnordered | Equal | LessSigned)
+        matches!(
+            self,
+            FloatEqual | FloatLess | FloatLessEqual | FloatUnordered | Equal | LessSigned
+        )
     }
 
     /// The result's width, if the operation takes operands of this one.

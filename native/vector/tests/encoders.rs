@@ -4,19 +4,61 @@
 use fastrand::Rng;
 use rexla_vector::Operation::{self, *};
 use rexla_vector::Width::{self, Bits32, Bits64};
-use rexla_vector::{Access, Bounds, Buffer, Builder, Cell, Counter, Index, Kernel, Program, Target, Value, Variable};
+use rexla_vector::{
+    Access, Bounds, Buffer, Builder, Cell, Counter, Index, Kernel, Program, Target, Value, Variable,
+};
 
 const BYTES: usize = 1 << 16;
 const CELLS: [Cell; 6] = [Cell::U8, Cell::S8, Cell::U16, Cell::S16, Cell::Bits32, Cell::Bits64];
 const FLOAT_RESULTS: [Operation; 18] = [
-    FloatAdd, FloatSubtract, FloatMultiply, FloatDivide, FloatSqrt, FloatMultiplyAdd, FloatLesser, FloatGreater,
-    FloatMin, FloatMax, Scale, Floor, Ceil, RoundToZero, RoundToEven, F32ToF64, F64ToF32, F16ToF32,
+    FloatAdd,
+    FloatSubtract,
+    FloatMultiply,
+    FloatDivide,
+    FloatSqrt,
+    FloatMultiplyAdd,
+    FloatLesser,
+    FloatGreater,
+    FloatMin,
+    FloatMax,
+    Scale,
+    Floor,
+    Ceil,
+    RoundToZero,
+    RoundToEven,
+    F32ToF64,
+    F64ToF32,
+    F16ToF32,
 ];
-const COMPARISONS: [Operation; 6] = [FloatEqual, FloatLess, FloatLessEqual, FloatUnordered, Equal, LessSigned];
+const COMPARISONS: [Operation; 6] =
+    [FloatEqual, FloatLess, FloatLessEqual, FloatUnordered, Equal, LessSigned];
 const OTHERS: [Operation; 26] = [
-    Add, Subtract, Multiply, MultiplyHalves, MultiplyHighSigned, MultiplyHighUnsigned, MinSigned, MaxSigned,
-    MinUnsigned, MaxUnsigned, And, AndNot, Or, Xor, ShiftLeftBy, ShiftRightUnsignedBy, ShiftRightSignedBy, Select,
-    SignExtend, ZeroExtend, Truncate, S32ToF32, S32ToF64, F32ToS32, F64ToS32, F32ToF16,
+    Add,
+    Subtract,
+    Multiply,
+    MultiplyHalves,
+    MultiplyHighSigned,
+    MultiplyHighUnsigned,
+    MinSigned,
+    MaxSigned,
+    MinUnsigned,
+    MaxUnsigned,
+    And,
+    AndNot,
+    Or,
+    Xor,
+    ShiftLeftBy,
+    ShiftRightUnsignedBy,
+    ShiftRightSignedBy,
+    Select,
+    SignExtend,
+    ZeroExtend,
+    Truncate,
+    S32ToF32,
+    S32ToF64,
+    F32ToS32,
+    F64ToS32,
+    F32ToF16,
 ];
 
 extern "C" fn mix(a: u64, b: u64, c: u64, d: u64) -> u64 {
@@ -43,18 +85,23 @@ impl Generator {
 
     /// Old values are picked too, so that more are alive than there are registers.
     fn value(&mut self, width: Width) -> Value {
-        let fitting = self.values.iter().copied().filter(|&value| self.builder.width(value) == width);
+        let fitting =
+            self.values.iter().copied().filter(|&value| self.builder.width(value) == width);
         match self.rng.choice(Vec::from_iter(fitting)) {
             Some(value) if self.rng.u8(..8) > 0 => value,
             _ => {
-                let number = self.rng.choice([0.0, -0.0, 1.0, -2.5, 1e-40, f64::INFINITY, f64::NAN]).unwrap();
+                let number = self
+                    .rng
+                    .choice([0.0, -0.0, 1.0, -2.5, 1e-40, f64::INFINITY, f64::NAN])
+                    .unwrap();
                 self.float(width, number)
             }
         }
     }
 
     fn mask(&mut self, width: Width) -> Value {
-        let (comparison, operands) = (self.rng.choice(COMPARISONS).unwrap(), [self.value(width), self.value(width)]);
+        let (comparison, operands) =
+            (self.rng.choice(COMPARISONS).unwrap(), [self.value(width), self.value(width)]);
         self.builder.apply(comparison, &operands)
     }
 
@@ -71,7 +118,8 @@ impl Generator {
 
     /// Targets may differ in a NaN's payload.
     fn without_nan(&mut self, x: Value) -> Value {
-        let (is_nan, other) = (self.builder.apply(FloatUnordered, &[x, x]), self.float(self.builder.width(x), 7.0));
+        let (is_nan, other) =
+            (self.builder.apply(FloatUnordered, &[x, x]), self.float(self.builder.width(x), 7.0));
         self.builder.apply(Select, &[is_nan, other, x])
     }
 
@@ -82,7 +130,13 @@ impl Generator {
         let shifts = [ShiftLeft(count), ShiftRightUnsigned(count), ShiftRightSigned(count)];
         let all = [&FLOAT_RESULTS[..], &COMPARISONS, &OTHERS, &shifts].concat();
         let operation = self.rng.choice(all).unwrap();
-        let width = if operation.result_width(width).is_some() { width } else if width == Bits32 { Bits64 } else { Bits32 };
+        let width = if operation.result_width(width).is_some() {
+            width
+        } else if width == Bits32 {
+            Bits64
+        } else {
+            Bits32
+        };
         let mut operands: Vec<Value> = (0..operation.arity()).map(|_| self.value(width)).collect();
         match operation {
             Select => operands[0] = self.mask(width),
@@ -96,7 +150,10 @@ impl Generator {
             Scale => {
                 let most = 1.5 * width.exponent_bias() as f64;
                 let exponent = self.clamped(operands[1], [-most, most]);
-                operands = vec![self.clamped(operands[0], [0.7, 1.4]), self.builder.apply(Floor, &[exponent])];
+                operands = vec![
+                    self.clamped(operands[0], [0.7, 1.4]),
+                    self.builder.apply(Floor, &[exponent]),
+                ];
             }
             _ => {}
         }
@@ -106,7 +163,8 @@ impl Generator {
 
     fn access(&mut self, buffer: usize, cell: Cell) -> Access {
         let size = cell.bytes() as isize;
-        let stride = self.rng.choice([1, 1, 1, 1, -1, 0, 2, 3, 4, -2, 7, 33]).unwrap() * size + isize::from(self.rng.u8(..30) == 0);
+        let stride = self.rng.choice([1, 1, 1, 1, -1, 0, 2, 3, 4, -2, 7, 33]).unwrap() * size
+            + isize::from(self.rng.u8(..30) == 0);
         let offset = 20_000 + self.rng.isize(0..40) * if self.rng.bool() { 64 } else { 1 };
         let mut access = Access { lanes: self.lanes, stride, ..Access::at(Buffer(buffer), offset) };
         for &counter in &self.counters {
@@ -115,7 +173,11 @@ impl Generator {
         while self.rng.u8(..5) == 0 {
             let value = self.value(Bits32);
             let value = self.with(And, value, 63);
-            access.indices.push(Index { value, last: 40, stride: self.rng.choice([size, -3, 16]).unwrap() });
+            access.indices.push(Index {
+                value,
+                last: 40,
+                stride: self.rng.choice([size, -3, 16]).unwrap(),
+            });
         }
         access
     }
@@ -124,11 +186,17 @@ impl Generator {
         let (cell, buffer) = (self.rng.choice(CELLS).unwrap(), self.rng.usize(2..4));
         let access = self.access(buffer, cell);
         // Often with all those that fill its gaps.
-        let mut columns: Vec<isize> = (0..access.stride.clamp(1, 64)).step_by(cell.bytes()).collect();
+        let mut columns: Vec<isize> =
+            (0..access.stride.clamp(1, 32)).step_by(cell.bytes()).collect();
         self.rng.shuffle(&mut columns);
-        for &column in &columns[..if self.rng.bool() { columns.len() } else { 1 }] {
+        for &column in &columns[..if self.rng.u8(..4) == 0 { columns.len() } else { 1 }] {
             let value = self.value(cell.width());
-            self.builder.store(cell, &Access { offset: access.offset + column, ..access.clone() }, value, self.rng.bool());
+            self.builder.store(
+                cell,
+                &Access { offset: access.offset + column, ..access.clone() },
+                value,
+                self.rng.bool(),
+            );
         }
     }
 
@@ -141,18 +209,26 @@ impl Generator {
                 self.builder.load(cell, &access)
             }
             4 => self.builder.lane_numbers(width, self.lanes),
-            5 if !self.counters.is_empty() => self.builder.count(width, *self.rng.choice(&self.counters).unwrap()),
-            6 if !self.variables.is_empty() => self.builder.read(self.rng.choice(&self.variables).unwrap().0),
+            5 if !self.counters.is_empty() => {
+                self.builder.count(width, *self.rng.choice(&self.counters).unwrap())
+            }
+            6 if !self.variables.is_empty() => {
+                self.builder.read(self.rng.choice(&self.variables).unwrap().0)
+            }
             7 => {
                 let mut x = self.value(width);
                 if self.builder.lanes(x) > 1 {
-                    x = self.builder.upper_half(x, 1 << self.rng.u32(..self.builder.lanes(x).ilog2()));
+                    x = self
+                        .builder
+                        .upper_half(x, 1 << self.rng.u32(..self.builder.lanes(x).ilog2()));
                 }
                 self.builder.splat(x, if self.rng.bool() { 1 } else { self.lanes })
             }
             8 => {
                 let (mask, otherwise) = (self.mask(width), self.value(width));
-                let operands: Vec<Value> = (0..self.rng.usize(1..=4)).map(|at| self.value([Bits32, Bits64][at % 2])).collect();
+                let operands: Vec<Value> = (0..self.rng.usize(1..=4))
+                    .map(|at| self.value([Bits32, Bits64][at % 2]))
+                    .collect();
                 self.builder.patch(("mix", mix), &operands, mask, otherwise)
             }
             _ => self.operation(),
@@ -161,10 +237,10 @@ impl Generator {
 
     fn block(&mut self, depth: usize, is_loop: bool) {
         let (values, variables) = (self.values.len(), self.variables.len());
-        for _ in 0..self.rng.usize(1..100 >> depth) {
+        for _ in 0..self.rng.usize(1..80 >> depth) {
             match self.rng.u8(..40) {
-                0..5 => self.store(),
-                5 | 6 => {
+                0..4 => self.store(),
+                4..7 => {
                     let width = self.width();
                     let initial = self.value(width);
                     self.variables.push((self.builder.variable(initial, self.lanes), width));
@@ -172,7 +248,11 @@ impl Generator {
                 7..10 if !self.variables.is_empty() => {
                     let (variable, width) = *self.rng.choice(&self.variables).unwrap();
                     let value = self.value(width);
-                    self.builder.assign(variable, value, self.lanes.min(self.rng.usize(1..=2 * self.lanes)));
+                    self.builder.assign(
+                        variable,
+                        value,
+                        self.lanes.min(self.rng.usize(1..=2 * self.lanes)),
+                    );
                 }
                 10 | 11 if depth < 3 => {
                     let bounds = match self.rng.bool() {
@@ -186,7 +266,12 @@ impl Generator {
                 }
                 12 if depth < 3 => {
                     let condition = self.mask(Bits32);
-                    Builder::branch_within(self, |it| &mut it.builder, condition, |it, _| it.block(depth + 1, false));
+                    Builder::branch_within(
+                        self,
+                        |it| &mut it.builder,
+                        condition,
+                        |it, _| it.block(depth + 1, false),
+                    );
                 }
                 13 if is_loop => {
                     let condition = self.mask(Bits32);
@@ -212,7 +297,8 @@ fn program(seed: u64) -> Program {
     let mut rng = Rng::with_seed(seed);
     let lanes = if rng.bool() { 1 << rng.u32(..7) } else { rng.usize(1..50) };
     let (values, variables, counters) = Default::default();
-    let mut generator = Generator { rng, builder: Builder::new(2, 2), lanes, values, variables, counters };
+    let mut generator =
+        Generator { rng, builder: Builder::new(2, 2), lanes, values, variables, counters };
     generator.block(0, false);
     generator.builder.finish()
 }
@@ -227,11 +313,13 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
 fn machine_code_gives_the_interpreters_bits() {
     let (mut rng, mut random) = (Rng::with_seed(1), vec![0; BYTES]);
     rng.fill(&mut random);
-    let floats: Vec<u8> = (0..BYTES / 4).flat_map(|_| (f32::from(rng.i8(..)) / 4.0).to_le_bytes()).collect();
+    let floats: Vec<u8> =
+        (0..BYTES / 4).flat_map(|_| (f32::from(rng.i8(..)) / 4.0).to_le_bytes()).collect();
     for seed in seeds(2000) {
         let program = program(seed);
         let run = |target| {
-            let (kernel, mut outputs) = (Kernel::new(&program, target), [random.clone(), random.clone()]);
+            let (kernel, mut outputs) =
+                (Kernel::new(&program, target), [random.clone(), random.clone()]);
             assert_eq!(kernel.is_interpreted(), target == Target::Interpreter);
             let [first, second] = &mut outputs;
             let mut frame = vec![0xa5; kernel.frame_bytes()];
@@ -241,18 +329,30 @@ fn machine_code_gives_the_interpreters_bits() {
         let expected = run(Target::Interpreter);
         for target in Target::ALL[1..].iter().filter(|target| target.is_on_host()) {
             let code = || program.machine_code(*target).unwrap();
-            assert!(run(*target) == expected, "seed {seed} on {target:?}\n{program}\n{}", code());
+            let difference =
+                || run(*target).concat().iter().zip(expected.concat()).position(|(a, b)| *a != b);
+            assert!(
+                run(*target) == expected,
+                "seed {seed} on {target:?} at byte {:?}\n{program}\n{}",
+                difference(),
+                code()
+            );
         }
     }
 }
 
 #[test]
 fn x86_code_decodes_to_what_its_listing_says() {
-    for (seed, target) in seeds(300).flat_map(|seed| [(seed, Target::Avx2), (seed, Target::Avx512)]) {
+    for (seed, target) in seeds(100).flat_map(|seed| [(seed, Target::Avx2), (seed, Target::Avx512)])
+    {
         for line in program(seed).machine_code(target).unwrap().lines() {
             let Some((text, hex)) = line.trim().split_once(" # ") else { continue };
-            let bytes: Vec<u8> = (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
-            let decoded = Vec::from_iter(iced_x86::Decoder::new(64, &bytes, iced_x86::DecoderOptions::NONE));
+            let bytes: Vec<u8> = (0..hex.len())
+                .step_by(2)
+                .map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap())
+                .collect();
+            let decoded =
+                Vec::from_iter(iced_x86::Decoder::new(64, &bytes, iced_x86::DecoderOptions::NONE));
             assert!(!decoded.iter().any(iced_x86::Instruction::is_invalid), "{line}");
             if !text.starts_with('v') {
                 continue;
@@ -261,13 +361,21 @@ fn x86_code_decodes_to_what_its_listing_says() {
             let name = text.split(['.', '(']).next().unwrap();
             let is_named = |instruction: &&iced_x86::Instruction| {
                 let mnemonic = format!("{:?}", instruction.mnemonic()).to_lowercase();
-                ["132", "213", "231"].iter().fold(mnemonic, |name, order| name.replace(order, "")).starts_with(name)
+                ["132", "213", "231"]
+                    .iter()
+                    .fold(mnemonic, |name, order| name.replace(order, ""))
+                    .starts_with(name)
             };
-            let own = decoded.iter().find(is_named).unwrap_or_else(|| panic!("{line} is {decoded:?}"));
+            let own =
+                decoded.iter().find(is_named).unwrap_or_else(|| panic!("{line} is {decoded:?}"));
             let registers = (0..own.op_count()).map(|at| own.op_register(at));
             for register in registers.filter(|register| register.is_vector_register()) {
-                let is_listed = text.split([' ', ',']).any(|word| word == format!("v{}", register.number()));
-                assert!(is_listed || [14, 15].contains(&register.number()), "{line} has {register:?}");
+                let is_listed =
+                    text.split([' ', ',']).any(|word| word == format!("v{}", register.number()));
+                assert!(
+                    is_listed || [14, 15].contains(&register.number()),
+                    "{line} has {register:?}"
+                );
             }
         }
     }

@@ -13,7 +13,12 @@ fn run(program: &Program, inputs: &[&[u32]], count: usize, range: Range<usize>) 
     let on = |target| {
         let (kernel, mut output) = (Kernel::new(program, target), vec![0; count]);
         let mut frame = vec![0xa5; kernel.frame_bytes()];
-        kernel.run(&inputs, &mut [cast_slice_mut(&mut output)], std::slice::from_ref(&range), &mut frame);
+        kernel.run(
+            &inputs,
+            &mut [cast_slice_mut(&mut output)],
+            std::slice::from_ref(&range),
+            &mut frame,
+        );
         output
     };
     let output = on(Target::Interpreter);

@@ -7,9 +7,17 @@ use std::f64::consts::{LN_2, LOG2_E};
 /// (eʳ - 1 - r) / r² for |r| ≤ ln 2 / 2.
 const SINGLE: &[f64] = &[0.5, 0.16666542, 0.04166628, 0.008366644, 0.0013946539];
 const DOUBLE: &[f64] = &[
-    0.5, 0.16666666666666677, 0.0416666666666667, 0.00833333333332153, 0.0013888888888866698,
-    0.00019841269886403513, 2.480158736083243e-5, 2.7557243909557995e-6, 2.7557242522179206e-7,
-    2.51091480422617e-8, 2.09245171601028e-9,
+    0.5,
+    0.16666666666666677,
+    0.0416666666666667,
+    0.00833333333332153,
+    0.0013888888888866698,
+    0.00019841269886403513,
+    2.480158736083243e-5,
+    2.7557243909557995e-6,
+    2.7557242522179206e-7,
+    2.51091480422617e-8,
+    2.09245171601028e-9,
 ];
 
 pub fn coefficients(x: Float) -> &'static [f64] {
@@ -79,6 +87,7 @@ pub fn sigmoid(x: Float) -> Float {
     let negated = (x.bits() | x.bits().sign_bit()).float();
     let (least, _) = range(x);
     let reduced = Reduced::of(negated.at_least(least));
-    let decay = (reduced.fraction() + 1.0).unless(negated.is_less(least), 0.0).binary(Scale, reduced.n);
+    let decay =
+        (reduced.fraction() + 1.0).unless(negated.is_less(least), 0.0).binary(Scale, reduced.n);
     x.constant(1.0).unless(x.is_less(0.0), decay) / (decay + 1.0)
 }

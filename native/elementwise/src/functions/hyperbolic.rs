@@ -41,7 +41,8 @@ pub fn tanh(x: Float) -> Float {
 pub fn asinh(x: Float) -> Float {
     let magnitude = x.abs();
     let root = magnitude.mul_add(magnitude, 1.0).sqrt();
-    log1p_or_log_of_twice(magnitude, magnitude.mul_add(magnitude / (root + 1.0), magnitude)).times_sign_of(x)
+    log1p_or_log_of_twice(magnitude, magnitude.mul_add(magnitude / (root + 1.0), magnitude))
+        .times_sign_of(x)
 }
 
 pub fn acosh(x: Float) -> Float {

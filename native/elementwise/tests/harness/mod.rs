@@ -33,7 +33,12 @@ pub fn run(op: &Op, dtype: DType, operands: &[&[u8]]) -> (DType, Vec<u8>) {
     let inputs: Vec<Vec<u8>> = operands.iter().map(pad).collect();
     let inputs: Vec<&[u8]> = inputs.iter().map(Vec::as_slice).collect();
     let mut output = vec![0; padded * result.dtype.width()];
-    kernel.run(&inputs, &mut [&mut output], &[], &mut Buffer::zeroed(kernel.frame_bytes()).unwrap());
+    kernel.run(
+        &inputs,
+        &mut [&mut output],
+        &[],
+        &mut Buffer::zeroed(kernel.frame_bytes()).unwrap(),
+    );
     output.truncate(count * result.dtype.width());
     (result.dtype, output)
 }

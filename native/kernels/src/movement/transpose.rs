@@ -57,7 +57,8 @@ impl Transposition {
         let work = 2 * bytes * WORK_PER_BYTE;
         let size = parallel::items_per_task(work / from.len_of(Axis(0)));
         let size = if last == 1 { size.next_multiple_of(ROWS) } else { size };
-        let tasks = from.axis_chunks_iter(Axis(0), size).zip(to.axis_chunks_iter_mut(Axis(0), size));
+        let tasks =
+            from.axis_chunks_iter(Axis(0), size).zip(to.axis_chunks_iter_mut(Axis(0), size));
         let is_streamed = streaming::is_worthwhile(bytes);
         parallel::for_each(work, tasks, |(from, to)| {
             planes(from, to, &mut [0; ROWS * ROW_BYTES / 16], is_streamed)

@@ -10,12 +10,34 @@ use rexla_vector::{Access, Index, Operation, Value, Width};
 use smallvec::{SmallVec, smallvec};
 
 impl Emitter<'_> {
+    /// A chain can be longer than a scheduler's stack is deep, so operands are written first, in a loop.
     pub fn value(&mut self, node: usize) -> Element {
-        if let Some(element) = &self.values[node] {
-            return element.clone();
+        let mut waiting: SmallVec<[usize; 16]> = smallvec![node];
+        while let Some(&next) = waiting.last() {
+            let operands = match &self.nest.nodes[next].kind {
+                _ if self.is_kept[next] => smallvec![],
+                Kind::Apply(..) | Kind::Load { .. } => self.nest.operands(next),
+                &Kind::Choose { ref index, limit, below, otherwise } => {
+                    let side = |is_below| if is_below { below } else { otherwise };
+                    self.settled(index, limit).map(side).into_iter().collect()
+                }
+                _ => smallvec![],
+            };
+            match operands.into_iter().find(|&operand| self.values[operand].is_none()) {
+                _ if self.values[next].is_some() => _ = waiting.pop(),
+                Some(operand) => waiting.push(operand),
+                None => {
+                    self.values[next] = Some(self.new_value(next));
+                    self.facts.push(Fact::Value(next));
+                }
+            }
         }
+        self.values[node].clone().expect("it has been written")
+    }
+
+    fn new_value(&mut self, node: usize) -> Element {
         let dtype = self.nest.nodes[node].dtype;
-        let element = match &self.nest.nodes[node].kind {
+        match &self.nest.nodes[node].kind {
             _ if self.is_kept[node] => {
                 let access = self.scratch_access(node);
                 elementwise::load(self.builder, dtype, &access)
@@ -40,9 +62,7 @@ impl Emitter<'_> {
             &Kind::Accumulator { reduction, number } => {
                 self.accumulated[reduction].as_ref().expect("the reduction has run")[number].clone()
             }
-        };
-        self.facts.push(Fact::Value(node));
-        self.values[node].insert(element).clone()
+        }
     }
 
     /// Computes both sides, and selects.

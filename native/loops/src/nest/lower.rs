@@ -125,13 +125,25 @@ impl<'a> Lowering<'a> {
         self.trace.loops.reductions[number].shape.part.is_some()
     }
 
+    /// A chain can be longer than a scheduler's stack is deep, so operands are made first, in a loop.
     fn node(&mut self, demand: usize) -> usize {
-        if let Some(node) = self.nodes[demand] {
-            return node;
+        let mut waiting = vec![demand];
+        while let Some(&next) = waiting.last() {
+            let missing =
+                self.trace.operands(next).into_iter().find(|&it| self.nodes[it].is_none());
+            match missing {
+                _ if self.nodes[next].is_some() => _ = waiting.pop(),
+                Some(operand) => waiting.push(operand),
+                None => self.nodes[next] = Some(self.new_node(next)),
+            }
         }
+        self.nodes[demand].expect("it has been made")
+    }
+
+    fn new_node(&mut self, demand: usize) -> usize {
         let Demand { id, source, .. } = &self.trace.demands[demand];
         let instruction = &self.body[*id];
-        let node = match source {
+        match source {
             Source::Same(other) => self.node(*other),
             Source::Memory | Source::Own => self.leaf(demand),
             Source::Elementwise(operands) => {
@@ -149,8 +161,7 @@ impl<'a> Lowering<'a> {
             Source::Reduction(number, operands) => {
                 self.reduction(instruction, &self.trace.loops.reductions[*number], operands)
             }
-        };
-        *self.nodes[demand].insert(node)
+        }
     }
 
     fn leaf(&mut self, demand: usize) -> usize {

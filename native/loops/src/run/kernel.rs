@@ -161,7 +161,8 @@ impl LoopKernel {
         parts.run(&self.compiled, self.work, inputs, &mut written)?;
         drop(written);
         let mut joined = joined().zip(&partials);
-        joined
-            .try_for_each(|((partial, join), all)| join.run(&[all], &mut [outputs[partial.output].reborrow()]))
+        joined.try_for_each(|((partial, join), all)| {
+            join.run(&[all], &mut [outputs[partial.output].reborrow()])
+        })
     }
 }

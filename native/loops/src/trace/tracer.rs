@@ -31,6 +31,23 @@ impl Trace {
         self.fed.is_some()
     }
 
+    /// The demands that one is computed from, or whose values are in its index.
+    pub(crate) fn operands(&self, demand: usize) -> SmallVec<[usize; 4]> {
+        let Demand { position, source, .. } = &self.demands[demand];
+        match source {
+            Source::Memory | Source::Own => {
+                let index = position.linear(&self.loops.space);
+                index.starts().map(|(start, _)| self.loops.space.starts[start].demand).collect()
+            }
+            Source::Same(other) => smallvec![*other],
+            Source::Elementwise(operands) => operands.iter().copied().collect(),
+            Source::Pieces(pieces, last) => {
+                pieces.iter().map(|piece| piece.demand).chain([*last]).collect()
+            }
+            Source::Reduction(_, operands) => operands.iter().copied().collect(),
+        }
+    }
+
     pub(super) fn demand(&mut self, id: Id, position: Position) -> usize {
         self.demands.push(Demand { id, position, source: Source::Memory });
         self.demands.len() - 1

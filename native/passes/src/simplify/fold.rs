@@ -3,7 +3,7 @@
 use super::Simplifier;
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{Id, Op, Result};
-use rexla_kernels::{movement, workspace};
+use rexla_kernels::{movement::Strided, workspace};
 use rexla_tensor::{ArrayShape, Layout, Literal, Scalar};
 use rexla_vector::{Access, Buffer, Builder, Kernel, Target};
 use smallvec::SmallVec;
@@ -39,8 +39,9 @@ pub fn compute(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Result<Li
         Some(source) if op.is_view() => {
             let layout = op.view_layout(&Layout::dense(&source.shape().dims), result);
             let layout = layout.expect("any view of a dense array has a layout");
-            let width = result.dtype.width();
-            Literal::new(result.clone(), |out| movement::read(source.bytes(), &layout, width, out))?
+            let layout = if result.rank() == 0 { layout.broadcast(&[1], &[]) } else { layout };
+            let view = Strided::new(source.bytes(), &layout, result.dtype.width());
+            Literal::new(result.clone(), |out| view.read(0, out))?
         }
         Some(_) => {
             let kernel = elementwise_kernel(op, operands, result);

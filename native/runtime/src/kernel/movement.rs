@@ -2,7 +2,9 @@
 
 use rexla_hlo::{Computation, Instruction, Op, Padding};
 use rexla_kernels::combine::{Combine, combine};
-use rexla_kernels::movement::{self, Block, Indices, Transposition, WORK_PER_BYTE, Windows, read_index};
+use rexla_kernels::movement::{
+    self, Block, Indices, Transposition, WORK_PER_BYTE, Windows, read_index,
+};
 use rexla_kernels::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Destination, Dims, Layout};
 use smallvec::SmallVec;

@@ -76,7 +76,7 @@ fn bad_arguments_and_impossible_sizes_are_errors() {
     );
     assert_eq!(
         error_of(negation(&[1 << 58]), &[&[0; 4]]),
-        "out of memory: cannot allocate 1152921504606846976 bytes for broadcast giving f32[288230376151711744]"
+        "out of memory: cannot allocate 1152921504606846976 bytes for negate, broadcast giving f32[288230376151711744]"
     );
 }
 

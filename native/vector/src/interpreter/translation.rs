@@ -5,8 +5,8 @@
 
 use super::arithmetic::{Fill, Map, Patch, fill};
 use super::frame::{BLOCK, Frame, Place, Routine};
-use crate::liveness::{Event, Life, Liveness};
 use super::memory::Address;
+use crate::liveness::{Event, Life, Liveness};
 use crate::program::{Expression, Statement, Type};
 use crate::{Access, Bounds, Cell, Counter, Operation, Program, Value};
 use rustc_hash::FxHashMap;

@@ -30,19 +30,29 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     pub fn place(&mut self, access: &Access) -> Place {
-        let mut place = Place { base: self.buffers[access.buffer.0], last: None, offset: access.offset };
-        let counters = access.counters.iter().map(|&(counter, stride)| (self.counters[counter.0 as usize], stride));
+        let mut place =
+            Place { base: self.buffers[access.buffer.0], last: None, offset: access.offset };
+        let counters = access
+            .counters
+            .iter()
+            .map(|&(counter, stride)| (self.counters[counter.0 as usize], stride));
         let mut terms: SmallVec<[(Register, isize); 6]> = counters.collect();
         let of_lanes = self.lane_indices(access);
         for index in access.indices.iter().filter(|index| !of_lanes.contains(index)) {
             let lanes = self.part(index.value, 0);
             match self.code.known(lanes, Width::Bits32) {
-                Some(count) => place.offset = place.offset.wrapping_add(index.stride.wrapping_mul(count as isize)),
+                Some(count) => {
+                    place.offset =
+                        place.offset.wrapping_add(index.stride.wrapping_mul(count as isize))
+                }
                 None => terms.push((self.code.first_lane(lanes), index.stride)),
             }
         }
         terms.sort_by_key(|&(register, _)| self.code.depth_of(register));
-        terms.into_iter().filter(|&(_, stride)| stride != 0).fold(place, |place, term| self.with_term(place, term))
+        terms
+            .into_iter()
+            .filter(|&(_, stride)| stride != 0)
+            .fold(place, |place, term| self.with_term(place, term))
     }
 
     fn with_term(&mut self, place: Place, term: (Register, isize)) -> Place {
@@ -64,11 +74,16 @@ impl<I: Isa> Lowering<'_, I> {
             (offset & 0xffff) as i32
         });
         let is_inner = |(register, _): &_| self.code.depth_of(*register) == self.code.depth();
-        let (base, index) = match place.last.filter(is_inner).filter(|_| self.isa.has_indexed_addresses()) {
-            Some((register, scale @ (1 | 2 | 4 | 8))) => (place.base, Some((register, scale as u8))),
-            Some((register, stride)) => (place.base, Some((self.code.product(register, stride), 1))),
-            None => (self.summed(place), None),
-        };
+        let (base, index) =
+            match place.last.filter(is_inner).filter(|_| self.isa.has_indexed_addresses()) {
+                Some((register, scale @ (1 | 2 | 4 | 8))) => {
+                    (place.base, Some((register, scale as u8)))
+                }
+                Some((register, stride)) => {
+                    (place.base, Some((self.code.product(register, stride), 1)))
+                }
+                None => (self.summed(place), None),
+            };
         Address { base: Some(base), index, displacement }
     }
 
@@ -83,7 +98,8 @@ impl<I: Isa> Lowering<'_, I> {
     pub fn lane_address(&mut self, access: &Scattered, lane: usize) -> Address<Register> {
         let mut place = access.place;
         for &(offset, stride) in &access.indices {
-            let load = Instruction::new(Action::LoadGeneral, 4, &[]).at(in_frame(offset + 4 * lane));
+            let load =
+                Instruction::new(Action::LoadGeneral, 4, &[]).at(in_frame(offset + 4 * lane));
             let index = self.code.define(Class::General, load);
             place = self.with_term(place, (index, stride));
         }

@@ -28,11 +28,20 @@ pub fn allocate<I: Isa>(isa: I, code: &mut Code<I::Opcode>) -> Vec<Placed<I::Opc
     let intervals = intervals(&instructions, code.registers.len());
     let mut locations: Vec<Option<Location>> = code.registers.iter().map(|it| it.home).collect();
     for class in [Class::General, Class::Vector] {
-        let is_own = |&number: &usize| intervals[number].depth.is_some() && code.registers[number].class == class;
+        let is_own = |&number: &usize| {
+            intervals[number].depth.is_some() && code.registers[number].class == class
+        };
         let mut own: Vec<usize> = (0..intervals.len()).filter(is_own).collect();
-        let mut spilled = spill(&mut own, &intervals, isa.registers(class).len(), instructions.len());
+        let mut spilled =
+            spill(&mut own, &intervals, isa.registers(class).len(), instructions.len());
         own.sort_by_key(|&number| intervals[number].start);
-        assign_registers(&own, &intervals, &instructions, (class, isa.registers(class)), &mut locations);
+        assign_registers(
+            &own,
+            &intervals,
+            &instructions,
+            (class, isa.registers(class)),
+            &mut locations,
+        );
         spilled.retain(|&number| locations[number].is_none());
         spilled.sort_by_key(|&number| intervals[number].start);
         let slot_bytes = if class == Class::Vector { isa.register_bytes() } else { 8 };
@@ -40,14 +49,16 @@ pub fn allocate<I: Isa>(isa: I, code: &mut Code<I::Opcode>) -> Vec<Placed<I::Opc
         for number in spilled {
             let Interval { start, end, .. } = intervals[number];
             let free = slots.iter().position(|&(_, busy_until)| busy_until < start);
-            let offset = free.map_or_else(|| code.reserve(slot_bytes), |free| slots.swap_remove(free).0);
+            let offset =
+                free.map_or_else(|| code.reserve(slot_bytes), |free| slots.swap_remove(free).0);
             slots.push((offset, end));
             locations[number] = Some(Location::Frame(offset));
         }
     }
 
     let place = |instruction: &Instruction<I::Opcode>| {
-        let mut placed = instruction.map(|register| locations[register.0 as usize].expect("it is defined"));
+        let mut placed =
+            instruction.map(|register| locations[register.0 as usize].expect("it is defined"));
         if let (Action::Move(_), Some(result)) = (placed.action, instruction.result) {
             placed.bytes = placed.bytes.max(intervals[result.0 as usize].bytes);
             return (placed.result != Some(placed.operands[0])).then_some(placed);
@@ -60,16 +71,26 @@ pub fn allocate<I: Isa>(isa: I, code: &mut Code<I::Opcode>) -> Vec<Placed<I::Opc
 /// Gives how often each register is used. One that is written twice, as a variable is, stays.
 fn remove_unused<O: Copy>(instructions: &mut Vec<Instruction<O>>, registers: usize) -> Vec<u32> {
     let (mut uses, mut definitions) = (vec![0; registers], vec![0; registers]);
-    instructions.iter().filter_map(|it| it.result).for_each(|result| definitions[result.0 as usize] += 1);
+    instructions
+        .iter()
+        .filter_map(|it| it.result)
+        .for_each(|result| definitions[result.0 as usize] += 1);
     let is_needed = |instruction: &Instruction<O>| {
-        let is_unused = |result: Register| uses[result.0 as usize] == 0 && definitions[result.0 as usize] == 1;
+        let is_unused =
+            |result: Register| uses[result.0 as usize] == 0 && definitions[result.0 as usize] == 1;
         let is_needed = !instruction.result.is_some_and(is_unused);
-        instruction.uses().filter(|_| is_needed).for_each(|register| uses[register.0 as usize] += 1);
+        instruction
+            .uses()
+            .filter(|_| is_needed)
+            .for_each(|register| uses[register.0 as usize] += 1);
         is_needed
     };
     let mut needed: Vec<bool> = instructions.iter().rev().map(is_needed).collect();
     instructions.retain(|_| needed.pop() == Some(true));
-    uses.iter_mut().zip(definitions).filter(|(_, count)| *count > 1).for_each(|(uses, _)| *uses += 2);
+    uses.iter_mut()
+        .zip(definitions)
+        .filter(|(_, count)| *count > 1)
+        .for_each(|(uses, _)| *uses += 2);
     uses
 }
 
@@ -78,13 +99,19 @@ fn compute_in_place<O: Copy>(instructions: &mut [Instruction<O>], uses: &[u32]) 
     const FARTHEST: usize = 2000;
     for position in 0..instructions.len() {
         let (before, [instruction, ..]) = instructions.split_at_mut(position) else { continue };
-        let (Action::Move(Class::Vector), Some(to)) = (instruction.action, instruction.result) else { continue };
+        let (Action::Move(Class::Vector), Some(to)) = (instruction.action, instruction.result)
+        else {
+            continue;
+        };
         let from = instruction.operands[0];
         if uses[from.0 as usize] != 1 || instruction.bytes == 0 {
             continue;
         }
         let minds = |other: &&mut Instruction<O>| {
-            other.action.is_control() || other.result == Some(from) || other.result == Some(to) || other.uses().any(|used| used == to)
+            other.action.is_control()
+                || other.result == Some(from)
+                || other.result == Some(to)
+                || other.uses().any(|used| used == to)
         };
         let definition = before.iter_mut().rev().take(FARTHEST).find(minds);
         if let Some(definition) = definition.filter(|it| it.result == Some(from) && it.bytes > 0) {
@@ -102,11 +129,16 @@ fn intervals<O: Copy>(instructions: &[Instruction<O>], registers: usize) -> Vec<
             Action::BeginLoop => loops.push(Vec::new()),
             Action::EndLoop => {
                 let outer = loops.pop().expect("a loop is open");
-                outer.into_iter().for_each(|register| intervals[register.0 as usize].end = position);
+                outer
+                    .into_iter()
+                    .for_each(|register| intervals[register.0 as usize].end = position);
             }
             _ => {}
         }
-        let touches = instruction.uses().map(|used| (used, false)).chain(instruction.result.map(|result| (result, true)));
+        let touches = instruction
+            .uses()
+            .map(|used| (used, false))
+            .chain(instruction.result.map(|result| (result, true)));
         for (register, is_written) in touches {
             let interval = &mut intervals[register.0 as usize];
             if is_written && interval.depth.is_none() {
@@ -116,7 +148,14 @@ fn intervals<O: Copy>(instructions: &[Instruction<O>], registers: usize) -> Vec<
             interval.end = position + usize::from(is_written);
             // A write to memory must also be read back, and that takes a while.
             let is_load = instruction.bytes == 0 && is_written;
-            interval.cost += instruction.frequency * if is_load { 0.0 } else if is_written { 4.0 } else { 1.0 };
+            interval.cost += instruction.frequency
+                * if is_load {
+                    0.0
+                } else if is_written {
+                    4.0
+                } else {
+                    1.0
+                };
             interval.bytes = interval.bytes.max(register_size(instruction.bytes));
             if let Some(outermost) = loops.get_mut(depth) {
                 outermost.push(register);
@@ -127,8 +166,15 @@ fn intervals<O: Copy>(instructions: &[Instruction<O>], registers: usize) -> Vec<
 }
 
 /// Takes out of `own` what does not fit in so many registers.
-fn spill(own: &mut Vec<usize>, intervals: &[Interval], registers: usize, length: usize) -> Vec<usize> {
-    let density = |number: usize| intervals[number].cost / (intervals[number].end - intervals[number].start) as f32;
+fn spill(
+    own: &mut Vec<usize>,
+    intervals: &[Interval],
+    registers: usize,
+    length: usize,
+) -> Vec<usize> {
+    let density = |number: usize| {
+        intervals[number].cost / (intervals[number].end - intervals[number].start) as f32
+    };
     own.sort_by_cached_key(|&number| std::cmp::Reverse(density(number).to_bits()));
     let mut alive = vec![0u8; length + 1];
     let is_spilled = |&mut number: &mut usize| {
@@ -153,15 +199,22 @@ fn assign_registers<O: Copy>(
 ) {
     let mut busy_until = [0; 32];
     for &number in in_order {
-        let (Interval { start, end, .. }, definition) = (intervals[number], &instructions[intervals[number].start]);
-        let of_operands = definition.operands.iter().filter_map(|operand| match locations[operand.0 as usize] {
-            Some(Location::Register(own, register)) if own == class => Some(register),
-            _ => None,
-        });
+        let (Interval { start, end, .. }, definition) =
+            (intervals[number], &instructions[intervals[number].start]);
+        let of_operands =
+            definition.operands.iter().filter_map(|operand| match locations[operand.0 as usize] {
+                Some(Location::Register(own, register)) if own == class => Some(register),
+                _ => None,
+            });
         let preferred = of_operands.clone().take(if definition.is_tied { 1 } else { 3 });
-        let others = registers.iter().copied().filter(|&register| !of_operands.clone().any(|it| it == register));
+        let others = registers
+            .iter()
+            .copied()
+            .filter(|&register| !of_operands.clone().any(|it| it == register));
         let mut candidates = preferred.chain(others).chain(of_operands.clone());
-        let register = candidates.find(|&register| busy_until[usize::from(register)] <= start).expect("enough were spilled");
+        let register = candidates
+            .find(|&register| busy_until[usize::from(register)] <= start)
+            .expect("enough were spilled");
         busy_until[usize::from(register)] = end;
         locations[number] = Some(Location::Register(class, register));
     }

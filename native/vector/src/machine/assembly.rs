@@ -25,7 +25,8 @@ pub fn assemble<I: Isa>(isa: I, program: &Program, is_listed: bool) -> Option<As
     let instructions = allocate(isa, &mut code);
     let (entry, labels) = (code.pool.len(), vec![0; code.labels as usize]);
     let mut output = Output { bytes: code.pool, labels, jumps: Vec::new() };
-    let usage = Usage { patcher: (!patches.is_empty()).then(|| output.label()), ..usage(&instructions) };
+    let usage =
+        Usage { patcher: (!patches.is_empty()).then(|| output.label()), ..usage(&instructions) };
 
     isa.enter(&mut output, &usage);
     let mut starts = vec![output.bytes.len()];
@@ -44,7 +45,11 @@ pub fn assemble<I: Isa>(isa: I, program: &Program, is_listed: bool) -> Option<As
         isa.aim(&mut bytes[..end], labels[label.0 as usize] as isize - end as isize)
     };
     let fits = jumps.into_iter().all(aim) && entry < 1 << 20 && code.frame_bytes < 1 << 30;
-    let listing = if is_listed { listing::text(&instructions, &starts, &bytes, entry) } else { String::new() };
+    let listing = if is_listed {
+        listing::text(&instructions, &starts, &bytes, entry)
+    } else {
+        String::new()
+    };
     fits.then_some(Assembly { bytes, entry, frame_bytes: code.frame_bytes, patches, listing })
 }
 
@@ -55,12 +60,16 @@ fn usage<O: Copy>(instructions: &[Placed<O>]) -> Usage {
             written[class as usize] |= 1 << number;
         }
     }
-    let numbers = |class: Class| (0..32).filter(|number| written[class as usize] >> number & 1 == 1).collect();
+    let numbers = |class: Class| {
+        (0..32).filter(|number| written[class as usize] >> number & 1 == 1).collect()
+    };
     Usage {
         general: numbers(Class::General),
         vector: numbers(Class::Vector),
         vector_bytes: register_size(instructions.iter().map(|it| it.bytes).max().unwrap_or(0)),
-        streams: instructions.iter().any(|it| matches!(it.action, Action::Store { is_streamed: true })),
+        streams: instructions
+            .iter()
+            .any(|it| matches!(it.action, Action::Store { is_streamed: true })),
         patcher: None,
     }
 }

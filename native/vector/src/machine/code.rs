@@ -75,12 +75,17 @@ impl<O: Copy> Code<O> {
 
     /// The offset of room in the frame, aligned for a vector.
     pub fn reserve(&mut self, bytes: usize) -> usize {
-        self.frame_bytes = self.frame_bytes.next_multiple_of(bytes.next_power_of_two().min(64)) + bytes;
+        self.frame_bytes =
+            self.frame_bytes.next_multiple_of(bytes.next_power_of_two().min(64)) + bytes;
         self.frame_bytes - bytes
     }
 
     pub fn argument(&mut self, offset: usize) -> Register {
-        self.declare(Virtual { class: Class::General, home: Some(Location::Frame(offset)), depth: 0 })
+        self.declare(Virtual {
+            class: Class::General,
+            home: Some(Location::Frame(offset)),
+            depth: 0,
+        })
     }
 
     pub fn number(&mut self, number: isize) -> Register {
@@ -166,14 +171,25 @@ impl<O: Copy> Code<O> {
         self.shared(false, [vector; 2], Action::ToGeneral, &[vector])
     }
 
-    fn shared(&mut self, is_product: bool, key: [Register; 2], action: Action<O>, operands: &[Register]) -> Register {
+    fn shared(
+        &mut self,
+        is_product: bool,
+        key: [Register; 2],
+        action: Action<O>,
+        operands: &[Register],
+    ) -> Register {
         if let Some(&register) = self.arithmetic.get(&(is_product, key)) {
             return register;
         }
         let depth = self.depth_of(key[0]).max(self.depth_of(key[1]));
         let result = self.declare(Virtual { class: Class::General, home: None, depth });
-        let instruction = Instruction { result: Some(result), ..Instruction::new(action, 4, operands) };
-        if depth == self.depth() { self.push(instruction) } else { self.push_into(depth, instruction) }
+        let instruction =
+            Instruction { result: Some(result), ..Instruction::new(action, 4, operands) };
+        if depth == self.depth() {
+            self.push(instruction)
+        } else {
+            self.push_into(depth, instruction)
+        }
         *self.arithmetic.entry((is_product, key)).or_insert(result)
     }
 
@@ -187,8 +203,10 @@ impl<O: Copy> Code<O> {
 
     pub fn begin(&mut self, repetition: Repetition) {
         let (times, copies) = match repetition {
-            Repetition::Loop(iterations) => (iterations.min(256) as f32, Some(FxHashMap::default())),
-            Repetition::Branch => (0.7, None),
+            Repetition::Loop(iterations) => {
+                (iterations.min(256) as f32, Some(FxHashMap::default()))
+            }
+            Repetition::Branch => (0.8, None),
             Repetition::Rare => (0.01, None),
         };
         let frequency = (self.open[self.depth()].frequency * times).min(1e20);

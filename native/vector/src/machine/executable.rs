@@ -38,7 +38,9 @@ mod system {
 /// sees such memory as either writable or executable.
 #[cfg(target_os = "macos")]
 mod system {
-    use libc::{MAP_ANON, MAP_FAILED, MAP_JIT, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE, c_int, c_void};
+    use libc::{
+        MAP_ANON, MAP_FAILED, MAP_JIT, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE, c_int, c_void,
+    };
 
     unsafe extern "C" {
         fn pthread_jit_write_protect_np(is_enabled: c_int);
@@ -54,9 +56,11 @@ mod system {
     impl Executable {
         /// Nothing if the system refuses.
         pub fn new(bytes: &[u8]) -> Option<Self> {
-            let (protection, flags) = (PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON | MAP_JIT);
+            let (protection, flags) =
+                (PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON | MAP_JIT);
             // SAFETY: it asks for new memory, anywhere.
-            let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes.len(), protection, flags, -1, 0) };
+            let start =
+                unsafe { libc::mmap(std::ptr::null_mut(), bytes.len(), protection, flags, -1, 0) };
             if start == MAP_FAILED {
                 return None;
             }

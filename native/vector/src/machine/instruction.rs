@@ -53,12 +53,22 @@ pub enum Action<O> {
 
     /// These two move the instruction's `bytes`: a power of two, unless the target has masks.
     Load,
-    Store { is_streamed: bool },
+    Store {
+        is_streamed: bool,
+    },
     /// Repeats an element of `size` bytes.
-    LoadSplat { size: u8 },
+    LoadSplat {
+        size: u8,
+    },
     /// These two move an element among the first 16 bytes. `Insert` keeps its operand's others.
-    Insert { size: u8, lane: u8 },
-    Extract { size: u8, lane: u8 },
+    Insert {
+        size: u8,
+        lane: u8,
+    },
+    Extract {
+        size: u8,
+        lane: u8,
+    },
     Prefetch,
 
     Label(Label),
@@ -118,7 +128,8 @@ impl<O: Copy, R: Copy> Instruction<O, R> {
             index: index.map(|(index, scale)| (each(index), scale)),
             displacement,
         });
-        let (result, operands) = (self.result.map(&mut each), self.operands.iter().copied().map(each).collect());
+        let (result, operands) =
+            (self.result.map(&mut each), self.operands.iter().copied().map(each).collect());
         Instruction { action, bytes, result, operands, address, is_tied, frequency }
     }
 }
@@ -134,7 +145,14 @@ impl<O> Action<O> {
         use Action::*;
         matches!(
             self,
-            Label(_) | Jump(_) | JumpIfFirstClear(_) | JumpIfAllClear(_) | JumpIfBelow(_) | JumpUnlessBelow(_) | BeginLoop | EndLoop
+            Label(_)
+                | Jump(_)
+                | JumpIfFirstClear(_)
+                | JumpIfAllClear(_)
+                | JumpIfBelow(_)
+                | JumpUnlessBelow(_)
+                | BeginLoop
+                | EndLoop
         )
     }
 }

@@ -42,16 +42,40 @@ pub trait Isa: Copy {
         unreachable!("the target has no masks")
     }
 
-    fn splat(self, code: &mut Code<Self::Opcode>, width: Width, lanes: usize, x: Register) -> Register;
+    fn splat(
+        self,
+        code: &mut Code<Self::Opcode>,
+        width: Width,
+        lanes: usize,
+        x: Register,
+    ) -> Register;
     /// The `bytes` that follow the first `bytes`, which is a power of two.
     fn upper(self, code: &mut Code<Self::Opcode>, bytes: usize, x: Register) -> Register;
     /// The first `bytes` of each, which is a power of two from 8 on.
     fn join(self, code: &mut Code<Self::Opcode>, bytes: usize, halves: [Register; 2]) -> Register;
     /// Packed elements of `size` bytes to 32-bit lanes.
-    fn widen(self, code: &mut Code<Self::Opcode>, size: usize, is_signed: bool, lanes: usize, x: Register) -> Register;
+    fn widen(
+        self,
+        code: &mut Code<Self::Opcode>,
+        size: usize,
+        is_signed: bool,
+        lanes: usize,
+        x: Register,
+    ) -> Register;
     /// The other way.
-    fn narrow(self, code: &mut Code<Self::Opcode>, size: usize, lanes: usize, x: Register) -> Register;
-    fn permute(self, code: &mut Code<Self::Opcode>, sources: &[Register], pattern: &Pattern) -> Register;
+    fn narrow(
+        self,
+        code: &mut Code<Self::Opcode>,
+        size: usize,
+        lanes: usize,
+        x: Register,
+    ) -> Register;
+    fn permute(
+        self,
+        code: &mut Code<Self::Opcode>,
+        sources: &[Register],
+        pattern: &Pattern,
+    ) -> Register;
 
     /// The code takes the address of its frame, in the convention of `Entry`.
     fn enter(self, output: &mut Output, usage: &Usage);

@@ -17,17 +17,29 @@ impl<I: Isa> Lowering<'_, I> {
             let address = self.address(place, 0);
             self.sources.insert(value, address);
         }
-        let step = (self.lane_indices(access).is_empty() && access.stride % size == 0).then(|| access.stride / size);
+        let step = (self.lane_indices(access).is_empty() && access.stride % size == 0)
+            .then(|| access.stride / size);
         let (parts, scattered) = (self.split(cell.width(), access.lanes), self.scattered(access));
         let part = |(number, lanes): (usize, usize)| {
-            let first = Place { offset: place.offset + (number * each) as isize * access.stride, ..place };
+            let first =
+                Place { offset: place.offset + (number * each) as isize * access.stride, ..place };
             // Another thread may be writing the gaps of an output.
-            let is_near = |step: isize| step == -1 || is_input && 2 * (step.unsigned_abs() * (lanes - 1) + 1).div_ceil(each) <= lanes;
+            let is_near = |step: isize| {
+                step == -1
+                    || is_input
+                        && 2 * (step.unsigned_abs() * (lanes - 1) + 1).div_ceil(each) <= lanes
+            };
             match step {
                 Some(step) if step == 1 || lanes == 1 => self.dense(cell, access, first, lanes),
-                Some(step) if step != 0 && is_near(step) => self.strided(cell, access, first, lanes),
+                Some(step) if step != 0 && is_near(step) => {
+                    self.strided(cell, access, first, lanes)
+                }
                 _ => {
-                    let packed = self.by_lane(cell.bytes(), &scattered, number * each..number * each + lanes);
+                    let packed = self.by_lane(
+                        cell.bytes(),
+                        &scattered,
+                        number * each..number * each + lanes,
+                    );
                     self.widen(cell.bytes(), cell.is_signed(), lanes, packed)
                 }
             }
@@ -45,13 +57,18 @@ impl<I: Isa> Lowering<'_, I> {
         let load = Instruction::new(Action::Load, done, &[]).at(self.address(place, 0));
         let mut loaded = self.code.define(Class::Vector, load);
         if done < bytes && done >= 16 {
-            let rest = self.bytes(access, Place { offset: place.offset + done as isize, ..place }, bytes - done);
+            let rest = self.bytes(
+                access,
+                Place { offset: place.offset + done as isize, ..place },
+                bytes - done,
+            );
             return self.isa.join(&mut self.code, done, [loaded, rest]);
         }
         while done < bytes {
             let size = 1 << (bytes - done).ilog2();
             let action = Action::Insert { size: size as u8, lane: (done / size) as u8 };
-            let insert = Instruction::new(action, 16, &[loaded]).at(self.address(place, done as isize));
+            let insert =
+                Instruction::new(action, 16, &[loaded]).at(self.address(place, done as isize));
             (loaded, done) = (self.code.define(Class::Vector, insert), done + size);
         }
         loaded
@@ -78,9 +95,15 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// Each lane is a source's number and one of its lanes.
-    pub fn permute(&mut self, width: Width, sources: &[Register], pattern: impl Iterator<Item = (usize, usize)>) -> Register {
+    pub fn permute(
+        &mut self,
+        width: Width,
+        sources: &[Register],
+        pattern: impl Iterator<Item = (usize, usize)>,
+    ) -> Register {
         let words = width.bytes() / 4;
-        let pattern = pattern.flat_map(|(source, lane)| (0..words).map(move |word| (source, lane * words + word)));
+        let pattern = pattern
+            .flat_map(|(source, lane)| (0..words).map(move |word| (source, lane * words + word)));
         self.isa.permute(&mut self.code, sources, &Vec::from_iter(pattern))
     }
 
@@ -92,11 +115,13 @@ impl<I: Isa> Lowering<'_, I> {
             let halves = halves.map(|lanes| self.by_lane(size, access, lanes));
             return self.isa.join(&mut self.code, half * size, halves);
         }
-        let load = Instruction::new(Action::Load, size, &[]).at(self.lane_address(access, lanes.start));
+        let load =
+            Instruction::new(Action::Load, size, &[]).at(self.lane_address(access, lanes.start));
         let first = self.code.define(Class::Vector, load);
         lanes.enumerate().skip(1).fold(first, |loaded, (position, lane)| {
             let action = Action::Insert { size: size as u8, lane: position as u8 };
-            let insert = Instruction::new(action, 16, &[loaded]).at(self.lane_address(access, lane));
+            let insert =
+                Instruction::new(action, 16, &[loaded]).at(self.lane_address(access, lane));
             self.code.define(Class::Vector, insert)
         })
     }

@@ -86,7 +86,11 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// The number of each register that `lanes` take, and how many of them it has.
-    pub fn split(&self, width: Width, lanes: usize) -> impl Iterator<Item = (usize, usize)> + use<I> {
+    pub fn split(
+        &self,
+        width: Width,
+        lanes: usize,
+    ) -> impl Iterator<Item = (usize, usize)> + use<I> {
         let each = self.register_lanes(width);
         (0..lanes.div_ceil(each)).map(move |number| (number, each.min(lanes - number * each)))
     }
@@ -98,11 +102,15 @@ impl<I: Isa> Lowering<'_, I> {
         if self.staging.1 < each * values.len() {
             self.staging = (self.code.reserve(each * values.len()), each * values.len());
         }
-        let offsets: SmallVec<[usize; 6]> = (0..values.len()).map(|at| self.staging.0 + at * each).collect();
+        let offsets: SmallVec<[usize; 6]> =
+            (0..values.len()).map(|at| self.staging.0 + at * each).collect();
         for (&value, &offset) in values.iter().zip(&offsets) {
             let width = self.kind(value).width;
             for (number, lanes) in self.split(width, lanes) {
-                let (action, size) = (Action::Store { is_streamed: false }, (lanes * width.bytes()).next_power_of_two());
+                let (action, size) = (
+                    Action::Store { is_streamed: false },
+                    (lanes * width.bytes()).next_power_of_two(),
+                );
                 let store = Instruction::new(action, size, &[self.part(value, number)]);
                 self.code.push(store.at(in_frame(offset + number * bytes)));
             }
@@ -136,9 +144,13 @@ impl<I: Isa> Lowering<'_, I> {
     fn control(&mut self, statement: &Statement) {
         match *statement {
             Statement::Assign { variable, value, lanes } => self.assign(variable.0, value, lanes),
-            Statement::Loop { counter, ref bounds, step, ref body } => self.repeat(counter, bounds, step, body),
+            Statement::Loop { counter, ref bounds, step, ref body } => {
+                self.repeat(counter, bounds, step, body)
+            }
             Statement::If { condition, ref then, ref otherwise } => {
                 let [second, end] = [(); 2].map(|()| self.code.label());
+                // What a branch hoists must land before the test.
+                self.code.begin(Repetition::Branch);
                 self.code.control(Action::JumpIfFirstClear(second), &[self.part(condition, 0)]);
                 self.branch(then);
                 if !otherwise.is_empty() {
@@ -147,6 +159,7 @@ impl<I: Isa> Lowering<'_, I> {
                 self.code.control(Action::Label(second), &[]);
                 self.branch(otherwise);
                 self.code.control(Action::Label(end), &[]);
+                self.code.end();
             }
             Statement::BreakUnless(condition) => {
                 let exit = *self.exits.last().expect("a loop is open");
@@ -165,7 +178,9 @@ impl<I: Isa> Lowering<'_, I> {
     fn repeat(&mut self, counter: Counter, bounds: &Bounds, step: usize, body: &[Statement]) {
         let [top, exit] = [(); 2].map(|()| self.code.label());
         let (ends, length) = match *bounds {
-            Bounds::Fixed(ref range) => ([range.start, range.end].map(|end| self.code.number(end as isize)), range.len()),
+            Bounds::Fixed(ref range) => {
+                ([range.start, range.end].map(|end| self.code.number(end as isize)), range.len())
+            }
             Bounds::Given { number, limit } => {
                 let word = self.program.reach.len() + 2 * number;
                 ([word, word + 1].map(|word| self.code.argument(8 * word)), limit)
@@ -184,7 +199,10 @@ impl<I: Isa> Lowering<'_, I> {
         self.code.control(Action::BeginLoop, &[]);
         self.code.control(Action::Label(top), &[]);
         self.block(body);
-        self.code.push(Instruction { result: Some(count), ..Instruction::new(Action::Step(step as u32), 8, &[count]) });
+        self.code.push(Instruction {
+            result: Some(count),
+            ..Instruction::new(Action::Step(step as u32), 8, &[count])
+        });
         self.code.control(Action::JumpIfBelow(top), &[count, ends[1]]);
         self.code.control(Action::EndLoop, &[]);
         self.exits.pop();
@@ -225,13 +243,15 @@ impl<I: Isa> Lowering<'_, I> {
             Expression::LaneNumbers => {
                 let numbers = |(number, _): (usize, usize)| {
                     let lanes = number * each..(number + 1) * each;
-                    let bytes = lanes.flat_map(|lane| lane.to_le_bytes().into_iter().take(width.bytes()));
+                    let bytes =
+                        lanes.flat_map(|lane| lane.to_le_bytes().into_iter().take(width.bytes()));
                     self.code.pattern(&Vec::from_iter(bytes))
                 };
                 parts.map(numbers).collect()
             }
             Expression::Count(counter) => {
-                let count = Instruction::new(Action::FromGeneral, 8, &[self.counters[counter.0 as usize]]);
+                let count =
+                    Instruction::new(Action::FromGeneral, 8, &[self.counters[counter.0 as usize]]);
                 smallvec![self.code.define(Class::Vector, count)]
             }
             Expression::UpperHalf(x) if lanes >= each => {
@@ -261,7 +281,10 @@ impl<I: Isa> Lowering<'_, I> {
         match self.sources.get(&x) {
             Some(&address) => {
                 let action = Action::LoadSplat { size: width.bytes() as u8 };
-                self.code.define(Class::Vector, Instruction::new(action, lanes * width.bytes(), &[]).at(address))
+                self.code.define(
+                    Class::Vector,
+                    Instruction::new(action, lanes * width.bytes(), &[]).at(address),
+                )
             }
             None => self.isa.splat(&mut self.code, width, lanes, first),
         }
@@ -279,7 +302,13 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// If any lane asks for it, all go through the frame.
-    fn patch(&mut self, function: usize, [mask, otherwise]: [Value; 2], operands: &[Value], kind: Type) -> Parts {
+    fn patch(
+        &mut self,
+        function: usize,
+        [mask, otherwise]: [Value; 2],
+        operands: &[Value],
+        kind: Type,
+    ) -> Parts {
         let Type { width, lanes } = kind;
         let (most, mut any) = (lanes.min(self.register_lanes(width)).next_power_of_two(), None);
         let tested = (most * width.bytes()).max(16) / width.bytes();
@@ -289,11 +318,17 @@ impl<I: Isa> Lowering<'_, I> {
                 let first = self.first_lanes(width, lanes);
                 part = self.apply(Operation::And, width, tested, &[part, first]);
             }
-            any = Some(any.map_or(part, |any| self.apply(Operation::Or, width, tested, &[any, part])));
+            any = Some(
+                any.map_or(part, |any| self.apply(Operation::Or, width, tested, &[any, part])),
+            );
         }
         let (result, end) = (self.copy(otherwise, lanes), self.code.label());
         let any = any.expect("a value has lanes");
-        self.code.push(Instruction::new(Action::JumpIfAllClear(end), tested * width.bytes(), &[any]));
+        self.code.push(Instruction::new(
+            Action::JumpIfAllClear(end),
+            tested * width.bytes(),
+            &[any],
+        ));
 
         self.code.begin(Repetition::Rare);
         let offsets = self.stage(&[&[mask, otherwise], operands].concat(), lanes);
@@ -309,7 +344,8 @@ impl<I: Isa> Lowering<'_, I> {
         self.patches.push(patch);
         self.code.control(Action::Patch, &[address]);
         for (number, lanes) in self.split(width, lanes) {
-            let load = Instruction::new(Action::Load, (lanes * width.bytes()).next_power_of_two(), &[]);
+            let load =
+                Instruction::new(Action::Load, (lanes * width.bytes()).next_power_of_two(), &[]);
             let load = load.at(in_frame(offsets[1] + number * self.isa.register_bytes()));
             self.code.push(Instruction { result: Some(result[number]), ..load });
         }

@@ -66,7 +66,8 @@ impl MachineCode {
         // SAFETY: the code is for this processor and has this convention. It touches its frame, which
         // is large enough, and what the program does, for which the caller vouches.
         unsafe {
-            let entry = std::mem::transmute::<*const u8, Entry>(self.memory.start().add(self.entry));
+            let entry =
+                std::mem::transmute::<*const u8, Entry>(self.memory.start().add(self.entry));
             entry(frame.as_mut_ptr())
         }
     }
@@ -83,7 +84,9 @@ pub fn listing(program: &Program, target: Target) -> Option<String> {
 fn assembly(program: &Program, target: Target, is_listed: bool) -> Option<Assembly> {
     match target {
         Target::Interpreter => None,
-        Target::Avx2 | Target::Avx512 => assemble(x86::X86 { is_avx512: target == Target::Avx512 }, program, is_listed),
+        Target::Avx2 | Target::Avx512 => {
+            assemble(x86::X86 { is_avx512: target == Target::Avx512 }, program, is_listed)
+        }
         Target::Neon => assemble(neon::Neon, program, is_listed),
     }
 }

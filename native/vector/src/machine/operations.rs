@@ -11,8 +11,12 @@ use smallvec::SmallVec;
 impl<I: Isa> Lowering<'_, I> {
     pub fn compute(&mut self, value: Value, operation: Operation, operands: &[Value]) -> Parts {
         let (Type { width, lanes }, from) = (self.kind(value), self.kind(operands[0]).width);
-        if operation.is_comparison() && self.isa.has_masks() && self.lives[value.0 as usize].uses <= 2 {
-            let comparison = Comparison { operation, operands: [operands[0], operands[1]], epoch: self.epoch };
+        if operation.is_comparison()
+            && self.isa.has_masks()
+            && self.lives[value.0 as usize].uses <= 2
+        {
+            let comparison =
+                Comparison { operation, operands: [operands[0], operands[1]], epoch: self.epoch };
             self.comparisons.insert(value, comparison);
         }
         let parts = self.split(width, lanes);
@@ -29,12 +33,15 @@ impl<I: Isa> Lowering<'_, I> {
                     self.apply(operation, from, lanes, &[self.part(operands[0], 2 * number + half)])
                 });
                 match halves.collect::<Parts>()[..] {
-                    [low, high] => self.isa.join(&mut self.code, self.isa.register_bytes() / 2, [low, high]),
+                    [low, high] => {
+                        self.isa.join(&mut self.code, self.isa.register_bytes() / 2, [low, high])
+                    }
                     ref halves => halves[0],
                 }
             }
             _ => self.selection(operation, operands, number, lanes).unwrap_or_else(|| {
-                let operands: SmallVec<[_; 3]> = operands.iter().map(|&x| self.part(x, number)).collect();
+                let operands: SmallVec<[_; 3]> =
+                    operands.iter().map(|&x| self.part(x, number)).collect();
                 self.apply(operation, width, lanes, &operands)
             }),
         };
@@ -42,11 +49,21 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// Where comparisons go to mask registers, a choice by one never needs its mask in a vector.
-    fn selection(&mut self, operation: Operation, operands: &[Value], number: usize, lanes: usize) -> Option<Register> {
-        let comparison = |mask: Value| self.comparisons.get(&mask).copied().filter(|it| it.epoch == self.epoch);
-        let (Comparison { operation, operands: [a, b], .. }, yes, no) = match (operation, operands) {
+    fn selection(
+        &mut self,
+        operation: Operation,
+        operands: &[Value],
+        number: usize,
+        lanes: usize,
+    ) -> Option<Register> {
+        let comparison =
+            |mask: Value| self.comparisons.get(&mask).copied().filter(|it| it.epoch == self.epoch);
+        let (Comparison { operation, operands: [a, b], .. }, yes, no) = match (operation, operands)
+        {
             (Select, &[mask, yes, no]) => (comparison(mask)?, Some(yes), Some(no)),
-            (And, &[mask, x] | &[x, mask]) if comparison(mask).is_some() => (comparison(mask)?, Some(x), None),
+            (And, &[mask, x] | &[x, mask]) if comparison(mask).is_some() => {
+                (comparison(mask)?, Some(x), None)
+            }
             (AndNot, &[x, mask]) => (comparison(mask)?, None, Some(x)),
             _ => return None,
         };
@@ -59,7 +76,13 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// On one register.
-    pub fn apply(&mut self, operation: Operation, width: Width, lanes: usize, operands: &[Register]) -> Register {
+    pub fn apply(
+        &mut self,
+        operation: Operation,
+        width: Width,
+        lanes: usize,
+        operands: &[Register],
+    ) -> Register {
         let packed;
         let operands = match operation {
             F16ToF32 => {
@@ -76,7 +99,13 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// Widening and narrowing undo each other, and the allocator drops what is then unused.
-    pub fn widen(&mut self, size: usize, is_signed: bool, lanes: usize, packed: Register) -> Register {
+    pub fn widen(
+        &mut self,
+        size: usize,
+        is_signed: bool,
+        lanes: usize,
+        packed: Register,
+    ) -> Register {
         if size >= 4 {
             return packed;
         }
@@ -93,7 +122,13 @@ impl<I: Isa> Lowering<'_, I> {
         }
     }
 
-    fn expand(&mut self, operation: Operation, width: Width, lanes: usize, operands: &[Register]) -> Register {
+    fn expand(
+        &mut self,
+        operation: Operation,
+        width: Width,
+        lanes: usize,
+        operands: &[Register],
+    ) -> Register {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let constant = match operation {
             Scale => width.float(width.rounder() + 2.0 * width.exponent_bias() as f64),
@@ -101,7 +136,8 @@ impl<I: Isa> Lowering<'_, I> {
             _ => 0,
         };
         let constant = self.code.constant(width, constant);
-        let mut apply = |operation, operands: &[Register]| self.apply(operation, width, lanes, operands);
+        let mut apply =
+            |operation, operands: &[Register]| self.apply(operation, width, lanes, operands);
         match operation {
             // Two factors, each with half of the exponent.
             Scale => {
@@ -139,7 +175,8 @@ impl<I: Isa> Lowering<'_, I> {
                 apply(Xor, &[shifted, sign])
             }
             FloatLesser | FloatGreater => {
-                let holds = apply(FloatLess, &if operation == FloatLesser { [a, b] } else { [b, a] });
+                let holds =
+                    apply(FloatLess, &if operation == FloatLesser { [a, b] } else { [b, a] });
                 apply(Select, &[holds, a, b])
             }
             _ => unreachable!("every target has {operation:?}"),

@@ -44,7 +44,8 @@ impl Patch {
     unsafe fn run(&self, frame: *mut u8) {
         let Type { width, lanes } = self.kind;
         for lane in 0..lanes {
-            let at = |offset: usize, width: Width| frame.wrapping_add(offset + lane * width.bytes());
+            let at =
+                |offset: usize, width: Width| frame.wrapping_add(offset + lane * width.bytes());
             // SAFETY: passed on from the caller.
             let read = |offset: usize, width: Width| unsafe {
                 match width {
@@ -53,7 +54,9 @@ impl Patch {
                 }
             };
             if read(self.mask, width) != 0 {
-                let [a, b, c, d] = [0, 1, 2, 3].map(|number| self.operands.get(number).map_or(0, |&(offset, width)| read(offset, width)));
+                let [a, b, c, d] = [0, 1, 2, 3].map(|number| {
+                    self.operands.get(number).map_or(0, |&(offset, width)| read(offset, width))
+                });
                 let (bits, result) = ((self.function)(a, b, c, d), at(self.result, width));
                 // SAFETY: passed on from the caller.
                 unsafe {

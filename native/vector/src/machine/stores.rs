@@ -40,10 +40,12 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     fn wait(&mut self, store: Waiting, is_streamed: bool) {
-        let (buffer, stride, size) = (store.access.buffer, store.access.stride, store.cell.bytes() as isize);
+        let (buffer, stride, size) =
+            (store.access.buffer, store.access.stride, store.cell.bytes() as isize);
         let fits = |other: &Waiting| {
             let distance = other.place.offset - store.place.offset;
-            (other.cell, other.access.lanes, other.access.stride) == (store.cell, store.access.lanes, stride)
+            (other.cell, other.access.lanes, other.access.stride)
+                == (store.cell, store.access.lanes, stride)
                 && Place { offset: store.place.offset, ..other.place } == store.place
                 && distance != 0
                 && distance % size == 0
@@ -53,8 +55,11 @@ impl<I: Isa> Lowering<'_, I> {
             self.flush(Some(buffer));
         }
         self.waiting.push(store);
-        if self.waiting.iter().filter(|other| other.access.buffer == buffer).count() as isize == stride / size {
-            let mut columns: Vec<Waiting> = self.waiting.extract_if(.., |other| other.access.buffer == buffer).collect();
+        if self.waiting.iter().filter(|other| other.access.buffer == buffer).count() as isize
+            == stride / size
+        {
+            let mut columns: Vec<Waiting> =
+                self.waiting.extract_if(.., |other| other.access.buffer == buffer).collect();
             columns.sort_by_key(|column| column.place.offset);
             self.interleave(&columns, is_streamed);
         }
@@ -64,10 +69,12 @@ impl<I: Isa> Lowering<'_, I> {
         let Waiting { cell, ref access, mut place, .. } = columns[0];
         let (width, count) = (cell.width(), columns.len());
         for (number, rows) in self.split(width, access.lanes) {
-            let sources: Parts = columns.iter().map(|column| self.part(column.value, number)).collect();
+            let sources: Parts =
+                columns.iter().map(|column| self.part(column.value, number)).collect();
             for (vector, lanes) in self.split(width, rows * count) {
                 let first = vector * self.register_lanes(width);
-                let elements = (first..first + lanes).map(|element| (element % count, element / count));
+                let elements =
+                    (first..first + lanes).map(|element| (element % count, element / count));
                 let interleaved = self.permute(width, &sources, elements);
                 let packed = self.narrow(cell.bytes(), lanes, interleaved);
                 self.store_bytes(access, place, (packed, lanes * cell.bytes()), is_streamed);
@@ -78,15 +85,23 @@ impl<I: Isa> Lowering<'_, I> {
 
     /// Makes the stores that wait: those into one buffer, or all.
     pub fn flush(&mut self, buffer: Option<Buffer>) {
-        let is_due = |store: &mut Waiting| buffer.is_none_or(|buffer| store.access.buffer == buffer);
+        let is_due =
+            |store: &mut Waiting| buffer.is_none_or(|buffer| store.access.buffer == buffer);
         for store in Vec::from_iter(self.waiting.extract_if(.., is_due)) {
             self.store_by_lane(store.cell, &store.access, store.value);
         }
     }
 
-    fn store_bytes(&mut self, access: &Access, place: Place, (packed, bytes): (Register, usize), is_streamed: bool) {
+    fn store_bytes(
+        &mut self,
+        access: &Access,
+        place: Place,
+        (packed, bytes): (Register, usize),
+        is_streamed: bool,
+    ) {
         let mut done = if self.is_whole(access, bytes) { bytes } else { 1 << bytes.ilog2() };
-        let action = Action::Store { is_streamed: is_streamed && done >= 16 && done.is_power_of_two() };
+        let action =
+            Action::Store { is_streamed: is_streamed && done >= 16 && done.is_power_of_two() };
         let store = Instruction::new(action, done, &[packed]).at(self.address(place, 0));
         self.code.push(store);
         if done < bytes && done >= 16 {
@@ -97,7 +112,8 @@ impl<I: Isa> Lowering<'_, I> {
         while done < bytes {
             let size = 1 << (bytes - done).ilog2();
             let action = Action::Extract { size: size as u8, lane: (done / size) as u8 };
-            let extract = Instruction::new(action, 16, &[packed]).at(self.address(place, done as isize));
+            let extract =
+                Instruction::new(action, 16, &[packed]).at(self.address(place, done as isize));
             self.code.push(extract);
             done += size;
         }
@@ -106,7 +122,12 @@ impl<I: Isa> Lowering<'_, I> {
     fn store_by_lane(&mut self, cell: Cell, access: &Access, value: Value) {
         let (scattered, each) = (self.scattered(access), self.register_lanes(cell.width()));
         for (number, lanes) in self.split(cell.width(), access.lanes) {
-            self.extract(cell, &scattered, self.part(value, number), number * each..number * each + lanes);
+            self.extract(
+                cell,
+                &scattered,
+                self.part(value, number),
+                number * each..number * each + lanes,
+            );
         }
     }
 
@@ -119,7 +140,10 @@ impl<I: Isa> Lowering<'_, I> {
             return self.extract(cell, access, upper, lanes.start + half..lanes.end);
         }
         for (position, lane) in lanes.enumerate() {
-            let action = Action::Extract { size: cell.bytes() as u8, lane: (position * held / cell.bytes()) as u8 };
+            let action = Action::Extract {
+                size: cell.bytes() as u8,
+                lane: (position * held / cell.bytes()) as u8,
+            };
             let extract = Instruction::new(action, 16, &[part]).at(self.lane_address(access, lane));
             self.code.push(extract);
         }

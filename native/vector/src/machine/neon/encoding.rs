@@ -58,8 +58,13 @@ impl Encoder<'_> {
         let Some(patcher) = usage.patcher else { return };
         // Calls the patch in the first scratch register, with all others saved on the stack.
         self.output.bind(patcher);
-        let generals = usage.general.iter().chain(&[FRAME, POOL, LINK]).map(|&number| (Class::General, number));
-        let saved: Vec<_> = generals.chain(usage.vector.iter().map(|&number| (Class::Vector, number))).collect();
+        let generals = usage
+            .general
+            .iter()
+            .chain(&[FRAME, POOL, LINK])
+            .map(|&number| (Class::General, number));
+        let saved: Vec<_> =
+            generals.chain(usage.vector.iter().map(|&number| (Class::Vector, number))).collect();
         self.keep(Direction::Store, &saved);
         self.copy(Class::General, 1, GENERAL_SCRATCH[0]);
         self.constant(GENERAL_SCRATCH[0], patcher_address());
@@ -83,29 +88,44 @@ impl Encoder<'_> {
         let (operands, bytes) = (&instruction.operands, instruction.bytes);
         let class = match instruction.action {
             Action::Move(class) => class,
-            Action::Add | Action::Multiply | Action::Step(_) | Action::ToGeneral | Action::LoadGeneral => General,
+            Action::Add
+            | Action::Multiply
+            | Action::Step(_)
+            | Action::ToGeneral
+            | Action::LoadGeneral => General,
             _ => Vector,
         };
         let mut result = match instruction.result {
             Some(Location::Register(_, number)) => number,
-            _ => if class == General { GENERAL_SCRATCH[0] } else { VECTOR_SCRATCH[0] },
+            _ => {
+                if class == General {
+                    GENERAL_SCRATCH[0]
+                } else {
+                    VECTOR_SCRATCH[0]
+                }
+            }
         };
-        let memory = instruction.address.map_or((FRAME, 0), |Address { base, displacement, .. }| {
-            (base.map_or(FRAME, |base| self.general(base, 0)), displacement.into())
-        });
+        let memory =
+            instruction.address.map_or((FRAME, 0), |Address { base, displacement, .. }| {
+                (base.map_or(FRAME, |base| self.general(base, 0)), displacement.into())
+            });
         match instruction.action {
             Action::Vector(opcode) => {
                 let mut sources = &operands[..];
                 if instruction.is_tied {
                     (result, sources) = (self.tie(result, operands), &operands[1..]);
                 }
-                let [a, b] = [0, 1].map(|at| sources.get(at).map_or(0, |&source| self.vector(source, at + 1)));
+                let [a, b] = [0, 1]
+                    .map(|at| sources.get(at).map_or(0, |&source| self.vector(source, at + 1)));
                 self.word(opcode.bits, [result, a, b]);
             }
             Action::Move(_) => result = self.in_register(class, operands[0], result),
             Action::Add | Action::Multiply => {
                 let (a, b) = (self.general(operands[0], 0), self.general(operands[1], 1));
-                self.word(if matches!(instruction.action, Action::Add) { ADD } else { 0x9b00_7c00 }, [result, a, b]);
+                self.word(
+                    if matches!(instruction.action, Action::Add) { ADD } else { 0x9b00_7c00 },
+                    [result, a, b],
+                );
             }
             Action::Step(step) => {
                 let count = self.general(operands[0], 0);
@@ -121,7 +141,9 @@ impl Encoder<'_> {
                 let value = self.vector(operands[0], 0);
                 self.access(Store, Vector, bytes, value, memory);
             }
-            Action::LoadSplat { size } => self.by_element(0x4d40_c000 | size.ilog2() << 10, result, memory),
+            Action::LoadSplat { size } => {
+                self.by_element(0x4d40_c000 | size.ilog2() << 10, result, memory)
+            }
             Action::Insert { size, lane } => {
                 result = self.tie(result, operands);
                 self.by_element(0x0d40_0000 | lane_field(size, lane), result, memory);
@@ -158,7 +180,10 @@ impl Encoder<'_> {
             Action::JumpIfBelow(label) | Action::JumpUnlessBelow(label) => {
                 let (count, end) = (self.general(operands[0], 0), self.general(operands[1], 1));
                 self.word(0xeb00_001f, [0, count, end]); // cmp
-                self.jump(0x5400_0002 | u32::from(matches!(instruction.action, Action::JumpIfBelow(_))), label);
+                self.jump(
+                    0x5400_0002 | u32::from(matches!(instruction.action, Action::JumpIfBelow(_))),
+                    label,
+                );
             }
             Action::Patch => {
                 let patch = self.general(operands[0], 0);
@@ -172,7 +197,8 @@ impl Encoder<'_> {
     /// Copies the first operand to where it may be overwritten, and gives that register.
     fn tie(&mut self, result: u8, operands: &[Location]) -> u8 {
         let own = Location::Register(Class::Vector, result);
-        let result = if operands[0] != own && operands.contains(&own) { VECTOR_SCRATCH[0] } else { result };
+        let result =
+            if operands[0] != own && operands.contains(&own) { VECTOR_SCRATCH[0] } else { result };
         let first = self.in_register(Class::Vector, operands[0], result);
         self.copy(Class::Vector, result, first);
         result
@@ -219,9 +245,14 @@ impl Encoder<'_> {
 
     /// `movz`, and then `movk` for each other quarter that is not zero.
     fn constant(&mut self, register: u8, bits: u64) {
-        for quarter in (0..4).filter(|quarter| *quarter == 0 || bits >> (16 * quarter) & 0xffff != 0) {
+        for quarter in
+            (0..4).filter(|quarter| *quarter == 0 || bits >> (16 * quarter) & 0xffff != 0)
+        {
             let opcode = if quarter == 0 { 0xd280_0000 } else { 0xf280_0000 };
-            self.word(opcode | quarter << 21 | ((bits >> (16 * quarter)) as u32 & 0xffff) << 5, [register, 0, 0]);
+            self.word(
+                opcode | quarter << 21 | ((bits >> (16 * quarter)) as u32 & 0xffff) << 5,
+                [register, 0, 0],
+            );
         }
     }
 
@@ -241,9 +272,18 @@ impl Encoder<'_> {
         }
     }
 
-    fn access(&mut self, direction: Direction, class: Class, bytes: usize, register: u8, memory: Memory) {
+    fn access(
+        &mut self,
+        direction: Direction,
+        class: Class,
+        bytes: usize,
+        register: u8,
+        memory: Memory,
+    ) {
         let ((base, displacement), size) = (memory, bytes as i64);
-        let kind = (bytes.ilog2() & 3) << 30 | u32::from(bytes == 16) << 23 | u32::from(class == Class::Vector) << 26;
+        let kind = (bytes.ilog2() & 3) << 30
+            | u32::from(bytes == 16) << 23
+            | u32::from(class == Class::Vector) << 26;
         let bits = 0x3800_0000 | kind | (direction as u32) << 22;
         if displacement % size == 0 && (0..4096).contains(&(displacement / size)) {
             self.word(bits | 1 << 24 | ((displacement / size) as u32) << 10, [register, base, 0]);
@@ -267,7 +307,10 @@ fn kept_by_callee(usage: &Usage) -> Vec<(Class, u8)> {
     let link = usage.patcher.map(|_| &LINK);
     let generals = usage.general.iter().filter(|&&number| number >= 19).chain(link);
     let vectors = usage.vector.iter().filter(|number| (8..16).contains(*number));
-    generals.map(|&number| (Class::General, number)).chain(vectors.map(|&number| (Class::Vector, number))).collect()
+    generals
+        .map(|&number| (Class::General, number))
+        .chain(vectors.map(|&number| (Class::Vector, number)))
+        .collect()
 }
 
 fn size_of_class(class: Class) -> usize {

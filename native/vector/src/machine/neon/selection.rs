@@ -14,8 +14,12 @@ pub struct Neon;
 
 /// Those that a callee must keep come last. v29 to v31 are the encoder's, as are x14 to x17. x0 holds
 /// the frame, and x18 is the platform's.
-const VECTORS: [u8; 29] = [0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 8, 9, 10, 11, 12, 13, 14, 15];
-const GENERALS: [u8; 23] = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28];
+const VECTORS: [u8; 29] = [
+    0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 8, 9, 10, 11, 12,
+    13, 14, 15,
+];
+const GENERALS: [u8; 23] =
+    [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28];
 
 /// The size field says that elements have so many bytes.
 fn sized(name: &'static str, bits: u32, size: usize) -> Opcode {
@@ -38,7 +42,9 @@ fn opcode(operation: Operation, width: Width) -> Option<Opcode> {
     let plain = |name, bits| Opcode { name, bits };
     let float = |name, bits: u32| plain(name, bits | (width as u32) << 22);
     let integer = |name, bits| sized(name, bits, width.bytes());
-    let right = |name, bits: u32, count: u8| plain(name, bits | (2 * width.bits() - u32::from(count)) << 16);
+    let right = |name, bits: u32, count: u8| {
+        plain(name, bits | (2 * width.bits() - u32::from(count)) << 16)
+    };
     Some(match operation {
         FloatAdd => float("fadd", 0x4e20_d400),
         FloatSubtract => float("fsub", 0x4ea0_d400),
@@ -94,7 +100,8 @@ fn opcode(operation: Operation, width: Width) -> Option<Opcode> {
 
 /// The whole products of the 32-bit lanes in one half.
 fn multiply_long(is_signed: bool, is_upper: bool) -> Opcode {
-    let name = [["umull", "umull2"], ["smull", "smull2"]][usize::from(is_signed)][usize::from(is_upper)];
+    let name =
+        [["umull", "umull2"], ["smull", "smull2"]][usize::from(is_signed)][usize::from(is_upper)];
     sized(name, 0x0e20_c000 | u32::from(!is_signed) << 29 | u32::from(is_upper) << 30, 4)
 }
 
@@ -117,9 +124,19 @@ impl Isa for Neon {
         false
     }
 
-    fn operation(self, code: &mut Code, operation: Operation, width: Width, _: usize, operands: &[Register]) -> Option<Register> {
+    fn operation(
+        self,
+        code: &mut Code,
+        operation: Operation,
+        width: Width,
+        _: usize,
+        operands: &[Register],
+    ) -> Option<Register> {
         let (a, b) = (operands[0], operands[operands.len().min(2) - 1]);
-        let (known, own) = (|operation, width| opcode(operation, width).expect("NEON has it"), opcode(operation, width));
+        let (known, own) = (
+            |operation, width| opcode(operation, width).expect("NEON has it"),
+            opcode(operation, width),
+        );
         let mut vector = |opcode, operands: &[Register]| code.vector(opcode, 16, operands);
         Some(match operation {
             FloatMultiplyAdd => code.tied(own?, 16, &[operands[2], a, b]),
@@ -131,7 +148,8 @@ impl Isa for Neon {
             }
             FloatUnordered => {
                 let are_numbers = [a, b].map(|x| vector(known(FloatEqual, width), &[x, x]));
-                let both = if a == b { are_numbers[0] } else { vector(known(And, width), &are_numbers) };
+                let both =
+                    if a == b { are_numbers[0] } else { vector(known(And, width), &are_numbers) };
                 vector(Opcode { name: "mvn", bits: 0x6e20_5800 }, &[both])
             }
             MultiplyHalves => {
@@ -139,7 +157,9 @@ impl Isa for Neon {
                 vector(multiply_long(false, false), &halves)
             }
             MultiplyHighSigned | MultiplyHighUnsigned => {
-                let products = [false, true].map(|half| vector(multiply_long(operation == MultiplyHighSigned, half), &[a, b]));
+                let products = [false, true].map(|half| {
+                    vector(multiply_long(operation == MultiplyHighSigned, half), &[a, b])
+                });
                 vector(sized("uzp2", 0x4e00_5800, 4), &products)
             }
             S32ToF64 => {
@@ -155,7 +175,11 @@ impl Isa for Neon {
     }
 
     fn splat(self, code: &mut Code, width: Width, _: usize, x: Register) -> Register {
-        code.vector(Opcode { name: "dup", bits: 0x4e00_0400 | (width.bytes() as u32) << 16 }, 16, &[x])
+        code.vector(
+            Opcode { name: "dup", bits: 0x4e00_0400 | (width.bytes() as u32) << 16 },
+            16,
+            &[x],
+        )
     }
 
     fn upper(self, code: &mut Code, bytes: usize, x: Register) -> Register {
@@ -166,7 +190,14 @@ impl Isa for Neon {
         code.vector(sized("zip1", 0x4e00_3800, bytes), 16, &halves)
     }
 
-    fn widen(self, code: &mut Code, size: usize, is_signed: bool, _: usize, x: Register) -> Register {
+    fn widen(
+        self,
+        code: &mut Code,
+        size: usize,
+        is_signed: bool,
+        _: usize,
+        x: Register,
+    ) -> Register {
         (size..=2).fold(x, |x, size| code.vector(lengthen(size, is_signed), 16, &[x]))
     }
 
@@ -176,7 +207,8 @@ impl Isa for Neon {
 
     /// A table lookup for each source. `tbx` keeps the bytes whose index is out of range.
     fn permute(self, code: &mut Code, sources: &[Register], pattern: &Pattern) -> Register {
-        let used = (0..sources.len()).filter(|&source| pattern.iter().any(|&(own, _)| own == source));
+        let used =
+            (0..sources.len()).filter(|&source| pattern.iter().any(|&(own, _)| own == source));
         let merged = used.fold(None, |so_far, source| {
             let index = |byte: usize| match pattern.get(byte / 4) {
                 Some(&(own, lane)) if own == source => (4 * lane + byte % 4) as u8,
@@ -184,8 +216,16 @@ impl Isa for Neon {
             };
             let order = code.pattern(&std::array::from_fn::<_, 16, _>(index));
             Some(match so_far {
-                None => code.vector(Opcode { name: "tbl", bits: 0x4e00_0000 }, 16, &[sources[source], order]),
-                Some(so_far) => code.tied(Opcode { name: "tbx", bits: 0x4e00_1000 }, 16, &[so_far, sources[source], order]),
+                None => code.vector(
+                    Opcode { name: "tbl", bits: 0x4e00_0000 },
+                    16,
+                    &[sources[source], order],
+                ),
+                Some(so_far) => code.tied(
+                    Opcode { name: "tbx", bits: 0x4e00_1000 },
+                    16,
+                    &[so_far, sources[source], order],
+                ),
             })
         });
         merged.expect("a pattern has lanes")

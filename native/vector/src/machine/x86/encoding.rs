@@ -69,10 +69,22 @@ impl<'a> Encoder<'a> {
     /// Windows needs no probe.
     fn patcher(&mut self, usage: &Usage) {
         let (generals, size) = ([1, 2, RSI, 7, 8, 9, 10, RBP], usage.vector_bytes);
-        let slots = || usage.vector.iter().enumerate().map(|(at, &number)| (number, Operand::at(RSP, (at * size) as i32)));
+        let slots = || {
+            usage
+                .vector
+                .iter()
+                .enumerate()
+                .map(|(at, &number)| (number, Operand::at(RSP, (at * size) as i32)))
+        };
         generals.iter().for_each(|&register| self.writer.push_or_pop(PUSH, register));
         self.writer.general(true, &[MOVE], RBP, Operand::Register(RSP), &[]);
-        self.writer.general(true, &[0x81], 5, Operand::Register(RSP), &((usage.vector.len() * size) as u32).to_le_bytes());
+        self.writer.general(
+            true,
+            &[0x81],
+            5,
+            Operand::Register(RSP),
+            &((usage.vector.len() * size) as u32).to_le_bytes(),
+        );
         self.writer.general(true, &[0x83], 4, Operand::Register(RSP), &[0xc0]); // and rsp, -64
         slots().for_each(|(number, slot)| self.store(size, slot, number));
         self.writer.bytes(&ZERO_UPPER_HALVES);
@@ -90,23 +102,39 @@ impl<'a> Encoder<'a> {
         let operand = |number: usize| instruction.operands[number];
         let is_general = matches!(
             instruction.action,
-            Action::Move(Class::General) | Action::Add | Action::Multiply | Action::ToGeneral | Action::LoadGeneral
+            Action::Move(Class::General)
+                | Action::Add
+                | Action::Multiply
+                | Action::ToGeneral
+                | Action::LoadGeneral
         );
         let mut result = match instruction.result {
             Some(Location::Register(_, number)) => number,
-            _ => if is_general { RAX } else { SCRATCH[0] },
+            _ => {
+                if is_general {
+                    RAX
+                } else {
+                    SCRATCH[0]
+                }
+            }
         };
         // The mask goes through rax before an address may need it.
-        if matches!(instruction.action, Action::Load | Action::Store { .. }) && !bytes.is_power_of_two() {
+        if matches!(instruction.action, Action::Load | Action::Store { .. })
+            && !bytes.is_power_of_two()
+        {
             self.mask_bytes(bytes);
         }
-        let memory = instruction.address.map_or(Operand::Register(0), |address| self.address(address));
+        let memory =
+            instruction.address.map_or(Operand::Register(0), |address| self.address(address));
         match instruction.action {
             Action::Vector(opcode) => result = self.vector(opcode, size, result, instruction),
             Action::Move(Class::Vector) => result = self.moved(size, result, instruction),
-            Action::Move(Class::General) => self.writer.general(true, &[MOVE], result, operand(0).into(), &[]),
+            Action::Move(Class::General) => {
+                self.writer.general(true, &[MOVE], result, operand(0).into(), &[])
+            }
             Action::Add => {
-                let (base, index) = (self.in_general(operand(0), RAX), self.in_general(operand(1), R11));
+                let (base, index) =
+                    (self.in_general(operand(0), RAX), self.in_general(operand(1), R11));
                 let sum = Operand::Memory { base, index: Some((index, 1)), displacement: 0 };
                 self.writer.general(true, &[LOAD_ADDRESS], result, sum, &[]);
             }
@@ -118,7 +146,15 @@ impl<'a> Encoder<'a> {
                 self.writer.general(true, &[MOVE], result, a, &[]);
                 self.writer.general(true, &[0x0f, 0xaf], result, b, &[]);
             }
-            Action::Step(step) => return self.writer.general(true, &[0x81], 0, operand(0).into(), &step.to_le_bytes()),
+            Action::Step(step) => {
+                return self.writer.general(
+                    true,
+                    &[0x81],
+                    0,
+                    operand(0).into(),
+                    &step.to_le_bytes(),
+                );
+            }
             Action::ToGeneral => self.first_lane(result, operand(0)),
             Action::FromGeneral => {
                 let opcode = plain("vmovq", Prefix::X66, 0x6e).always_of(Bits64);
@@ -128,30 +164,54 @@ impl<'a> Encoder<'a> {
             Action::Load => self.load(bytes, result, memory),
             Action::Store { is_streamed } => {
                 let value = self.in_register(size, operand(0).into(), SCRATCH[0]);
-                if is_streamed { self.stream(bytes, memory, value) } else { self.store(bytes, memory, value) }
+                if is_streamed {
+                    self.stream(bytes, memory, value)
+                } else {
+                    self.store(bytes, memory, value)
+                }
             }
             Action::LoadSplat { size: each } => {
-                self.emit(broadcast(each.into()), Fields { accessed: Some(each.into()), ..Fields::new(size, result, 0, memory) });
+                self.emit(
+                    broadcast(each.into()),
+                    Fields { accessed: Some(each.into()), ..Fields::new(size, result, 0, memory) },
+                );
             }
             Action::Insert { size, lane } => {
-                let opcode = match size {
-                    1 => Opcode::new("vpinsrb", X0F3A, 0x20, Form::Binary),
-                    2 => Opcode::new("vpinsrw", X0F, 0xc4, Form::Binary),
-                    _ => Opcode::new("vpinsr", X0F3A, 0x22, Form::Binary).always_of(if size == 8 { Bits64 } else { Bits32 }),
-                };
+                let opcode =
+                    match size {
+                        1 => Opcode::new("vpinsrb", X0F3A, 0x20, Form::Binary),
+                        2 => Opcode::new("vpinsrw", X0F, 0xc4, Form::Binary),
+                        _ => Opcode::new("vpinsr", X0F3A, 0x22, Form::Binary)
+                            .always_of(if size == 8 { Bits64 } else { Bits32 }),
+                    };
                 let others = self.in_register(16, operand(0).into(), SCRATCH[0]);
-                self.emit(opcode.with(lane), Fields { accessed: Some(size.into()), ..Fields::new(16, result, others, memory) });
+                self.emit(
+                    opcode.with(lane),
+                    Fields {
+                        accessed: Some(size.into()),
+                        ..Fields::new(16, result, others, memory)
+                    },
+                );
             }
-            Action::Extract { size, lane } => match self.in_register(16, operand(0).into(), SCRATCH[0]) {
-                value if lane == 0 => self.store(size.into(), memory, value),
-                value => self.emit(extract(size.into(), lane), Fields { accessed: Some(size.into()), ..Fields::new(16, value, 0, memory) }),
-            },
+            Action::Extract { size, lane } => {
+                match self.in_register(16, operand(0).into(), SCRATCH[0]) {
+                    value if lane == 0 => self.store(size.into(), memory, value),
+                    value => self.emit(
+                        extract(size.into(), lane),
+                        Fields { accessed: Some(size.into()), ..Fields::new(16, value, 0, memory) },
+                    ),
+                }
+            }
             Action::Prefetch => self.writer.general(false, &[0x0f, 0x18], 1, memory, &[]),
             _ => self.control(usage, instruction),
         }
         match instruction.result {
-            Some(Location::Register(_, number)) if !is_general => self.copy(size, number, Operand::Register(result)),
-            Some(slot @ Location::Frame(_)) if is_general => self.writer.general(true, &[0x89], result, slot.into(), &[]),
+            Some(Location::Register(_, number)) if !is_general => {
+                self.copy(size, number, Operand::Register(result))
+            }
+            Some(slot @ Location::Frame(_)) if is_general => {
+                self.writer.general(true, &[0x89], result, slot.into(), &[])
+            }
             Some(slot @ Location::Frame(_)) => self.store(size, slot.into(), result),
             _ => {}
         }
@@ -169,54 +229,96 @@ impl<'a> Encoder<'a> {
             Action::JumpIfAllClear(label) => {
                 let mask = self.in_register(size, operands[0].into(), SCRATCH[0]);
                 if self.is_avx512 {
-                    self.emit(Opcode::new("vptestmd", X0F38, 0x27, Form::Binary), Fields::new(size, 1, mask, Operand::Register(mask)));
-                    self.writer.vex(plain("kortestw", Prefix::None, 0x98), Fields::new(16, 1, 0, Operand::Register(1)));
+                    self.emit(
+                        Opcode::new("vptestmd", X0F38, 0x27, Form::Binary),
+                        Fields::new(size, 1, mask, Operand::Register(mask)),
+                    );
+                    self.writer.vex(
+                        plain("kortestw", Prefix::None, 0x98),
+                        Fields::new(16, 1, 0, Operand::Register(1)),
+                    );
                 } else {
-                    self.emit(Opcode::new("vptest", X0F38, 0x17, Form::Unary), Fields::new(size, mask, 0, Operand::Register(mask)));
+                    self.emit(
+                        Opcode::new("vptest", X0F38, 0x17, Form::Unary),
+                        Fields::new(size, mask, 0, Operand::Register(mask)),
+                    );
                 }
                 self.writer.output.jump(&IF_ZERO, label);
             }
             Action::JumpIfBelow(label) | Action::JumpUnlessBelow(label) => {
                 let count = self.in_general(operands[0], RAX);
                 self.writer.general(true, &[0x3b], count, operands[1].into(), &[]);
-                let condition = if matches!(instruction.action, Action::JumpIfBelow(_)) { 0x82 } else { 0x83 };
+                let condition =
+                    if matches!(instruction.action, Action::JumpIfBelow(_)) { 0x82 } else { 0x83 };
                 self.writer.output.jump(&[0x0f, condition, 0, 0, 0, 0], label);
             }
             Action::Patch => {
                 self.writer.general(true, &[MOVE], RAX, operands[0].into(), &[]);
-                self.writer.output.jump(&[0xe8, 0, 0, 0, 0], usage.patcher.expect("there are patches"));
+                self.writer
+                    .output
+                    .jump(&[0xe8, 0, 0, 0, 0], usage.patcher.expect("there are patches"));
             }
             _ => unreachable!("labels and the ends of loops have no bytes"),
         }
     }
 
     /// Gives the register that the result is in: `result`, unless that would overwrite an operand.
-    fn vector(&mut self, opcode: Opcode, size: usize, result: u8, instruction: &Placed<Opcode>) -> u8 {
-        let [a, b, c] = [0, 1, 2].map(|number| Operand::from(instruction.operands[number.min(instruction.operands.len() - 1)]));
+    fn vector(
+        &mut self,
+        opcode: Opcode,
+        size: usize,
+        result: u8,
+        instruction: &Placed<Opcode>,
+    ) -> u8 {
+        let [a, b, c] = [0, 1, 2].map(|number| {
+            Operand::from(instruction.operands[number.min(instruction.operands.len() - 1)])
+        });
         let is_register = |operand| matches!(operand, Operand::Register(_));
         let fields = match opcode.form {
             Form::Unary => Fields::new(size, result, 0, a),
-            Form::Shrinking => Fields::new(size, self.in_register(size, a, SCRATCH[0]), 0, Operand::Register(result)),
-            Form::Shift(digit) => Fields::new(size, digit, result, Operand::Register(self.in_register(size, a, SCRATCH[0]))),
-            Form::Commuting if !is_register(a) => Fields::new(size, result, self.in_register(size, b, SCRATCH[0]), a),
-            Form::Binary | Form::Commuting => Fields::new(size, result, self.in_register(size, a, SCRATCH[0]), b),
-            Form::Masked => Fields { mask: 1, ..Fields::new(size, result, self.in_register(size, a, SCRATCH[0]), b) },
+            Form::Shrinking => Fields::new(
+                size,
+                self.in_register(size, a, SCRATCH[0]),
+                0,
+                Operand::Register(result),
+            ),
+            Form::Shift(digit) => Fields::new(
+                size,
+                digit,
+                result,
+                Operand::Register(self.in_register(size, a, SCRATCH[0])),
+            ),
+            Form::Commuting if !is_register(a) => {
+                Fields::new(size, result, self.in_register(size, b, SCRATCH[0]), a)
+            }
+            Form::Binary | Form::Commuting => {
+                Fields::new(size, result, self.in_register(size, a, SCRATCH[0]), b)
+            }
+            Form::Masked => Fields {
+                mask: 1,
+                ..Fields::new(size, result, self.in_register(size, a, SCRATCH[0]), b)
+            },
             Form::Compare => {
                 let first = self.in_register(size, a, SCRATCH[0]);
                 self.emit(opcode, Fields::new(size, 1, first, b));
                 if instruction.result.is_some() {
-                    let spread = Opcode { wide: opcode.wide, ..Opcode::new("vpmovm2", X0F38, 0x38, Form::Unary).prefix(Prefix::XF3) };
+                    let spread = Opcode {
+                        wide: opcode.wide,
+                        ..Opcode::new("vpmovm2", X0F38, 0x38, Form::Unary).prefix(Prefix::XF3)
+                    };
                     self.emit(spread, Fields::new(size, result, 0, Operand::Register(1)));
                 }
                 return result;
             }
             Form::Blend => {
-                let (mask, no) = (self.in_register(size, a, SCRATCH[1]), self.in_register(size, c, SCRATCH[0]));
+                let (mask, no) =
+                    (self.in_register(size, a, SCRATCH[1]), self.in_register(size, c, SCRATCH[0]));
                 self.emit(opcode.with(mask << 4), Fields::new(size, result, no, b));
                 return result;
             }
             Form::Tied => {
-                let is_needed = a != Operand::Register(result) && [b, c].contains(&Operand::Register(result));
+                let is_needed =
+                    a != Operand::Register(result) && [b, c].contains(&Operand::Register(result));
                 let result = if is_needed { SCRATCH[0] } else { result };
                 self.copy(size, result, a);
                 let second = self.in_register(size, b, SCRATCH[1]);
@@ -230,7 +332,13 @@ impl<'a> Encoder<'a> {
     }
 
     /// The instruction overwrites an operand, and has a form for each: 132, 213 and 231.
-    fn multiply_add(&mut self, opcode: Opcode, size: usize, result: u8, mut operands: [Operand; 3]) -> u8 {
+    fn multiply_add(
+        &mut self,
+        opcode: Opcode,
+        size: usize,
+        result: u8,
+        mut operands: [Operand; 3],
+    ) -> u8 {
         let in_memory = |operand: Operand| !matches!(operand, Operand::Register(_));
         let own = Operand::Register(result);
         if !operands.contains(&own) {
@@ -246,7 +354,10 @@ impl<'a> Encoder<'a> {
             false => (0x10, factor, c),
         };
         let second = self.in_register(size, second, SCRATCH[1]);
-        self.emit(Opcode { byte: opcode.byte + form, ..opcode }, Fields::new(size, result, second, third));
+        self.emit(
+            Opcode { byte: opcode.byte + form, ..opcode },
+            Fields::new(size, result, second, third),
+        );
         result
     }
 
@@ -256,7 +367,11 @@ impl<'a> Encoder<'a> {
     }
 
     fn emit(&mut self, opcode: Opcode, fields: Fields) {
-        if self.is_avx512 { self.writer.evex(opcode, fields) } else { self.writer.vex(opcode, fields) }
+        if self.is_avx512 {
+            self.writer.evex(opcode, fields)
+        } else {
+            self.writer.vex(opcode, fields)
+        }
     }
 
     fn in_register(&mut self, size: usize, operand: Operand, scratch: u8) -> u8 {
@@ -280,7 +395,11 @@ impl<'a> Encoder<'a> {
             8 => plain("vmovq", Prefix::XF3, 0x7e).of(Bits64),
             _ => plain("vmovdqu", Prefix::XF3, 0x6f),
         };
-        self.transfer(opcode, bytes, Fields { zeroes: !bytes.is_power_of_two(), ..Fields::new(0, register, 0, from) });
+        self.transfer(
+            opcode,
+            bytes,
+            Fields { zeroes: !bytes.is_power_of_two(), ..Fields::new(0, register, 0, from) },
+        );
     }
 
     fn store(&mut self, bytes: usize, to: Operand, register: u8) {
@@ -296,7 +415,8 @@ impl<'a> Encoder<'a> {
     /// Any number of bytes but a power of two is under k2.
     fn transfer(&mut self, opcode: Opcode, bytes: usize, fields: Fields) {
         let (size, is_masked) = (register_size(bytes), !bytes.is_power_of_two());
-        let opcode = if is_masked && !bytes.is_multiple_of(4) { opcode.prefix(Prefix::XF2) } else { opcode };
+        let opcode =
+            if is_masked && !bytes.is_multiple_of(4) { opcode.prefix(Prefix::XF2) } else { opcode };
         let (mask, accessed) = if is_masked { (2, size) } else { (0, bytes) };
         self.emit(opcode, Fields { size, mask, accessed: Some(accessed), ..fields });
     }
@@ -317,7 +437,11 @@ impl<'a> Encoder<'a> {
         self.store(bytes, Operand::at(RAX, 0), register);
         self.writer.output.jump(&ALWAYS, end);
         self.writer.output.bind(aligned);
-        self.transfer(plain("vmovntdq", Prefix::X66, 0xe7), bytes, Fields::new(0, register, 0, Operand::at(RAX, 0)));
+        self.transfer(
+            plain("vmovntdq", Prefix::X66, 0xe7),
+            bytes,
+            Fields::new(0, register, 0, Operand::at(RAX, 0)),
+        );
         self.writer.output.bind(end);
     }
 

@@ -63,17 +63,30 @@ impl fmt::Display for Opcode {
 impl Opcode {
     /// Most have the prefix 66.
     pub const fn new(name: &'static str, map: Map, byte: u8, form: Form) -> Self {
-        Self { name, suffix: "", prefix: Prefix::X66, map, byte, wide: [false; 2], form, immediate: None }
+        Self {
+            name,
+            suffix: "",
+            prefix: Prefix::X66,
+            map,
+            byte,
+            wide: [false; 2],
+            form,
+            immediate: None,
+        }
     }
 
     /// Of the floats' first map, where the prefix says the width and whether there is one lane.
     pub fn float(name: &'static str, byte: u8, form: Form, width: Width, is_scalar: bool) -> Self {
-        let prefix = [[Prefix::None, Prefix::XF3], [Prefix::X66, Prefix::XF2]][width as usize][usize::from(is_scalar)];
+        let prefix = [[Prefix::None, Prefix::XF3], [Prefix::X66, Prefix::XF2]][width as usize]
+            [usize::from(is_scalar)];
         Self::new(name, Map::X0F, byte, form).prefix(prefix).of_floats(width, is_scalar)
     }
 
     pub fn of_floats(self, width: Width, is_scalar: bool) -> Self {
-        Self { suffix: [["ps", "ss"], ["pd", "sd"]][width as usize][usize::from(is_scalar)], ..self.of(width) }
+        Self {
+            suffix: [["ps", "ss"], ["pd", "sd"]][width as usize][usize::from(is_scalar)],
+            ..self.of(width)
+        }
     }
 
     pub const fn prefix(self, prefix: Prefix) -> Self {

@@ -16,7 +16,10 @@ pub struct X86 {
 }
 
 /// The last two vector registers are the encoder's, as are rax and r11. rdi holds the frame.
-const VECTORS: [u8; 30] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31];
+const VECTORS: [u8; 30] = [
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
+    28, 29, 30, 31,
+];
 const GENERALS: [u8; 12] = [1, 2, 6, 8, 9, 10, 3, 5, 12, 13, 14, 15];
 
 const PERMUTE: Opcode = Opcode::new("vpermd", X0F38, 0x36, Binary);
@@ -29,7 +32,9 @@ impl X86 {
         let float = |name, byte, form| Opcode::float(name, byte, form, width, is_scalar);
         let round = |mode: u8| {
             let name = if self.is_avx512 { "vrndscale" } else { "vround" };
-            Opcode::new(name, X0F3A, 0x08 + width as u8, Unary).of_floats(width, false).with(8 | mode)
+            Opcode::new(name, X0F3A, 0x08 + width as u8, Unary)
+                .of_floats(width, false)
+                .with(8 | mode)
         };
         let integer = |names: [_; 2], map, bytes: [u8; 2], form| {
             Opcode::new(names[width as usize], map, bytes[width as usize], form).of(width)
@@ -37,30 +42,58 @@ impl X86 {
         let bitwise = |name, byte, form| Opcode::new(name, X0F, byte, form);
         let by_lane = |names, byte| integer(names, X0F38, [byte; 2], Binary).always_of(width);
         let extreme = |names, byte| integer(names, X0F38, [byte; 2], Commuting);
-        let convert = |name, prefix, byte| Opcode::new(name, X0F, byte, Unary).prefix(prefix).of(width);
+        let convert =
+            |name, prefix, byte| Opcode::new(name, X0F, byte, Unary).prefix(prefix).of(width);
         Some(match operation {
             FloatAdd => float("vadd", 0x58, Commuting),
             FloatSubtract => float("vsub", 0x5c, Binary),
             FloatMultiply => float("vmul", 0x59, Commuting),
             FloatDivide => float("vdiv", 0x5e, Binary),
             FloatSqrt => float("vsqrt", 0x51, if is_scalar { Binary } else { Unary }),
-            FloatMultiplyAdd => Opcode::new("vfmadd", X0F38, 0x98 + u8::from(is_scalar), MultiplyAdd).of_floats(width, is_scalar).always_of(width),
+            FloatMultiplyAdd => {
+                Opcode::new("vfmadd", X0F38, 0x98 + u8::from(is_scalar), MultiplyAdd)
+                    .of_floats(width, is_scalar)
+                    .always_of(width)
+            }
             FloatLesser => float("vmin", 0x5d, Binary),
             FloatGreater => float("vmax", 0x5f, Binary),
-            Scale if self.is_avx512 => Opcode::new("vscalef", X0F38, 0x2c + u8::from(is_scalar), Binary).of_floats(width, is_scalar),
+            Scale if self.is_avx512 => {
+                Opcode::new("vscalef", X0F38, 0x2c + u8::from(is_scalar), Binary)
+                    .of_floats(width, is_scalar)
+            }
             RoundToEven => round(0),
             Floor => round(1),
             Ceil => round(2),
             RoundToZero => round(3),
             FloatEqual | FloatLess | FloatLessEqual | FloatUnordered => {
-                let predicate = [FloatEqual, FloatLess, FloatLessEqual, FloatUnordered].iter().position(|&it| it == operation)?;
-                Opcode::float("vcmp", 0xc2, if self.is_avx512 { Compare } else { Binary }, width, false).with(predicate as u8)
+                let predicate = [FloatEqual, FloatLess, FloatLessEqual, FloatUnordered]
+                    .iter()
+                    .position(|&it| it == operation)?;
+                Opcode::float(
+                    "vcmp",
+                    0xc2,
+                    if self.is_avx512 { Compare } else { Binary },
+                    width,
+                    false,
+                )
+                .with(predicate as u8)
             }
             Equal | LessSigned if self.is_avx512 => {
-                integer(["vpcmpd", "vpcmpq"], X0F3A, [0x1f; 2], Compare).with(u8::from(operation == LessSigned))
+                integer(["vpcmpd", "vpcmpq"], X0F3A, [0x1f; 2], Compare)
+                    .with(u8::from(operation == LessSigned))
             }
-            Equal => integer(["vpcmpeqd", "vpcmpeqq"], if is_wide { X0F38 } else { X0F }, [0x76, 0x29], Commuting),
-            LessSigned => integer(["vpcmpgtd", "vpcmpgtq"], if is_wide { X0F38 } else { X0F }, [0x66, 0x37], Binary),
+            Equal => integer(
+                ["vpcmpeqd", "vpcmpeqq"],
+                if is_wide { X0F38 } else { X0F },
+                [0x76, 0x29],
+                Commuting,
+            ),
+            LessSigned => integer(
+                ["vpcmpgtd", "vpcmpgtq"],
+                if is_wide { X0F38 } else { X0F },
+                [0x66, 0x37],
+                Binary,
+            ),
 
             Add => integer(["vpaddd", "vpaddq"], X0F, [0xfe, 0xd4], Commuting),
             Subtract => integer(["vpsubd", "vpsubq"], X0F, [0xfa, 0xfb], Binary),
@@ -69,8 +102,12 @@ impl X86 {
             AndNot => bitwise("vpandn", 0xdf, Binary),
             Or => bitwise("vpor", 0xeb, Commuting),
             Xor => bitwise("vpxor", 0xef, Commuting),
-            ShiftLeft(count) => integer(["vpslld", "vpsllq"], X0F, [0x72, 0x73], Shift(6)).with(count),
-            ShiftRightUnsigned(count) => integer(["vpsrld", "vpsrlq"], X0F, [0x72, 0x73], Shift(2)).with(count),
+            ShiftLeft(count) => {
+                integer(["vpslld", "vpsllq"], X0F, [0x72, 0x73], Shift(6)).with(count)
+            }
+            ShiftRightUnsigned(count) => {
+                integer(["vpsrld", "vpsrlq"], X0F, [0x72, 0x73], Shift(2)).with(count)
+            }
             ShiftLeftBy => by_lane(["vpsllvd", "vpsllvq"], 0x47),
             ShiftRightUnsignedBy => by_lane(["vpsrlvd", "vpsrlvq"], 0x45),
             // The truth table of `mask & a | !mask & b`.
@@ -96,47 +133,86 @@ impl X86 {
             MaxSigned => extreme(["vpmaxsd", "vpmaxsq"], 0x3d),
             MinUnsigned => extreme(["vpminud", "vpminuq"], 0x3b),
             MaxUnsigned => extreme(["vpmaxud", "vpmaxuq"], 0x3f),
-            ShiftRightSigned(count) => integer(["vpsrad", "vpsraq"], X0F, [0x72; 2], Shift(4)).with(count),
+            ShiftRightSigned(count) => {
+                integer(["vpsrad", "vpsraq"], X0F, [0x72; 2], Shift(4)).with(count)
+            }
             ShiftRightSignedBy => by_lane(["vpsravd", "vpsravq"], 0x46),
             _ => return None,
         })
     }
 
-    fn apply(self, code: &mut Code, operation: Operation, width: Width, lanes: usize, operands: &[Register]) -> Register {
+    fn apply(
+        self,
+        code: &mut Code,
+        operation: Operation,
+        width: Width,
+        lanes: usize,
+        operands: &[Register],
+    ) -> Register {
         self.operation(code, operation, width, lanes, operands).expect("x86 has it")
     }
 
     /// `vmin` and `vmax` give their second operand if either is NaN or both are zero.
-    fn extreme(self, code: &mut Code, is_max: bool, width: Width, lanes: usize, [a, b]: [Register; 2]) -> Register {
+    fn extreme(
+        self,
+        code: &mut Code,
+        is_max: bool,
+        width: Width,
+        lanes: usize,
+        [a, b]: [Register; 2],
+    ) -> Register {
         let plain = if is_max { FloatGreater } else { FloatLesser };
         let sign = 1 << (width.bits() - 1);
         for (bound, x) in [(a, b), (b, a)] {
             let is_number = |&bits: &u64| bits & !sign <= width.float(f64::INFINITY);
-            let Some(bits) = code.known(bound, width).filter(is_number).filter(|&bits| is_max || bits != sign) else { continue };
+            let Some(bits) =
+                code.known(bound, width).filter(is_number).filter(|&bits| is_max || bits != sign)
+            else {
+                continue;
+            };
             let result = self.apply(code, plain, width, lanes, &[bound, x]);
-            return if is_max && bits == 0 { self.apply(code, FloatAdd, width, lanes, &[result, bound]) } else { result };
+            return if is_max && bits == 0 {
+                self.apply(code, FloatAdd, width, lanes, &[result, bound])
+            } else {
+                result
+            };
         }
         if self.is_avx512 {
-            let range = Opcode::new("vrange", X0F3A, 0x50, Commuting).of_floats(width, false).with(4 | u8::from(is_max));
-            let (number, nan) = (code.vector(range, lanes * width.bytes(), &[a, b]), code.constant(width, u64::MAX));
+            let range = Opcode::new("vrange", X0F3A, 0x50, Commuting)
+                .of_floats(width, false)
+                .with(4 | u8::from(is_max));
+            let (number, nan) = (
+                code.vector(range, lanes * width.bytes(), &[a, b]),
+                code.constant(width, u64::MAX),
+            );
             return self.select_by(code, FloatUnordered, width, lanes, [a, b, nan, number]);
         }
-        let mut apply = |operation, operands: &[Register]| self.apply(code, operation, width, lanes, operands);
+        let mut apply =
+            |operation, operands: &[Register]| self.apply(code, operation, width, lanes, operands);
         let orders = [apply(plain, &[a, b]), apply(plain, &[b, a])];
-        let either = if is_max { [apply(And, &orders), apply(FloatUnordered, &[a, b])] } else { orders };
+        let either =
+            if is_max { [apply(And, &orders), apply(FloatUnordered, &[a, b])] } else { orders };
         apply(Or, &either)
     }
 
     /// The even lanes and the odd ones each give whole products.
-    fn multiply_high(self, code: &mut Code, is_signed: bool, lanes: usize, operands: [Register; 2]) -> Register {
+    fn multiply_high(
+        self,
+        code: &mut Code,
+        is_signed: bool,
+        lanes: usize,
+        operands: [Register; 2],
+    ) -> Register {
         let pairs = lanes.div_ceil(2);
         let multiply = match is_signed {
             true => Opcode::new("vpmuldq", X0F38, 0x28, Commuting).of(Bits64),
             false => self.opcode(MultiplyHalves, Bits64, pairs).expect("x86 has it"),
         };
-        let down = |code: &mut Code, x| self.apply(code, ShiftRightUnsigned(32), Bits64, pairs, &[x]);
+        let down =
+            |code: &mut Code, x| self.apply(code, ShiftRightUnsigned(32), Bits64, pairs, &[x]);
         let odd = operands.map(|x| if code.known(x, Bits32).is_some() { x } else { down(code, x) });
-        let [even, odd] = [operands, odd].map(|operands| code.vector(multiply, 8 * pairs, &operands));
+        let [even, odd] =
+            [operands, odd].map(|operands| code.vector(multiply, 8 * pairs, &operands));
         let (even, high) = (down(code, even), code.constant(Bits64, 0xffff_ffff << 32));
         let odd = self.apply(code, And, Bits64, pairs, &[odd, high]);
         self.apply(code, Or, Bits64, pairs, &[even, odd])
@@ -170,28 +246,57 @@ impl Isa for X86 {
         true
     }
 
-    fn operation(self, code: &mut Code, operation: Operation, width: Width, lanes: usize, operands: &[Register]) -> Option<Register> {
+    fn operation(
+        self,
+        code: &mut Code,
+        operation: Operation,
+        width: Width,
+        lanes: usize,
+        operands: &[Register],
+    ) -> Option<Register> {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let bytes = lanes * width.bytes().max(operation.result_width(width)?.bytes());
         let Some(opcode) = self.opcode(operation, width, lanes) else {
             return match operation {
-                FloatMin | FloatMax => Some(self.extreme(code, operation == FloatMax, width, lanes, [a, b])),
-                MultiplyHighSigned | MultiplyHighUnsigned => Some(self.multiply_high(code, operation == MultiplyHighSigned, lanes, [a, b])),
-                Truncate => Some(self.permute(code, &[a], &Vec::from_iter((0..lanes).map(|lane| (0, 2 * lane))))),
+                FloatMin | FloatMax => {
+                    Some(self.extreme(code, operation == FloatMax, width, lanes, [a, b]))
+                }
+                MultiplyHighSigned | MultiplyHighUnsigned => {
+                    Some(self.multiply_high(code, operation == MultiplyHighSigned, lanes, [a, b]))
+                }
+                Truncate => Some(self.permute(
+                    code,
+                    &[a],
+                    &Vec::from_iter((0..lanes).map(|lane| (0, 2 * lane))),
+                )),
                 _ => None,
             };
         };
         Some(match (operation, opcode.form) {
             (_, Tied) => code.tied(opcode, bytes, operands),
-            (AndNot | LessSigned, Binary) | (FloatSqrt, Binary) => code.vector(opcode, bytes, &[b, a]),
+            (AndNot | LessSigned, Binary) | (FloatSqrt, Binary) => {
+                code.vector(opcode, bytes, &[b, a])
+            }
             _ => code.vector(opcode, bytes, operands),
         })
     }
 
-    fn select_by(self, code: &mut Code, comparison: Operation, width: Width, lanes: usize, [a, b, yes, no]: [Register; 4]) -> Register {
-        let (compare, bytes) = (self.opcode(comparison, width, lanes).expect("x86 has it"), lanes * width.bytes());
+    fn select_by(
+        self,
+        code: &mut Code,
+        comparison: Operation,
+        width: Width,
+        lanes: usize,
+        [a, b, yes, no]: [Register; 4],
+    ) -> Register {
+        let (compare, bytes) =
+            (self.opcode(comparison, width, lanes).expect("x86 has it"), lanes * width.bytes());
         code.push(Instruction::new(Action::Vector(compare), bytes, &[a, b]));
-        code.vector(Opcode::new("vblendm", X0F38, 0x65, Masked).of_floats(width, false), bytes, &[no, yes])
+        code.vector(
+            Opcode::new("vblendm", X0F38, 0x65, Masked).of_floats(width, false),
+            bytes,
+            &[no, yes],
+        )
     }
 
     fn splat(self, code: &mut Code, width: Width, lanes: usize, x: Register) -> Register {
@@ -202,7 +307,9 @@ impl Isa for X86 {
         let opcode = match bytes {
             32 => Opcode::new("vextracti32x8", X0F3A, 0x3b, Shrinking).with(1),
             16 => Opcode::new("vextracti", X0F3A, 0x39, Shrinking).with(1),
-            _ => Opcode::new("vpshufd", X0F, 0x70, Unary).with(if bytes == 8 { 0xee } else { 0x55 }),
+            _ => {
+                Opcode::new("vpshufd", X0F, 0x70, Unary).with(if bytes == 8 { 0xee } else { 0x55 })
+            }
         };
         code.vector(opcode, 2 * bytes, &[x])
     }
@@ -216,8 +323,18 @@ impl Isa for X86 {
         code.vector(opcode, 2 * bytes, &halves)
     }
 
-    fn widen(self, code: &mut Code, size: usize, is_signed: bool, lanes: usize, x: Register) -> Register {
-        let opcodes = [[("vpmovzxbd", 0x31), ("vpmovsxbd", 0x21)], [("vpmovzxwd", 0x33), ("vpmovsxwd", 0x23)]];
+    fn widen(
+        self,
+        code: &mut Code,
+        size: usize,
+        is_signed: bool,
+        lanes: usize,
+        x: Register,
+    ) -> Register {
+        let opcodes = [
+            [("vpmovzxbd", 0x31), ("vpmovsxbd", 0x21)],
+            [("vpmovzxwd", 0x33), ("vpmovsxwd", 0x23)],
+        ];
         let (name, byte) = opcodes[size - 1][usize::from(is_signed)];
         code.vector(Opcode::new(name, X0F38, byte, Unary), 4 * lanes, &[x])
     }
@@ -225,10 +342,16 @@ impl Isa for X86 {
     fn narrow(self, code: &mut Code, size: usize, lanes: usize, x: Register) -> Register {
         if self.is_avx512 {
             let (name, byte) = if size == 1 { ("vpmovdb", 0x31) } else { ("vpmovdw", 0x33) };
-            return code.vector(Opcode::new(name, X0F38, byte, Shrinking).prefix(Prefix::XF3), 4 * lanes, &[x]);
+            return code.vector(
+                Opcode::new(name, X0F38, byte, Shrinking).prefix(Prefix::XF3),
+                4 * lanes,
+                &[x],
+            );
         }
         // Bytes move only within each half, so the halves are packed and then brought together.
-        let low_bytes = code.pattern(&Vec::from_iter((0..4 * size).map(|byte| (byte / size * 4 + byte % size) as u8)));
+        let low_bytes = code.pattern(&Vec::from_iter(
+            (0..4 * size).map(|byte| (byte / size * 4 + byte % size) as u8),
+        ));
         let halves = code.vector(SHUFFLE_BYTES, 4 * lanes, &[x, low_bytes]);
         let words = (0..size).chain(4..4 + size).map(|word| (0, word));
         if lanes <= 4 { halves } else { self.permute(code, &[halves], &Vec::from_iter(words)) }
@@ -238,7 +361,8 @@ impl Isa for X86 {
         let reach = pattern.iter().map(|&(_, lane)| lane + 1).fold(pattern.len(), usize::max);
         let count = reach.next_power_of_two().max(8);
         let from = |lane: usize| pattern.get(lane).copied().unwrap_or((usize::MAX, 0));
-        let mut used = (0..sources.len()).filter(|&source| pattern.iter().any(|&(own, _)| own == source));
+        let mut used =
+            (0..sources.len()).filter(|&source| pattern.iter().any(|&(own, _)| own == source));
         let first = used.next().expect("a pattern has lanes");
         let alone = |code: &mut Code, source: usize| {
             let order = indices(code, count, |lane| from(lane).1);
@@ -249,14 +373,24 @@ impl Isa for X86 {
             return used.fold(start, |so_far, source| {
                 let taken = (0..count).map(|lane| u8::from(from(lane).0 == source) << lane).sum();
                 let moved = alone(code, source);
-                code.vector(Opcode::new("vpblendd", X0F3A, 0x02, Binary).with(taken), 32, &[so_far, moved])
+                code.vector(
+                    Opcode::new("vpblendd", X0F3A, 0x02, Binary).with(taken),
+                    32,
+                    &[so_far, moved],
+                )
             });
         }
         // Each step picks from two tables: the lanes so far, and one more source.
         let merged = used.fold(None, |so_far: Option<Register>, source| {
             let order = indices(code, count, |lane| match from(lane) {
                 (own, position) if own == source => count + position,
-                (_, position) => if so_far.is_some() { lane } else { position },
+                (_, position) => {
+                    if so_far.is_some() {
+                        lane
+                    } else {
+                        position
+                    }
+                }
             });
             let operands = [so_far.unwrap_or(sources[first]), order, sources[source]];
             Some(code.tied(Opcode::new("vpermt2d", X0F38, 0x7e, Tied), 4 * count, &operands))

@@ -28,7 +28,9 @@ impl Operand {
     fn extensions(self) -> (u8, u8) {
         match self {
             Operand::Register(number) => (number >> 4, number >> 3 & 1),
-            Operand::Memory { base, index, .. } => (index.map_or(0, |(index, _)| index >> 3), base >> 3),
+            Operand::Memory { base, index, .. } => {
+                (index.map_or(0, |(index, _)| index >> 3), base >> 3)
+            }
             Operand::Pool(_) => (0, 0),
         }
     }
@@ -74,7 +76,14 @@ impl Writer<'_> {
         self.output.bytes.extend_from_slice(bytes);
     }
 
-    pub fn general(&mut self, is_wide: bool, opcode: &[u8], register: u8, operand: Operand, immediate: &[u8]) {
+    pub fn general(
+        &mut self,
+        is_wide: bool,
+        opcode: &[u8],
+        register: u8,
+        operand: Operand,
+        immediate: &[u8],
+    ) {
         let (x, b) = operand.extensions();
         self.bytes(&[0x40 | u8::from(is_wide) << 3 | register >> 3 << 2 | x << 1 | b]);
         self.bytes(opcode);
@@ -88,7 +97,10 @@ impl Writer<'_> {
     pub fn vex(&mut self, opcode: Opcode, Fields { size, register, second, operand, .. }: Fields) {
         let (x, b) = operand.extensions();
         let registers = !(register >> 3 << 7 | x << 6 | b << 5) & 0xe0;
-        let last = u8::from(opcode.wide[0]) << 7 | (!second & 15) << 3 | u8::from(size == 32) << 2 | opcode.prefix as u8;
+        let last = u8::from(opcode.wide[0]) << 7
+            | (!second & 15) << 3
+            | u8::from(size == 32) << 2
+            | opcode.prefix as u8;
         self.bytes(&[0xc4, registers | opcode.map as u8, last, opcode.byte]);
         self.operands(register, operand, Some(1), opcode.immediate.as_slice());
     }
@@ -114,11 +126,15 @@ impl Writer<'_> {
             }
             Operand::Memory { base, index, displacement } => {
                 let unit = unit.map_or(i32::MAX, |unit| unit as i32);
-                let short = i8::try_from(displacement / unit).ok().filter(|_| displacement % unit == 0);
+                let short =
+                    i8::try_from(displacement / unit).ok().filter(|_| displacement % unit == 0);
                 let mode = if short.is_some() { 0x40 } else { 0x80 };
                 match index.or((base & 7 == RSP).then_some((RSP, 1))) {
                     Some((index, scale)) => {
-                        self.bytes(&[mode | register | 4, (scale.ilog2() as u8) << 6 | (index & 7) << 3 | base & 7]);
+                        self.bytes(&[
+                            mode | register | 4,
+                            (scale.ilog2() as u8) << 6 | (index & 7) << 3 | base & 7,
+                        ]);
                     }
                     None => self.bytes(&[mode | register | base & 7]),
                 }

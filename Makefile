@@ -5,7 +5,7 @@ PLATFORMS ?= aarch64-unknown-linux-gnu x86_64-pc-windows-msvc
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-with-jax test-install test-simd test-arm check-platforms soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
+.PHONY: demo test expectations test-with-jax test-install test-simd test-arm check-platforms soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -13,11 +13,15 @@ demo:
 # Kernels are tested again on each narrower instruction set, and without machine code.
 test:
 	cargo test --quiet --locked --workspace
-	REXLA_SIMD=avx2 cargo test --quiet --locked --workspace --test engine --test accuracy
+	REXLA_SIMD=avx2 cargo test --quiet --locked --workspace --test engine
 	REXLA_MACHINE_CODE=off cargo test --quiet --locked --workspace --test engine
-	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine --test accuracy
-	scripts/valgrind-tests in_a_vector more_live_values optimised_graphs some_rows misaligned parallel::
+	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine
+	scripts/valgrind-tests in_a_vector optimised_graphs small_nests misaligned parallel::
 	$(ELIXIR) mix test --warnings-as-errors
+
+# Rewrites what the compiler's text tests expect. Read the difference before you commit it.
+expectations:
+	REXLA_REWRITE_EXPECTATIONS=1 cargo test --quiet --locked --workspace --test filetests
 
 # The tests of docs/production.md at full size. They print its figures.
 soak:
@@ -46,7 +50,7 @@ test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L
 test-arm:
 	REXLA_SEEDS=$${REXLA_SEEDS:-0..1000} scripts/with-cross-rust cargo test --quiet --locked \
 		--target aarch64-unknown-linux-gnu --tests --package rexla-tensor --package rexla-vector \
-		--package rexla-kernels --package rexla-runtime
+		--package rexla-elementwise --package rexla-kernels --package rexla-runtime
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

@@ -2,7 +2,7 @@
 //! becomes the op that has a kernel.
 
 use crate::{Draft, Value, expect};
-use rexla_hlo::{BinaryOp, Computation, DotAxes, Op, Padding, Region, ScatterAxes, Window};
+use rexla_hlo::{BinaryOp, Computation, DotAxes, Id, Op, Padding, Region, ScatterAxes, Window};
 use rexla_tensor::{DType, Dims, Scalar, Shape};
 use smallvec::smallvec;
 use std::sync::Arc;
@@ -23,12 +23,16 @@ impl Draft {
     ) -> Value<'a> {
         let general =
             self.add_with_regions(Op::Fold(axes.into()), operands, vec![Arc::clone(step)]);
-        let (&[x, initial], Some(combiner)) = (operands, combiner(step)) else { return general };
-        let reduced = x.reduce(combiner, axes);
-        match initial.known() == combiner.identity(x.dtype()) {
-            true => reduced,
-            false => initial.binary(combiner, reduced),
-        }
+        let (arrays, initial) = operands.split_at(operands.len() / 2);
+        let Some(combiners) = combiners(step) else { return general };
+        let results = arrays.iter().zip(initial).zip(combiners).map(|((x, initial), combiner)| {
+            let reduced = x.reduce(combiner, axes);
+            match initial.known() == combiner.identity(x.dtype()) {
+                true => reduced,
+                false => initial.binary(combiner, reduced),
+            }
+        });
+        self.packed_like(step.result_shape(), &Vec::from_iter(results))
     }
 
     /// As [`reduce`](Self::reduce), at each place of a window. Padding holds the initial values.
@@ -142,10 +146,24 @@ fn choice(select: &Region, types: [DType; 2]) -> rexla_hlo::Result<Computation> 
 
 /// The op that `function` applies to its two parameters, if their order cannot matter.
 pub fn combiner(function: &Computation) -> Option<BinaryOp> {
-    let (root, parameters) = (&function[function.root()], function.parameters());
-    let is_plain = parameters.len() == 2 && parameters.iter().all(|id| root.operands.contains(id));
-    match root.op {
-        Op::Binary(op) if op.is_combiner() && is_plain && !function.has_effect() => Some(op),
-        _ => None,
+    let is_single = function.result_shape().as_array().is_some();
+    combiners(function).filter(|_| is_single).map(|ops| ops[0])
+}
+
+/// The same for each result of a step whose accumulators never meet.
+fn combiners(step: &Computation) -> Option<Vec<BinaryOp>> {
+    let (root, parameters) = ([step.root()], step.parameters());
+    let results = if step[root[0]].op == Op::Tuple { &step[root[0]].operands[..] } else { &root };
+    if results.is_empty() || parameters.len() != 2 * results.len() || step.has_effect() {
+        return None;
     }
+    let combiner = |(number, &result): (usize, &Id)| {
+        let own = [parameters[number], parameters[results.len() + number]];
+        let is_plain = own.iter().all(|id| step[result].operands.contains(id));
+        match step[result].op {
+            Op::Binary(op) if op.is_combiner() && is_plain => Some(op),
+            _ => None,
+        }
+    };
+    results.iter().enumerate().map(combiner).collect()
 }

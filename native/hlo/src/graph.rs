@@ -68,7 +68,7 @@ impl Instruction {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Computation {
     pub(crate) name: String,
     pub(crate) instructions: Vec<Instruction>,

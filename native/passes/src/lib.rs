@@ -1,15 +1,16 @@
 //! Rewrites a graph as written into the graph that runs.
 //!
-//! No pass may change a bit of an elementwise result; `pow` by a small integer is the one
-//! exception. Each pass builds a new computation, and building drops dead code.
+//! No pass may change a bit of an elementwise result. Each builds a new computation, and building
+//! drops dead code.
 
 mod canonical;
 mod checks;
 mod expand;
 mod fuse;
-mod narrow;
+mod hoist;
 mod rewrite;
 mod simplify;
+mod slices;
 
 pub use checks::with_checks;
 pub use fuse::operand_layout;
@@ -19,10 +20,11 @@ use rexla_hlo::{Computation, Result};
 pub type Pass = fn(&Computation) -> Result<Computation>;
 
 /// In order. Each relies on those before it.
-pub const PASSES: [(&str, Pass); 4] = [
+pub const PASSES: [(&str, Pass); 5] = [
     ("canonicalize", canonical::run),
     ("simplify", simplify::run),
-    ("narrow", narrow::run),
+    ("hoist", hoist::run),
+    ("slices", slices::run),
     ("fuse", fuse::run),
 ];
 

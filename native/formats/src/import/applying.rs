@@ -110,14 +110,18 @@ impl<'a> Site<'a, '_, '_> {
     }
 }
 
-/// StableHLO writes a running total as windows as long as the axis, padded on one side.
+/// A short running reduction by a function keeps the order in which its windows were written.
+const SHORTEST_SCAN: usize = 16;
+
+/// StableHLO writes a running reduction as windows as long as the axis, padded on one side. It takes
+/// the initial values to be neutral, and leaves the order open.
 fn scan<'a>(
     operands: &[Value<'a>],
     step: &Region,
     Sliding { window, padding }: &Sliding,
 ) -> Option<Value<'a>> {
-    let (&[x, initial], combiner) = (operands, combiner(step)?) else { return None };
-    let axis = window.sizes.iter().position(|&size| size > 1)?;
+    let (arrays, initial) = operands.split_at(operands.len() / 2);
+    let (x, axis) = (*arrays.first()?, window.sizes.iter().position(|&size| size > 1)?);
     let is_reversed = padding.get(axis)?.low == 0;
     let own = |a: usize| if a == axis { x.size(axis) } else { 1 };
     let edges =
@@ -125,10 +129,22 @@ fn scan<'a>(
     let ones = Dims::from_elem(1, x.rank());
     let is_scan = window.sizes.iter().copied().eq((0..x.rank()).map(own))
         && (window.strides == ones && window.dilations == ones)
-        && padding.iter().copied().eq((0..x.rank()).map(|a| Padding::from(edges(a))))
-        && *step.result_shape() == Shape::array(x.dtype(), &[])
-        && initial.rank() == 0
-        && initial.known() == combiner.identity(x.dtype());
+        && padding.iter().copied().eq((0..x.rank()).map(|a| Padding::from(edges(a))));
     let flip = |x: Value<'a>| if is_reversed { x.apply(Op::Reverse([axis][..].into())) } else { x };
-    is_scan.then(|| flip(flip(x).apply(Op::Scan { combiner, axis })))
+    match (combiner(step), initial) {
+        _ if !is_scan => None,
+        (Some(combiner), [initial]) => {
+            let is_plain = *step.result_shape() == Shape::array(x.dtype(), &[])
+                && initial.rank() == 0
+                && initial.known() == combiner.identity(x.dtype());
+            is_plain.then(|| flip(flip(x).apply(Op::Scan { combiner, axis })))
+        }
+        _ if x.size(axis) < SHORTEST_SCAN => None,
+        _ => {
+            let operands: Vec<Value> = arrays.iter().map(|&x| flip(x)).chain(initial.to_vec()).collect();
+            let scanned = x.draft.add_with_regions(Op::ScanWith(axis), &operands, vec![step.clone()]);
+            let results: Vec<Value> = scanned.elements().into_iter().map(flip).collect();
+            Some(x.draft.packed_like(step.result_shape(), &results))
+        }
+    }
 }

@@ -14,6 +14,7 @@ mod convolution;
 mod empty;
 mod reductions;
 mod types;
+mod windows;
 
 use crate::expand;
 use crate::rewrite::Rewrite;

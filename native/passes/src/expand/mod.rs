@@ -4,6 +4,7 @@
 //! in each map as its order allows. A map is the computation's own ops, on whole arrays.
 
 mod fold;
+mod keys;
 mod map;
 mod probe;
 mod random;

@@ -1,5 +1,4 @@
-//! Rules for elementwise ops. Each holds bit for bit, for NaN, infinity and signed zero too,
-//! except the expansion of powers.
+//! Rules for elementwise ops. Each holds bit for bit, for NaN, infinity and signed zero too.
 
 use super::Simplifier;
 use crate::rewrite::Rewrite;

@@ -1,4 +1,4 @@
-//! Unrolls short counted loops, so that their turns can fuse.
+//! Unrolls short counted loops, so that their iterations can fuse.
 
 use super::Simplifier;
 use crate::rewrite::Rewrite;
@@ -6,16 +6,16 @@ use rexla_hlo::{BinaryOp, Computation, Id, Op, Region, Result};
 use rexla_tensor::Scalar;
 use std::sync::Arc;
 
-const MOST_TURNS: usize = 8;
+const MOST_ITERATIONS: usize = 8;
 const MOST_INSTRUCTIONS: usize = 1000;
 
 impl Simplifier {
     pub(super) fn simplify_loop(&mut self, initial: Id, regions: &[Region]) -> Result<Id> {
         let (condition, body) = (Self::run(&regions[0])?, Self::run(&regions[1])?);
-        let is_short = |turns: &usize| turns * body.size() <= MOST_INSTRUCTIONS;
-        match self.turns(initial, &condition, &body).filter(is_short) {
-            Some(turns) => {
-                (0..turns).try_fold(initial, |state, _| self.replay(&body, Some(&[state])))
+        let is_short = |iterations: &usize| iterations * body.size() <= MOST_INSTRUCTIONS;
+        match self.iterations(initial, &condition, &body).filter(is_short) {
+            Some(iterations) => {
+                (0..iterations).try_fold(initial, |state, _| self.replay(&body, Some(&[state])))
             }
             None => self.graph.add_with_regions(
                 Op::While,
@@ -26,7 +26,7 @@ impl Simplifier {
     }
 
     /// How often a loop runs, if it counts an integer by a known step to a known limit, and soon.
-    fn turns(&self, initial: Id, condition: &Computation, body: &Computation) -> Option<usize> {
+    fn iterations(&self, initial: Id, condition: &Computation, body: &Computation) -> Option<usize> {
         let (first, next, test) =
             (&self.graph[initial], &body[body.root()], &condition[condition.root()]);
         let (Op::Tuple, Op::Tuple, &Op::Binary(comparison)) = (&first.op, &next.op, &test.op)
@@ -62,7 +62,7 @@ impl Simplifier {
 
         let (least, greatest) = update.array().dtype.integer_range()?;
         let mut count = start(counter)?;
-        for turns in 0..=MOST_TURNS {
+        for iterations in 0..=MOST_ITERATIONS {
             let (left, right) = if side == 0 { (count, limit) } else { (limit, count) };
             let goes_on = match comparison {
                 BinaryOp::Less => left < right,
@@ -72,7 +72,7 @@ impl Simplifier {
                 _ => return None,
             };
             if !goes_on {
-                return Some(turns);
+                return Some(iterations);
             }
             count = Some(count + step).filter(|next| (least..=greatest).contains(next))?;
         }

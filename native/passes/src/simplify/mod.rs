@@ -19,7 +19,7 @@ pub fn run(computation: &Computation) -> Result<Computation> {
     Simplifier::run(computation)
 }
 
-struct Simplifier {
+pub struct Simplifier {
     graph: Builder,
     known: FxHashMap<(Op, Operands), Id>,
 }

@@ -111,7 +111,7 @@ impl Planner {
     ) -> Slots {
         // Elsewhere a copy happens once, and is not worth the longer lives that reordering gives.
         let order = match self.loops {
-            0 => graph.instructions().map(|(id, _)| id).collect(),
+            0 => order::growth_last(graph),
             _ => order::updates_last(graph),
         };
         let mut slots = vec![Slots::new(); order.len()];

@@ -39,7 +39,8 @@ fn hoist(outer: &mut Simplifier, initial: Id, regions: Vec<Region>) -> Result<Id
         return outer.builder_mut().add_with_regions(Op::While, &[initial], regions);
     }
 
-    let (count, location) = (body.result_shape().elements().len(), outer.builder().location.clone());
+    let (count, location) =
+        (body.result_shape().elements().len(), outer.builder().location.clone());
     let mut state = elements(outer, initial, 0..count)?;
     let mut firsts = Vec::new();
     for (region, own) in regions.iter().zip(&found) {
@@ -123,9 +124,13 @@ impl Invariants {
                     (is_handed_on(index).then_some(bytes), false)
                 }
                 Op::Constant(_) => (Some(bytes), false),
-                Op::Parameter { .. } | Op::While | Op::Conditional | Op::HostCall(_) => (None, false),
+                Op::Parameter { .. } | Op::While | Op::Conditional | Op::HostCall(_) => {
+                    (None, false)
+                }
                 op if !op.is_repeatable() => (None, false),
-                Op::Iota { .. } | Op::Tuple | Op::GetTupleElement(_) | Op::AfterAll => (read, false),
+                Op::Iota { .. } | Op::Tuple | Op::GetTupleElement(_) | Op::AfterAll => {
+                    (read, false)
+                }
                 op if op.is_view() => (read, false),
                 op => {
                     let is_costly = match instruction.operands.last() {

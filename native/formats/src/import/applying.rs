@@ -141,8 +141,10 @@ fn scan<'a>(
         }
         _ if x.size(axis) < SHORTEST_SCAN => None,
         _ => {
-            let operands: Vec<Value> = arrays.iter().map(|&x| flip(x)).chain(initial.to_vec()).collect();
-            let scanned = x.draft.add_with_regions(Op::ScanWith(axis), &operands, vec![step.clone()]);
+            let operands: Vec<Value> =
+                arrays.iter().map(|&x| flip(x)).chain(initial.to_vec()).collect();
+            let scanned =
+                x.draft.add_with_regions(Op::ScanWith(axis), &operands, vec![step.clone()]);
             let results: Vec<Value> = scanned.elements().into_iter().map(flip).collect();
             Some(x.draft.packed_like(step.result_shape(), &results))
         }

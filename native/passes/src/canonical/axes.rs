@@ -37,10 +37,12 @@ impl Canonicalizer {
                 )
             }
             Op::Dot(axes) => self.dot(operands[0], operands[1], &axes, result),
-            Op::Reduce { combiner, axes } => match self.reduce_windows(operands[0], combiner, &axes)? {
-                Some(reduced) => Ok(reduced),
-                None => self.reduce(operands[0], combiner, &axes, result),
-            },
+            Op::Reduce { combiner, axes } => {
+                match self.reduce_windows(operands[0], combiner, &axes)? {
+                    Some(reduced) => Ok(reduced),
+                    None => self.reduce(operands[0], combiner, &axes, result),
+                }
+            }
             Op::ArgReduce(search) => {
                 let index_type = position_type(self.array(operands[0]).dims[search.axis]);
                 let positions =

@@ -55,15 +55,23 @@ impl Canonicalizer {
             let windows = self.emit(Op::Windows(window), &[source])?;
             let order = other_axes(2 * rank, &[axis]).into_iter().chain([axis]);
             let rows = self.transpose(windows, order)?;
-            let sums = self.emit(Op::Reduce { combiner, axes: smallvec![2 * rank - 1] }, &[rows])?;
+            let sums =
+                self.emit(Op::Reduce { combiner, axes: smallvec![2 * rank - 1] }, &[rows])?;
             self.reshape(sums, &self.array(x).dims[rank..]).map(Some)
         } else {
             Ok(None)
         }
     }
 
-    fn in_two_levels(&mut self, x: Id, window: Window, axis: usize, combiner: BinaryOp) -> Result<Id> {
-        let (size, dilation, dims) = (window.sizes[axis], window.dilations[axis], self.array(x).dims);
+    fn in_two_levels(
+        &mut self,
+        x: Id,
+        window: Window,
+        axis: usize,
+        combiner: BinaryOp,
+    ) -> Result<Id> {
+        let (size, dilation, dims) =
+            (window.sizes[axis], window.dilations[axis], self.array(x).dims);
         let rest = size % SHORT_WINDOW;
         let mut range = |start: usize, end: usize| {
             let (mut starts, mut limits): (Dims, Dims) = (smallvec![0; dims.len()], dims.clone());
@@ -73,7 +81,8 @@ impl Canonicalizer {
         let head = range(0, dims[axis] - rest * dilation)?;
         let tail = range((size - rest.max(1)) * dilation, dims[axis])?;
 
-        let short = self.slide(head, along(dims.len(), axis, [SHORT_WINDOW, 1, dilation]), combiner)?;
+        let short =
+            self.slide(head, along(dims.len(), axis, [SHORT_WINDOW, 1, dilation]), combiner)?;
         let (mut of_short, mut of_rest) = (window.clone(), window);
         (of_short.sizes[axis], of_short.dilations[axis]) =
             (size / SHORT_WINDOW, dilation * SHORT_WINDOW);

@@ -28,8 +28,9 @@ pub fn recognize(comparator: &Region) -> Option<Vec<Key>> {
     let is_used = |id: &Id| {
         *id == root || comparator.instructions().any(|(_, user)| user.operands.contains(id))
     };
-    let used: Vec<usize> =
-        (0..parameters.len() / 2).filter(|&own| parameters[2 * own..][..2].iter().any(is_used)).collect();
+    let used: Vec<usize> = (0..parameters.len() / 2)
+        .filter(|&own| parameters[2 * own..][..2].iter().any(is_used))
+        .collect();
     let dtype = |operand: usize| comparator[parameters[2 * operand]].array().dtype;
     let pairs_of = |&operand: &usize| match used.len() {
         1 => Some(probe::pairs(dtype(operand))),
@@ -41,7 +42,9 @@ pub fn recognize(comparator: &Region) -> Option<Vec<Key>> {
     let mut trials: Vec<Vec<[Scalar; 2]>> = vec![Vec::new()];
     for pairs in used.iter().map(pairs_of) {
         let pairs = pairs.filter(|pairs| pairs.len() * trials.len() <= MOST_TRIALS)?;
-        let longer = |trial: &Vec<_>| Vec::from_iter(pairs.iter().map(|pair| [&trial[..], &[*pair]].concat()));
+        let longer = |trial: &Vec<_>| {
+            Vec::from_iter(pairs.iter().map(|pair| [&trial[..], &[*pair]].concat()))
+        };
         trials = trials.iter().flat_map(longer).collect();
     }
     let answers = probe::results(comparator, trials.len(), |trial, parameter| {
@@ -104,13 +107,19 @@ fn sources(comparator: &Computation) -> Vec<Vec<usize>> {
 }
 
 /// One pair of samples of an operand for each case that the comparator or a key can tell apart.
-fn distinct_pairs(comparator: &Computation, operand: usize, dtype: DType) -> Option<Vec<[Scalar; 2]>> {
+fn distinct_pairs(
+    comparator: &Computation,
+    operand: usize,
+    dtype: DType,
+) -> Option<Vec<[Scalar; 2]>> {
     let (sources, mut builder) = (sources(comparator), Builder::new("predicates"));
     let mut shown = Operands::new();
     for (id, instruction) in comparator.instructions() {
         builder.add(instruction.op.clone(), &instruction.operands).ok()?;
         if sources[id.index()].len() > 1 {
-            shown.extend(instruction.operands.iter().copied().filter(|id| sources[id.index()] == [operand]));
+            shown.extend(
+                instruction.operands.iter().copied().filter(|id| sources[id.index()] == [operand]),
+            );
         }
     }
     let root = builder.add(Op::Tuple, &shown).ok()?;

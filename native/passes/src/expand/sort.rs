@@ -18,14 +18,16 @@ pub fn expand<'a>(arrays: &[Value<'a>], comparator: &Region, axis: usize) -> Val
 /// A stable sort by each key, the last one first.
 fn by_keys<'a>(arrays: &[Value<'a>], keys: &[Key], axis: usize) -> Vec<Value<'a>> {
     let keep = arrays[0].size(axis);
-    let sort = |key: &Key, positions| Op::Sort(Sort { axis, descending: key.descending, keep, positions });
+    let sort =
+        |key: &Key, positions| Op::Sort(Sort { axis, descending: key.descending, keep, positions });
     if let ([x], [key @ Key { total: false, .. }]) = (arrays, keys) {
         return vec![x.apply(sort(key, false))];
     }
     let order = keys.iter().rev().fold(None, |order: Option<Value>, key| {
         let x = arrays[key.operand];
         let x = order.map_or(x, |order| x.take_from_lanes(axis, order));
-        let positions = if key.total { x.unary(UnaryOp::OrderKey) } else { x }.apply(sort(key, true));
+        let positions =
+            if key.total { x.unary(UnaryOp::OrderKey) } else { x }.apply(sort(key, true));
         Some(order.map_or(positions, |order| order.take_from_lanes(axis, positions)))
     });
     let order = order.expect("there is a key");
@@ -46,28 +48,35 @@ fn by_merging<'a>(arrays: &[Value<'a>], comparator: &Region, axis: usize) -> Vec
     let mut state = vec![positions.join(positions, 0), cursor, zero, zero];
     state.extend(arrays.iter().map(|x| x.swap_axes(0, axis).flatten()));
 
-    let end = draft.repeat(&state, |state| state[2].less(rounds), |state| {
-        let ([halves, left, round, place], arrays) = ([0, 1, 2, 3].map(|at| state[at]), &state[4..]);
-        let (draft, run) = (halves.draft, round.like(1).binary(BinaryOp::LeftShift, round));
-        let start = place & (run.like(0) - run * 2);
-        let (middle, end) = ((start + run).min(length), (start + run * 2).min(length));
-        let left = left.unless(place.equal(start).stretch(&[lanes]), start);
-        let right = middle + place - left;
+    let end = draft.repeat(
+        &state,
+        |state| state[2].less(rounds),
+        |state| {
+            let ([halves, left, round, place], arrays) =
+                ([0, 1, 2, 3].map(|at| state[at]), &state[4..]);
+            let (draft, run) = (halves.draft, round.like(1).binary(BinaryOp::LeftShift, round));
+            let start = place & (run.like(0) - run * 2);
+            let (middle, end) = ((start + run).min(length), (start + run * 2).min(length));
+            let left = left.unless(place.equal(start).stretch(&[lanes]), start);
+            let right = middle + place - left;
 
-        let (from, lane) = ((round & 1) * count, draft.numbering(&[lanes]).convert(index_type));
-        let [a, b] = [left, right].map(|next| halves.take(0, next * lanes + lane + from));
-        let precedes = |first, second| {
-            let pairs = arrays.iter().flat_map(|x| [x.take(0, first), x.take(0, second)]);
-            draft.map(comparator, &Vec::from_iter(pairs))
-        };
-        let is_right = left.greater_equal(middle) | right.less(end) & precedes(b, a) & !precedes(a, b);
-        let to = place * lanes + count - from;
-        let halves = halves.with_slice_at(0, to, is_right.select(b, a));
+            let (from, lane) = ((round & 1) * count, draft.numbering(&[lanes]).convert(index_type));
+            let [a, b] = [left, right].map(|next| halves.take(0, next * lanes + lane + from));
+            let precedes = |first, second| {
+                let pairs = arrays.iter().flat_map(|x| [x.take(0, first), x.take(0, second)]);
+                draft.map(comparator, &Vec::from_iter(pairs))
+            };
+            let is_right =
+                left.greater_equal(middle) | right.less(end) & precedes(b, a) & !precedes(a, b);
+            let to = place * lanes + count - from;
+            let halves = halves.with_slice_at(0, to, is_right.select(b, a));
 
-        let is_last = place.equal(length - 1);
-        let counters = [(round + 1).unless(!is_last, round), (place + 1).unless(is_last, 0)];
-        [&[halves, (left + 1).unless(is_right, left)], &counters[..], arrays].concat()
-    });
-    let (order, dims) = (end[0].slice_along(0, rounds % 2 * count, count), arrays[0].swap_axes(0, axis).dims());
+            let is_last = place.equal(length - 1);
+            let counters = [(round + 1).unless(!is_last, round), (place + 1).unless(is_last, 0)];
+            [&[halves, (left + 1).unless(is_right, left)], &counters[..], arrays].concat()
+        },
+    );
+    let (order, dims) =
+        (end[0].slice_along(0, rounds % 2 * count, count), arrays[0].swap_axes(0, axis).dims());
     state[4..].iter().map(|x| x.take(0, order).reshape(&dims).swap_axes(0, axis)).collect()
 }

@@ -26,7 +26,12 @@ impl Simplifier {
     }
 
     /// How often a loop runs, if it counts an integer by a known step to a known limit, and soon.
-    fn iterations(&self, initial: Id, condition: &Computation, body: &Computation) -> Option<usize> {
+    fn iterations(
+        &self,
+        initial: Id,
+        condition: &Computation,
+        body: &Computation,
+    ) -> Option<usize> {
         let (first, next, test) =
             (&self.graph[initial], &body[body.root()], &condition[condition.root()]);
         let (Op::Tuple, Op::Tuple, &Op::Binary(comparison)) = (&first.op, &next.op, &test.op)

@@ -28,7 +28,8 @@ pub fn run(graph: &Computation) -> Result<Computation> {
         new.builder_mut().location.clone_from(&instruction.location);
         let mut operands: Operands =
             instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-        let is_narrowed = |position: usize| narrowed[instruction.operands[position].index()].is_some();
+        let is_narrowed =
+            |position: usize| narrowed[instruction.operands[position].index()].is_some();
         new_ids.push(match (&narrowed[id.index()], &instruction.op) {
             (Some(Narrowed { op, operands: wanted }), _) => {
                 for (position, (part, dims)) in wanted.iter().enumerate() {

@@ -24,12 +24,21 @@ pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
     if op.is_elementwise() || matches!(op, Op::Reshape(_)) {
         let counts = part.each(|span| span.count);
         let op = if op.is_elementwise() { op } else { Op::Reshape(counts.clone()) };
-        return Some(Narrowed { op, operands: vec![(part.clone(), counts); instruction.operands.len()] });
+        return Some(Narrowed {
+            op,
+            operands: vec![(part.clone(), counts); instruction.operands.len()],
+        });
     }
 
     let mut axes = part.by_axis(&result.dims)?;
     let wholes = |position: usize| -> Vec<Part> {
-        graph[instruction.operands[position]].array().dims.iter().copied().map(Part::whole).collect()
+        graph[instruction.operands[position]]
+            .array()
+            .dims
+            .iter()
+            .copied()
+            .map(Part::whole)
+            .collect()
     };
     let operands: Vec<Vec<Part>> = match &mut op {
         Op::Transpose(order) => vec![inverse(order).iter().map(|&to| axes[to].clone()).collect()],
@@ -44,7 +53,10 @@ pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
         Op::Dot(_) => {
             let (columns, rows) = (axes.pop()?, axes.pop()?);
             let inner = wholes(0).pop()?;
-            vec![[&axes[..], &[rows, inner.clone()]].concat(), [axes, vec![inner, columns]].concat()]
+            vec![
+                [&axes[..], &[rows, inner.clone()]].concat(),
+                [axes, vec![inner, columns]].concat(),
+            ]
         }
         // Fewer columns, or fewer results of a sum in parts, could change its order.
         Op::Reduce { axes: reduced, .. } => {

@@ -30,7 +30,9 @@ fn check(stage: &str, output: impl Fn(Computation) -> String) {
 fn passes() {
     for (number, (name, _)) in PASSES.iter().enumerate() {
         let passes = || PASSES[..=number].iter();
-        check(name, |graph| passes().fold(graph, |graph, (_, pass)| pass(&graph).unwrap()).to_string());
+        check(name, |graph| {
+            passes().fold(graph, |graph, (_, pass)| pass(&graph).unwrap()).to_string()
+        });
     }
 }
 

@@ -125,8 +125,9 @@ impl<'a> Value<'a> {
     pub fn take_from_lanes(self, axis: usize, positions: Self) -> Self {
         expect!(self.draft, axis < self.rank(), "there is no axis {axis}");
         let step: usize = self.dims()[axis + 1..].iter().product();
-        let firsts = self.draft.numbering(&self.dims_with(axis, 1));
-        let firsts = firsts / step * (step * self.size(axis)) + firsts % step;
+        let lanes = [self.dims()[..axis].iter().product(), step];
+        let [outer, inner] = [0, 1].map(|own| self.draft.positions(&lanes, own));
+        let firsts = (outer * (step * self.size(axis)) + inner).reshape(&self.dims_with(axis, 1));
         self.flatten().take(0, (firsts + positions * step).flatten()).reshape(&positions.dims())
     }
 

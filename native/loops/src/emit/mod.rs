@@ -8,6 +8,7 @@ mod emitter;
 mod loops;
 mod reducers;
 mod reductions;
+mod scatters;
 mod stores;
 mod values;
 

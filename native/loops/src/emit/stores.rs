@@ -3,11 +3,11 @@
 use super::emitter::{Emitter, Fact, Held, Place, Stretch};
 use super::loops::Walk;
 use crate::affine::{Axes, Axis};
-use crate::nest::{Array, Kind, Nest, Start, Writing};
+use crate::nest::{Array, Kind, Nest, Writing};
 use crate::schedule::Schedule;
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Op};
-use rexla_tensor::{Class, DType, Scalar};
+use rexla_tensor::{Class, Scalar};
 use rexla_vector::{Buffer, Builder, Program};
 
 /// An output this large would only push other data out of the caches.
@@ -81,7 +81,7 @@ impl Emitter<'_> {
         });
     }
 
-    fn branch(&mut self, test: Element, mut write: impl FnMut(&mut Self, bool)) {
+    pub fn branch(&mut self, test: Element, mut write: impl FnMut(&mut Self, bool)) {
         let test = test.settled(self.builder).values[0];
         Builder::branch_within(
             self,
@@ -160,34 +160,15 @@ impl Emitter<'_> {
         if let Held::Scalar(held) = &mut self.arrays[store.array] {
             return *held = Some(element);
         }
-        let access = self.access(self.place(store.array), dtype, &store.index);
-        let Writing::Scatter(combiner) = store.writing else {
-            let is_streamed = store.writing == Writing::Whole
-                && count * dtype.width() >= SMALLEST_STREAMED
-                && self.nest.in_order(self.open).next_back() == self.lanes.map(|lanes| lanes.axis)
-                && access.stride == dtype.width() as isize;
-            return elementwise::store(self.builder, &element, &access, is_streamed);
-        };
-
-        let mut fits = elementwise::scalar(self.builder, DType::Pred, Scalar::Int(1));
-        for &start in &self.nest.scattered {
-            let Start { node, last } = self.nest.starts[start];
-            // As unsigned, a negative start is a huge one.
-            let start = self.value(node);
-            let unsigned = if start.dtype.width() == 8 { DType::U64 } else { DType::U32 };
-            let start = elementwise::apply(self.builder, &Op::Convert(unsigned), &[start]);
-            let is_inside = self.with_constant(BinaryOp::LessEqual, start, last);
-            fits = elementwise::apply(self.builder, &Op::Binary(BinaryOp::And), &[fits, is_inside]);
+        if let Writing::Scatter(combiner) = store.writing {
+            return self.scatter(store, &element, combiner);
         }
-        self.branch(fits, |emitter, holds| {
-            if holds {
-                let mut new = element.clone();
-                if let Some(op) = combiner {
-                    let old = elementwise::load(emitter.builder, dtype, &access);
-                    new = elementwise::apply(emitter.builder, &Op::Binary(op), &[old, new]);
-                }
-                elementwise::store(emitter.builder, &new, &access, false);
-            }
-        });
+        let access = self.access(self.place(store.array), dtype, &store.index);
+        let is_streamed = store.writing == Writing::Whole
+            && count * dtype.width() >= SMALLEST_STREAMED
+            && self.schedule.tile.is_none()
+            && self.nest.in_order(self.open).next_back() == self.lanes.map(|lanes| lanes.axis)
+            && access.stride == dtype.width() as isize;
+        elementwise::store(self.builder, &element, &access, is_streamed);
     }
 }

@@ -163,7 +163,7 @@ impl Emitter<'_> {
     }
 
     /// An index as integers, summed from the outermost loop in, so that most of it is hoisted.
-    fn number(&mut self, index: &Affine, width: Width) -> Value {
+    pub fn number(&mut self, index: &Affine, width: Width) -> Value {
         let (mut constant, mut terms) = (index.constant, SmallVec::<[_; 4]>::new());
         if let Some(lanes) =
             self.lanes.filter(|lanes| lanes.count > 1 && index.coefficient(lanes.axis) != 0)

@@ -148,6 +148,28 @@ impl Nest {
         sums.filter_map(|own| self.lane_axis(own)).collect()
     }
 
+    /// Whether a scatter can compute several of its updates along `axis` at once, and then make them
+    /// in order. Inner axes would change that order, unless they keep to elements of their own.
+    pub(crate) fn scatters_in_lanes(&self, axis: Axis) -> bool {
+        let inside: Axes =
+            self.order.iter().copied().skip_while(|&own| own != axis).skip(1).collect();
+        let keeps_apart = |store: &Store| {
+            let (mut within, mut steps) = (Affine::default(), Vec::new());
+            for &(variable, step) in &store.index.terms {
+                match variable {
+                    Variable::Axis(own) if inside.contains(own) => within.add_term(variable, step),
+                    _ => steps.push(step.unsigned_abs()),
+                }
+            }
+            let [least, greatest] = self.extremes(&within);
+            let row = steps.iter().copied().min().unwrap_or(usize::MAX);
+            least == greatest
+                || row as i128 > greatest - least
+                    && steps.iter().all(|step| step.is_multiple_of(row))
+        };
+        !inside.meets(self.ordered) && self.stores.iter().all(keeps_apart)
+    }
+
     /// The nodes that one is computed from.
     pub(crate) fn operands(&self, node: usize) -> SmallVec<[usize; 4]> {
         let starts = |index: &Affine| -> SmallVec<_> {

@@ -1,7 +1,7 @@
 //! A compiled nest with its buffers, shared by the threads that run it.
 #![allow(unsafe_code)]
 
-use super::boxes::{Ranges, counts, for_each_box};
+use super::boxes::{Group, Ranges, counts, for_each_product};
 use crate::emit::{self, Stretch};
 use crate::nest::Nest;
 use crate::schedule::Schedule;
@@ -10,7 +10,6 @@ use rexla_tensor::{Destination, OutOfMemory};
 use rexla_vector::Kernel;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
-use std::ops::Range;
 
 #[derive(Debug)]
 pub struct Compiled {
@@ -157,7 +156,7 @@ impl Worker<'_> {
     /// # Safety
     /// What these points read and write must be in the buffers, and no other worker may be running
     /// on one that writes the same.
-    pub(super) unsafe fn run(&mut self, groups: &[(&[usize], Range<usize>)]) {
+    pub(super) unsafe fn run(&mut self, groups: &[Group]) {
         let compiled = self.bound.compiled;
         let memory = match &mut self.memory {
             Memory::Owned(workspace) => &mut **workspace,
@@ -165,22 +164,13 @@ impl Worker<'_> {
         };
         let (scratch, frame) = memory.split_at_mut(compiled.scratch_bytes);
         self.buffers.push(scratch.as_mut_ptr());
-        let mut call = |ranges: &mut Ranges| {
+        for_each_product(groups, &mut Ranges::new(), &mut |ranges| {
             let loops = compiled.loops.iter();
             let counts: Ranges =
                 loops.map(|own| counts(&own.stretch, &ranges[own.position], own.wider)).collect();
             // SAFETY: passed on from the caller, and `bind` saw that the scratch memory is enough.
             unsafe { compiled.kernel.run_unchecked(&self.buffers, &counts, frame) }
-        };
-        match groups {
-            [] => call(&mut Ranges::new()),
-            [(sizes, range)] => for_each_box(sizes, range.clone(), &mut Ranges::new(), &mut call),
-            [(sizes, range), (inner_sizes, inner), ..] => {
-                for_each_box(sizes, range.clone(), &mut Ranges::new(), &mut |ranges| {
-                    for_each_box(inner_sizes, inner.clone(), ranges, &mut call)
-                })
-            }
-        }
+        });
         self.buffers.pop();
     }
 }

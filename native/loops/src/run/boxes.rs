@@ -6,9 +6,23 @@ use std::ops::Range;
 
 pub type Ranges = SmallVec<[Range<usize>; 8]>;
 
+/// The sizes of some axes, and a range of the row-major index over them.
+pub type Group<'a> = (&'a [usize], Range<usize>);
+
+/// Visits each combination of the groups' boxes.
+pub fn for_each_product(groups: &[Group], ranges: &mut Ranges, visit: &mut dyn FnMut(&mut Ranges)) {
+    match groups {
+        [] => visit(ranges),
+        [(sizes, flat)] => for_each_box(sizes, flat.clone(), ranges, visit),
+        [(sizes, flat), rest @ ..] => for_each_box(sizes, flat.clone(), ranges, &mut |ranges| {
+            for_each_product(rest, ranges, visit)
+        }),
+    }
+}
+
 /// Covers a range of the row-major index over `sizes` with boxes, in order. Each is pushed onto
 /// `ranges` for as long as it is visited.
-pub fn for_each_box(
+fn for_each_box(
     sizes: &[usize],
     flat: Range<usize>,
     ranges: &mut Ranges,

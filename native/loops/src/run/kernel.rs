@@ -1,7 +1,8 @@
 //! A fusion that is ready to run.
 #![allow(unsafe_code)]
 
-use super::bound::{Bound, Compiled};
+use super::bound::{Bound, Compiled, Worker};
+use super::boxes::{Group, Ranges};
 use super::parts::{Partial, Parts};
 use crate::emit;
 use crate::nest::Nest;
@@ -20,6 +21,7 @@ pub struct LoopKernel {
     work: Work,
     /// How many points of the shared axes make a task.
     task: usize,
+    tile: Option<Vec<usize>>,
     /// With what reduces the parts of each result, if there are several.
     parts: Option<(Parts, Vec<LoopKernel>)>,
     is_fed: bool,
@@ -51,6 +53,7 @@ impl LoopKernel {
             output_bytes: outputs.map(|array| array.count * array.dtype.width()).collect(),
             work: schedule.work,
             task: task.max(1),
+            tile: schedule.tile,
             parts,
             is_fed,
             has_rows,
@@ -128,6 +131,9 @@ impl LoopKernel {
             // SAFETY: `bind` checked the buffers, and there is no other worker.
             return bound.with_worker(|worker| unsafe { worker.run(&[]) });
         }
+        if let Some(tile) = &self.tile {
+            return self.run_tiles(&bound, tile);
+        }
         let points: usize = sizes.iter().product();
         parallel::for_each_with(
             self.work,
@@ -139,6 +145,24 @@ impl LoopKernel {
                 unsafe { worker.run(&[(sizes, first..points.min(first + self.task))]) }
             },
         )
+    }
+
+    fn run_tiles(&self, bound: &Bound, tile: &[usize]) -> Result<(), OutOfMemory> {
+        let axes = || self.compiled.sizes.iter().zip(tile);
+        let count = axes().map(|(size, &own)| size.div_ceil(own)).product();
+        let run = |worker: &mut Worker, mut number: usize| {
+            let range = |(size, &own): (&'_ usize, &usize)| {
+                let first = number % size.div_ceil(own) * own;
+                number /= size.div_ceil(own);
+                first..(first + own).min(*size)
+            };
+            let ranges: Ranges = axes().rev().map(range).collect();
+            let groups: SmallVec<[Group; 4]> =
+                self.compiled.sizes.chunks(1).zip(ranges.into_iter().rev()).collect();
+            // SAFETY: as for the tasks above, since no two tiles share a point.
+            unsafe { worker.run(&groups) }
+        };
+        parallel::for_each_with(self.work, 0..count, || bound.worker(), run)
     }
 
     fn run_parts(

@@ -2,7 +2,7 @@
 
 use super::cost::{Model, registers};
 use super::passes::Passes;
-use super::segments;
+use super::{segments, tiles};
 use crate::affine::{Axes, Axis};
 use crate::nest::{Kind, Nest, Writing};
 use crate::reduction::Order;
@@ -33,7 +33,11 @@ pub struct Schedule {
     pub(crate) cuts: Vec<Vec<usize>>,
     /// The axes whose ranges each call is given.
     pub(crate) given: Vec<Axis>,
+    /// If they are run in tiles, a tile's size along each.
+    pub(crate) tile: Option<Vec<usize>>,
     pub(crate) passes: Passes,
+    /// Where in scratch memory a scatter puts its lanes, to take them one by one.
+    pub(crate) staging: usize,
     /// About how many operations the code has.
     pub(crate) size: usize,
     pub(crate) work: Work,
@@ -65,18 +69,26 @@ impl Schedule {
         let (unrolled, size) =
             unrolled_axes(model, main, vector | required.iter().copied().collect());
         let step = step(model, main, size);
-        let given = match nest.fed.is_some() || nest.has_parts() {
-            true => required,
-            false => shared_axes(nest, unrolled, work),
-        };
+        let (mut given, mut tile) = (required, None);
+        if nest.fed.is_none() && !nest.has_parts() {
+            given = shared_axes(nest, unrolled);
+            tile = main.and_then(|main| tiles::tile(nest, &given, main));
+            given.truncate(
+                tile.as_ref().map_or_else(|| enough_for_tasks(nest, &given, work), Vec::len),
+            );
+        }
         let cuts = segments::cuts(nest, vector, unrolled, size);
-        let passes = Passes::new(
+        let mut passes = Passes::new(
             model,
             vector | nest.lanes_of_sums(),
             unrolled,
             step.max(accumulator_lanes(target, DType::F32)),
         );
-        Self { target, vector, step, unrolled, cuts, given, passes, size, work }
+        let staging = passes.scratch_bytes;
+        if vector.meets(nest.ordered) {
+            passes.scratch_bytes += step * (8 + nest.arrays[nest.inputs].dtype.width());
+        }
+        Self { target, vector, step, unrolled, cuts, given, tile, passes, staging, size, work }
     }
 
     pub fn work(&self) -> Work {
@@ -115,6 +127,7 @@ impl Schedule {
         for &axis in nest.order.iter().filter(|axis| !self.cuts[axis.0].is_empty()) {
             _ = write!(text, " {} cut at {:?};", nest.axis_name(axis), self.cuts[axis.0]);
         }
+        self.tile.iter().for_each(|tile| _ = write!(text, " in tiles of {tile:?};"));
         self.passes.kept.iter().for_each(|kept| _ = write!(text, " %{} kept;", kept.node));
         text + &format!(" step {}", self.step)
     }
@@ -131,7 +144,9 @@ fn accumulator_lanes(target: Target, dtype: DType) -> usize {
 
 /// `main`, and the axes of reductions that can have lanes beside it. Nothing if it cannot have them.
 fn vector_axes(nest: &Nest, main: Option<Axis>) -> Option<Axes> {
-    let barred = nest.reductions.iter().fold(nest.ordered, |barred, own| match own.order {
+    let ordered =
+        nest.ordered - main.filter(|&axis| nest.scatters_in_lanes(axis)).into_iter().collect();
+    let barred = nest.reductions.iter().fold(ordered, |barred, own| match own.order {
         Order::Free => barred,
         Order::Sequential => barred | own.reduced,
         Order::Lanes => barred | own.kept,
@@ -216,19 +231,19 @@ fn step(model: Model, main: Option<Axis>, size: usize) -> usize {
     model.register_lanes() * (count / widest).max(1)
 }
 
-/// The outermost axes that every store varies with, as far as it takes to cut enough tasks.
-fn shared_axes(nest: &Nest, unrolled: Axes, work: Work) -> Vec<Axis> {
+/// The outermost axes that every store varies with.
+fn shared_axes(nest: &Nest, unrolled: Axes) -> Vec<Axis> {
     let whole = nest.reductions.iter().fold(nest.ordered | unrolled, |all, own| all | own.reduced);
+    let is_shared = |&axis: &Axis| {
+        !whole.contains(axis) && nest.stores.iter().all(|store| store.axes.contains(axis))
+    };
+    nest.order.iter().copied().take_while(is_shared).collect()
+}
+
+/// How many of the `shared` axes it takes to cut enough tasks.
+fn enough_for_tasks(nest: &Nest, shared: &[Axis], work: Work) -> usize {
     let wanted =
         if work < parallel::WORTH_SHARING { 0 } else { UNITS_PER_TASK * (work / parallel::TASK) };
-    let mut given = Vec::new();
-    for &axis in &nest.order {
-        let is_shared =
-            !whole.contains(axis) && nest.stores.iter().all(|store| store.axes.contains(axis));
-        if !is_shared || nest.count(given.iter().copied().collect()) >= wanted {
-            break;
-        }
-        given.push(axis);
-    }
-    given
+    let points = |count: usize| nest.count(shared[..count].iter().copied().collect());
+    (0..shared.len()).find(|&count| points(count) >= wanted).unwrap_or(shared.len())
 }

@@ -15,8 +15,9 @@ const OPERATION: f64 = 0.4;
 const LANE: f64 = 0.8;
 /// The same when each lane is on a cache line of its own.
 const FAR_LANE: f64 = 2.0;
+pub const NEAR_BYTES: usize = 128;
 /// Up to this stride, whole vectors are loaded and shuffled.
-const SHUFFLED_STRIDE: usize = 4;
+const SHUFFLED_BYTES: usize = 32;
 const ITERATION: f64 = 1.0;
 /// What the interpreter pays for each instruction, however many lanes it has.
 const DISPATCH: f64 = 12.0;
@@ -147,11 +148,14 @@ impl Model<'_> {
             _ if is_gathered => by_lane(1.5 * LANE),
             0 | 1 => whole,
             -1 => 2.0 * whole,
-            stride if stride.unsigned_abs() <= SHUFFLED_STRIDE && dtype.width() >= 4 => {
-                by_lane(LANE).min(2.0 * stride.unsigned_abs() as f64 * whole)
-            }
-            stride if stride.unsigned_abs().saturating_mul(dtype.width()) <= 128 => by_lane(LANE),
-            _ => by_lane(FAR_LANE),
+            stride => match stride.unsigned_abs().saturating_mul(dtype.width()) {
+                bytes @ ..=SHUFFLED_BYTES if self.target != Target::Interpreter => {
+                    let sources = bytes.div_ceil(4 * registers(dtype)).max(2);
+                    by_lane(LANE).min(2.0 * sources as f64 * whole)
+                }
+                ..=NEAR_BYTES => by_lane(LANE),
+                _ => by_lane(FAR_LANE),
+            },
         }
     }
 }

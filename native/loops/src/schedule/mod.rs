@@ -5,5 +5,6 @@ mod choice;
 mod cost;
 mod passes;
 mod segments;
+mod tiles;
 
 pub use choice::Schedule;

@@ -20,6 +20,8 @@ pub enum Refusal {
     LoopOrder,
     #[error("it would put a test on each element of a long reduction")]
     PiecesInReduction,
+    #[error("it is read many times over, and a copy reads faster")]
+    BetterCopied,
     #[error("it reads the array that the fusion updates in place")]
     ReadsUpdated,
     #[error("the fusion runs one element at a time, and this is faster in vectors")]

@@ -19,17 +19,33 @@ const LONGEST_FED_ROW: usize = 2048;
 const LARGEST_ONE_BLOCK: usize = 1 << 17;
 
 /// What a fusion does with an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     /// Computes it wherever it is wanted, however often that is.
     Repeated,
-    /// Computes it, if that takes each element about once.
-    Member,
+    /// Computes it, if that takes each element no more often than this.
+    Member { times: f64 },
     /// Also writes it. If nothing wants it yet, it is the root, or a sibling of the root.
     Result,
 }
 
 impl Trace {
+    /// About how many times the nest would compute each element of an instruction that it wants.
+    pub fn repeats(&mut self, graph: &Computation, id: Id) -> f64 {
+        let distinct = self.distinct(id).into_iter();
+        let evaluations = distinct.map(|number| self.evaluations(&self.demands[number].position));
+        evaluations.sum::<f64>() / graph[id].array().count() as f64
+    }
+
+    /// Whether the nest wants an instruction at a position that it reads from an array.
+    pub fn is_indexed(&self, id: Id) -> bool {
+        let positions =
+            self.pending.get(&id).into_iter().flatten().map(|&own| &self.demands[own].position);
+        positions
+            .flat_map(|position| &position.indices)
+            .any(|index| index.starts().next().is_some())
+    }
+
     /// Instructions come last first. One that is refused is read from memory.
     pub fn visit(&mut self, graph: &Computation, id: Id, role: Role) -> Result<(), Refusal> {
         let (instruction, first_new) = (&graph[id], self.demands.len());
@@ -80,7 +96,11 @@ impl Trace {
         }
         let count = instruction.array().count();
         let evaluations: f64 = positions().map(|position| self.evaluations(position)).sum();
-        if role != Role::Repeated && evaluations > 1.25 * count as f64 {
+        let times = match role {
+            Role::Member { times } => times,
+            _ => 1.0,
+        };
+        if role != Role::Repeated && evaluations > (times + 0.25) * count as f64 {
             return Err(Refusal::Recomputed);
         }
         if role == Role::Result {

@@ -8,10 +8,11 @@ use rexla_hlo::{
 use rexla_tensor::{ArrayShape, DType, Dims};
 use smallvec::smallvec;
 
-/// Up to so many multiplications, or so short an inner axis with few rows or columns, a matmul is
+/// Up to so many multiplications, or with so small an operand, a matmul is
 /// a loop nest.
 const TINY_MATMUL: usize = 1024;
-const SHORT_INNER_AXIS: usize = 4;
+const TINY_OPERAND: usize = 32;
+const SHORT_AXIS: usize = 9;
 
 /// The narrowest lanes that hold every position along an axis.
 fn position_type(size: usize) -> DType {
@@ -108,7 +109,8 @@ impl Canonicalizer {
             (self.array(lhs).dims, self.array(rhs).dims[self.array(rhs).rank() - 1]);
         let (batch, [rows, inner]) = (dims.len() - 2, [2, 1].map(|back| dims[dims.len() - back]));
         let is_tiny = rows.saturating_mul(inner).saturating_mul(columns) <= TINY_MATMUL;
-        let is_short = inner <= SHORT_INNER_AXIS && rows.min(columns) <= SHORT_INNER_AXIS;
+        let is_short = inner.saturating_mul(rows.min(columns)) <= TINY_OPERAND
+            && inner.max(rows.min(columns)) <= SHORT_AXIS;
         if !is_tiny && !is_short && rows * columns > 1 || dims.len() == limits::RANK {
             return Ok(None);
         }

@@ -13,7 +13,7 @@ const LONG_ROW: usize = 64;
 const LARGEST_BODY: usize = 2_000;
 
 impl Canonicalizer {
-    /// One reduction for each run of neighbouring axes, the last run first.
+    /// One reduction for each run of neighbouring axes. The last goes first, unless it is short.
     pub(super) fn reduce(
         &mut self,
         mut x: Id,
@@ -38,6 +38,17 @@ impl Canonicalizer {
                 x,
                 combiner.identity(result.dtype).expect("a combiner"),
             )?;
+        }
+        let length = |run: &Dims| run.iter().map(|&axis| dims[axis]).product::<usize>();
+        if let [.., before, last] = &runs[..]
+            && length(last) < LONG_ROW.min(length(before))
+        {
+            let others = axes.iter().filter(|axis| !before.contains(axis));
+            let others: Dims = others
+                .map(|&axis| if axis > before[0] { axis - before.len() } else { axis })
+                .collect();
+            let x = self.emit(Op::Reduce { combiner, axes: before.clone() }, &[x])?;
+            return self.reduce(x, combiner, &others, result);
         }
         for mut axes in runs.into_iter().rev() {
             let mut dims = self.array(x).dims;

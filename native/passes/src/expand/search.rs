@@ -11,6 +11,8 @@ pub struct Search {
     search: ArgReduce,
     /// Whether the step lets a NaN win, as the kernel does.
     agrees_on_nan: bool,
+    /// Whether it starts from the worst value at position 0, which changes nothing.
+    starts_neutral: bool,
 }
 
 /// Which of two equal values wins.
@@ -28,7 +30,7 @@ pub fn recognize(
     axes: &[usize],
     step: &Region,
 ) -> Option<Search> {
-    let (&[values, positions, _, _], &[axis]) = (operands, axes) else { return None };
+    let (&[values, positions, first, first_at], &[axis]) = (operands, axes) else { return None };
     let (values, index_type) = (graph[values].array(), graph[positions].array().dtype);
     let has_numbers = step.instructions().any(|(_, instruction)| {
         instruction.literal().is_some_and(|literal| literal.shape().dtype != DType::Pred)
@@ -64,7 +66,10 @@ pub fn recognize(
                 }
             }
             let last_tie_wins = matches!(tie, Tie::Later | Tie::HigherIndex);
+            let worst = if greatest { BinaryOp::Max } else { BinaryOp::Min }.identity(values.dtype);
+            let known = |id: Id| graph[id].literal()?.scalars().next();
             Some(Search {
+                starts_neutral: known(first) == worst && known(first_at) == Some(Scalar::Int(0)),
                 search: ArgReduce { greatest, last_tie_wins, axis, index_type },
                 agrees_on_nan,
             })
@@ -125,6 +130,9 @@ impl Search {
         let (values, axis) = (operands[0], self.search.axis);
         let positions = values.apply(Op::ArgReduce(self.search));
         let best = values.take_from_lanes(axis, positions.convert(DType::S64).with_axis(axis));
+        if self.starts_neutral {
+            return values.draft.tuple(&[best.without_axis(axis), positions]);
+        }
         let [value, position] = [2, 3].map(|index| operands[index].stretch(&positions.dims()));
         values.draft.map(step, &[value, position, best.without_axis(axis), positions])
     }

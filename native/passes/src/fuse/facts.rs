@@ -1,11 +1,16 @@
 //! What the sweep needs to know of an instruction's ancestors, found in one pass from the top.
 
 use rexla_hlo::{Computation, Id, Instruction, Op};
+use rexla_loops::Role;
 use smallvec::{SmallVec, smallvec};
 
 /// A mask or a ramp made from positions in this many operations is cheaper than a load.
 const CHEAPLY_GENERATED: usize = 8;
 const MOST_SOURCES: usize = 4;
+/// What it costs to write an element and read it back, in operations.
+const PASS_OVER_CACHE: usize = 4;
+const PASS_OVER_MEMORY: usize = 14;
+const CACHED_BYTES: usize = 512 << 10;
 
 pub struct Facts {
     /// Whether every fusion that reads it should compute it for itself.
@@ -14,21 +19,31 @@ pub struct Facts {
     pub sources: Vec<SmallVec<[Id; 2]>>,
     /// The first instruction that may update it in place.
     pub updated_at: Vec<Option<Id>>,
+    /// The operations and loads that make one element from arrays in memory.
+    costs: Vec<usize>,
 }
 
 impl Facts {
     pub fn new(graph: &Computation) -> Self {
         let count = graph.instructions().len();
-        let mut facts =
-            Self { is_repeated: Vec::new(), sources: Vec::new(), updated_at: vec![None; count] };
+        let mut facts = Self {
+            is_repeated: Vec::new(),
+            sources: Vec::new(),
+            updated_at: vec![None; count],
+            costs: Vec::new(),
+        };
         let mut generated: Vec<Option<usize>> = Vec::with_capacity(count);
         for (id, instruction) in graph.instructions() {
             let cost = generating_cost(graph, instruction, &generated);
             generated.push(cost.filter(|&cost| cost <= CHEAPLY_GENERATED));
             let is_generated = generated[id.index()].is_some();
-            facts
-                .is_repeated
-                .push(is_generated || instruction.op.is_view() || widens(graph, instruction));
+            facts.is_repeated.push(
+                is_generated
+                    || instruction.op.is_view()
+                    || matches!(instruction.op, Op::Pad(_))
+                    || widens(graph, instruction),
+            );
+            facts.costs.push(if is_generated { 0 } else { facts.cost_of(graph, instruction) });
             facts.sources.push(if is_generated {
                 smallvec![]
             } else {
@@ -40,6 +55,31 @@ impl Facts {
             }
         }
         facts
+    }
+
+    /// Computing something cheap a few times costs less than writing it and reading it back.
+    pub fn member(&self, graph: &Computation, id: Id) -> Role {
+        let is_large = graph[id].shape.as_array().is_some_and(|array| array.bytes() > CACHED_BYTES);
+        let saved = if is_large { PASS_OVER_MEMORY } else { PASS_OVER_CACHE };
+        let is_cheap = graph[id].op.is_elementwise()
+            || matches!(graph[id].op, Op::Concatenate(_) | Op::Gather(_));
+        let more = if is_cheap { saved / self.costs[id.index()].max(2) } else { 0 };
+        Role::Member { times: (1 + more) as f64 }
+    }
+
+    fn cost_of(&self, graph: &Computation, instruction: &Instruction) -> usize {
+        let operands = instruction.operands.iter().map(|operand| self.costs[operand.index()]);
+        match &instruction.op {
+            op if op.is_elementwise() => {
+                operands.fold(cost(graph, instruction), usize::saturating_add)
+            }
+            op if op.is_view() || matches!(op, Op::Pad(_) | Op::Concatenate(_)) => {
+                operands.max().unwrap_or(0)
+            }
+            Op::Gather(axes) if axes.slice_sizes.last().is_some_and(|&row| row > 1) => 2,
+            Op::Gather(_) => PASS_OVER_MEMORY + 1,
+            _ => 1,
+        }
     }
 
     fn sources_of(&self, graph: &Computation, id: Id) -> SmallVec<[Id; 2]> {

@@ -11,6 +11,10 @@ const MOST_BEFORE_SIBLING: usize = 96;
 /// An op that costs more is better run in vectors first, if the group takes one element at a time.
 const CHEAP: usize = 6;
 const LONG_SERIAL_LOOP: usize = 256;
+/// Of each element.
+const MOST_TRANSPOSED_READS: f64 = 8.0;
+const MOST_PADDED_READS: f64 = 27.0;
+const SMALLEST_COPIED: usize = 64;
 
 pub struct Group {
     /// It runs where this member stood, which is its last.
@@ -71,11 +75,26 @@ impl Group {
             return Err(Refusal::Serial);
         } else if self.would_delay_a_read(graph, facts, id) {
             return Err(Refusal::ReadsUpdated);
+        } else if self.trace.wants(id) && self.is_better_copied(graph, id) {
+            return Err(Refusal::BetterCopied);
         }
         self.trace.visit(graph, id, role)?;
         self.members.push(id);
         self.results.extend((role == Role::Result).then_some(id));
         Ok(())
+    }
+
+    /// A transpose is read a lane at a time. So are pieces, if no loop can be cut where they meet.
+    fn is_better_copied(&mut self, graph: &Computation, id: Id) -> bool {
+        let most = match &graph[id].op {
+            Op::Transpose(order) if order.last() != Some(&(order.len() - 1)) => {
+                MOST_TRANSPOSED_READS
+            }
+            Op::Pad(_) | Op::Concatenate(_) if self.trace.is_indexed(id) => 0.5,
+            Op::Pad(_) => MOST_PADDED_READS,
+            _ => return false,
+        };
+        graph[id].array().count() >= SMALLEST_COPIED && self.trace.repeats(graph, id) > most
     }
 
     /// An array that is read after its update must be copied. Taking a small part first is cheaper.

@@ -96,7 +96,11 @@ impl<'a> Grouping<'a> {
                 (self.groups[group].root, readers.len() > 1 || needed_at.is_some());
             if needed_at.is_some_and(|at| at <= root) {
                 self.refusals.push((id, root, Refusal::NeededEarlier));
-            } else if self.join(group, id, if is_shared { Role::Result } else { Role::Member }) {
+            } else if self.join(
+                group,
+                id,
+                if is_shared { Role::Result } else { self.facts.member(self.graph, id) },
+            ) {
                 return;
             }
         }

@@ -7,6 +7,9 @@ use rexla_hlo::{Id, Op, Result};
 use rexla_tensor::{Dims, Layout, Scalar};
 use smallvec::smallvec;
 
+const SHORT_ROW: usize = 8;
+const MANY: usize = 32;
+
 impl Simplifier {
     pub(super) fn simplify_view(&mut self, op: &Op, x: Id) -> Result<Option<Id>> {
         let (source, shape) = (self.array(x), self.graph.infer(op, &[x], &[])?);
@@ -38,9 +41,31 @@ impl Simplifier {
             (Op::Broadcast { axes: first, .. }, Op::Broadcast { dims, axes: second }) => {
                 Op::Broadcast { dims: dims.clone(), axes: through(second, first) }
             }
+            (_, Op::Broadcast { dims, axes }) => return self.by_columns(x, dims, axes),
             _ => return Ok(None),
         };
         self.emit(merged, &[producer.operands[0]]).map(Some)
+    }
+
+    /// Short rows that are passed over again and again, as the points of all pairs are, are
+    /// transposed first. Each pass then reads whole vectors.
+    fn by_columns(&mut self, x: Id, dims: &Dims, axes: &Dims) -> Result<Option<Id>> {
+        let source = self.array(x).dims;
+        let long: Dims = (0..source.len()).filter(|&axis| source[axis] > 1).collect();
+        let [rows, columns] = *long else { return Ok(None) };
+        let passes: usize = dims[..axes[rows]].iter().product();
+        let inside: usize = dims[axes[rows] + 1..].iter().product();
+        if source[columns] > SHORT_ROW
+            || inside != source[columns]
+            || passes.min(source[rows]) < MANY
+        {
+            return Ok(None);
+        }
+        let matrix = self.reshape(x, &[source[rows], source[columns]])?;
+        let by_columns = self.transpose(matrix, [1, 0])?;
+        let broadcast =
+            Op::Broadcast { dims: dims.clone(), axes: smallvec![axes[columns], axes[rows]] };
+        self.emit(broadcast, &[by_columns]).map(Some)
     }
 
     pub(super) fn simplify_movement(&mut self, op: &Op, operands: &[Id]) -> Result<Option<Id>> {

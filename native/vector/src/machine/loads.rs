@@ -5,7 +5,7 @@ use super::addresses::{Place, Scattered};
 use super::instruction::{Action, Class, Instruction, Register};
 use super::isa::Isa;
 use super::lowering::{Lowering, Parts};
-use crate::{Access, Cell, Value, Width};
+use crate::{Access, Cell, Operation, Value, Width};
 use std::ops::Range;
 
 impl<I: Isa> Lowering<'_, I> {
@@ -25,9 +25,8 @@ impl<I: Isa> Lowering<'_, I> {
                 Place { offset: place.offset + (number * each) as isize * access.stride, ..place };
             // Another thread may be writing the gaps of an output.
             let is_near = |step: isize| {
-                step == -1
-                    || is_input
-                        && 2 * (step.unsigned_abs() * (lanes - 1) + 1).div_ceil(each) <= lanes
+                let span = (step.unsigned_abs() * (lanes - 1) + 1) * cell.bytes();
+                step == -1 || is_input && 2 * span.div_ceil(self.isa.register_bytes()) <= lanes
             };
             match step {
                 Some(step) if step == 1 || lanes == 1 => self.dense(cell, access, first, lanes),
@@ -74,24 +73,42 @@ impl<I: Isa> Lowering<'_, I> {
         loaded
     }
 
+    /// A narrow element comes with the 32 bits around it, and is shifted out of those.
     fn strided(&mut self, cell: Cell, access: &Access, first: Place, lanes: usize) -> Register {
-        let (size, each) = (cell.bytes() as isize, self.register_lanes(cell.width()));
-        let step = access.stride / size;
-        let lowest = (step * (lanes as isize - 1)).min(0);
-        let span = step.unsigned_abs() * (lanes - 1) + 1;
+        let (size, width) = (cell.bytes(), cell.width());
+        let lowest = (access.stride * (lanes as isize - 1)).min(0);
+        let span = access.stride.unsigned_abs() * (lanes - 1) + size;
         // The last source overlaps the one before, so that it too is whole.
-        let start = |source: usize| (source * each).min(span.saturating_sub(each));
+        let each = self.isa.register_bytes().min(1 << span.ilog2());
+        let start = |source: usize| (source * each).min(span - each);
         let sources: Parts = (0..span.div_ceil(each))
             .map(|source| {
-                let offset = first.offset + (lowest + start(source) as isize) * size;
-                self.dense(cell, access, Place { offset, ..first }, span.min(each))
+                let offset = first.offset + lowest + start(source) as isize;
+                self.bytes(access, Place { offset, ..first }, each)
             })
             .collect();
-        let pattern = (0..lanes as isize).map(|lane| {
-            let element = (lane * step - lowest) as usize;
-            (element / each, element - start(element / each))
+        let places = (0..lanes as isize).map(|lane| {
+            let byte = (lane * access.stride - lowest) as usize;
+            (byte / each, byte - start(byte / each))
         });
-        self.permute(cell.width(), &sources, pattern)
+        let pattern = places.clone().map(|(source, byte)| (source, byte / width.bytes()));
+        let words = self.permute(width, &sources, pattern);
+        if size >= 4 {
+            return words;
+        }
+        let counts = self.words(places.map(|(_, byte)| 8 * (4 - size - byte % 4)));
+        let high = self.apply(Operation::ShiftLeftBy, width, lanes, &[words, counts]);
+        let down = if cell.is_signed() {
+            Operation::ShiftRightSigned
+        } else {
+            Operation::ShiftRightUnsigned
+        };
+        self.apply(down(32 - 8 * size as u8), width, lanes, &[high])
+    }
+
+    /// A constant with these 32-bit lanes.
+    pub fn words(&mut self, lanes: impl Iterator<Item = usize>) -> Register {
+        self.code.pattern(&Vec::from_iter(lanes.flat_map(|lane| (lane as u32).to_le_bytes())))
     }
 
     /// Each lane is a source's number and one of its lanes.

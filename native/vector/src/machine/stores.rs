@@ -5,7 +5,8 @@ use super::addresses::{Place, Scattered};
 use super::instruction::{Action, Instruction, Register};
 use super::isa::Isa;
 use super::lowering::{Lowering, Parts};
-use crate::{Access, Buffer, Cell, Value};
+use crate::Operation::{And, Or, ShiftLeft, ShiftLeftBy, ShiftRightUnsignedBy};
+use crate::{Access, Buffer, Cell, Value, Width};
 use std::ops::Range;
 
 pub struct Waiting {
@@ -71,6 +72,13 @@ impl<I: Isa> Lowering<'_, I> {
         for (number, rows) in self.split(width, access.lanes) {
             let sources: Parts =
                 columns.iter().map(|column| self.part(column.value, number)).collect();
+            if count * cell.bytes() <= 4 {
+                let (packed, bytes) =
+                    (self.narrow_rows(cell, &sources, rows), rows * count * cell.bytes());
+                self.store_bytes(access, place, (packed, bytes), is_streamed);
+                place.offset += bytes as isize;
+                continue;
+            }
             for (vector, lanes) in self.split(width, rows * count) {
                 let first = vector * self.register_lanes(width);
                 let elements =
@@ -81,6 +89,30 @@ impl<I: Isa> Lowering<'_, I> {
                 place.offset += (lanes * cell.bytes()) as isize;
             }
         }
+    }
+
+    /// Packs rows that each fit a lane, as a pixel's bytes do.
+    fn narrow_rows(&mut self, cell: Cell, columns: &[Register], rows: usize) -> Register {
+        let (bits, width) = (8 * cell.bytes(), Width::Bits32);
+        let low = self.code.constant(width, (1 << bits) - 1);
+        let mut row = self.apply(And, width, rows, &[columns[0], low]);
+        for (number, &column) in columns.iter().enumerate().skip(1) {
+            let column = self.apply(And, width, rows, &[column, low]);
+            let shifted = self.apply(ShiftLeft((number * bits) as u8), width, rows, &[column]);
+            row = self.apply(Or, width, rows, &[row, shifted]);
+        }
+        if columns.len() != 3 {
+            return self.narrow(columns.len() * cell.bytes(), rows, row);
+        }
+        // Each word has the end of one row and the start of the next.
+        let words = 0..(3 * rows).div_ceil(4);
+        let halves = [(0, ShiftRightUnsignedBy), (1, ShiftLeftBy)].map(|(next, shift)| {
+            let pattern = words.clone().map(|word| (0, (4 * word / 3 + next).min(rows - 1)));
+            let moved = self.permute(width, &[row], pattern);
+            let counts = self.words(words.clone().map(|word| 8 * (word % 3).abs_diff(3 * next)));
+            self.apply(shift, width, words.len(), &[moved, counts])
+        });
+        self.apply(Or, width, words.len(), &halves)
     }
 
     /// Makes the stores that wait: those into one buffer, or all.

@@ -13,7 +13,10 @@ use rexla_vector::{Operation::*, Width};
 pub fn quotient<'a>(dtype: DType, a: Bits<'a>, b: Bits<'a>) -> Bits<'a> {
     match b.known() {
         Some(0) => a.constant(u64::MAX),
-        Some(divisor) if dtype.class() == Class::Unsigned => by_unsigned(a, divisor),
+        Some(divisor) if dtype.class() == Class::Unsigned => {
+            by_one_product(a, dtype.bits() as u32, divisor)
+                .unwrap_or_else(|| by_unsigned(a, divisor))
+        }
         Some(divisor) if divisor & b.sign_bit() == 0 => by_positive(a, divisor),
         Some(divisor) => -by_positive(a, divisor.wrapping_neg() & b.width().all_ones()),
         None => by_floats(dtype, a, b).unless(b.equals(0), u64::MAX),
@@ -30,6 +33,18 @@ pub fn remainder<'a>(dtype: DType, a: Bits<'a>, b: Bits<'a>) -> Bits<'a> {
         Some(_) => a - quotient(dtype, a, b) * b,
         None => a - by_floats(dtype, a, b) * b,
     }
+}
+
+/// If `a` has so few `bits` that its product with an exact multiplier fits the lane.
+fn by_one_product(a: Bits, bits: u32, divisor: u64) -> Option<Bits> {
+    if bits > 16 || divisor.is_power_of_two() {
+        return None;
+    }
+    let multiplier = |shift: u32| (1u64 << shift).div_ceil(divisor);
+    let is_exact =
+        |&shift: &u32| (multiplier(shift) * divisor - (1 << shift)) << bits <= 1 << shift;
+    let shift = (bits..32).find(is_exact).filter(|&shift| multiplier(shift) << bits <= 1 << 32)?;
+    Some((a * multiplier(shift)) >> shift as u8)
 }
 
 fn by_unsigned(a: Bits, divisor: u64) -> Bits {

@@ -39,6 +39,20 @@ fn detect() -> InstructionSet {
     InstructionSet::Baseline(Level::new())
 }
 
+/// Whether there is as much of AVX-512 as Skylake has, and `REXLA_SIMD` allows it. Machine code needs
+/// no more, where [`InstructionSet`] asks for Ice Lake's.
+pub fn has_basic_avx512() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return instruction_set().name() != "baseline"
+        && !std::env::var("REXLA_SIMD").is_ok_and(|cap| cap == "avx2")
+        && is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 impl InstructionSet {
     pub fn name(self) -> &'static str {
         match self {

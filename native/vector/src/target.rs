@@ -28,11 +28,11 @@ impl Target {
 
     /// Whether the processor has its instructions, and `REXLA_SIMD` allows them.
     pub fn is_on_host(self) -> bool {
-        let widest = rexla_simd::instruction_set().name();
+        static HAS_AVX512: LazyLock<bool> = LazyLock::new(rexla_simd::has_basic_avx512);
         match self {
             Target::Interpreter => true,
-            Target::Avx2 => widest == "avx2" || widest == "avx512",
-            Target::Avx512 => widest == "avx512",
+            Target::Avx2 => rexla_simd::instruction_set().name() != "baseline",
+            Target::Avx512 => *HAS_AVX512,
             Target::Neon => cfg!(all(target_arch = "aarch64", unix)),
         }
     }

@@ -18,6 +18,8 @@ const FAR_LANE: f64 = 2.0;
 pub const NEAR_BYTES: usize = 128;
 /// Up to this stride, whole vectors are loaded and shuffled.
 const SHUFFLED_BYTES: usize = 32;
+/// The operations that keep a start in range.
+const CLAMP: usize = 3;
 const ITERATION: f64 = 1.0;
 /// What the interpreter pays for each instruction, however many lanes it has.
 const DISPATCH: f64 = 12.0;
@@ -57,7 +59,11 @@ impl Model<'_> {
                 + ITERATION * self.instructions(store.axes, vector) / 2.0
         });
         let reductions = nest.reductions.iter().map(|own| self.reduction(own, lanes));
-        nodes.chain(stores).chain(reductions).sum()
+        let starts = nest.starts.iter().enumerate().map(|(number, start)| {
+            let tests = if nest.scattered.contains(&number) { 2 } else { 1 };
+            self.operations(CLAMP * tests, DType::F32, nest.nodes[start.node].axes, lanes)
+        });
+        nodes.chain(stores).chain(reductions).chain(starts).sum()
     }
 
     /// About how many operations a node takes.

@@ -37,13 +37,15 @@ pub enum Destination {
 
 impl Inliner<'_> {
     /// `arguments` are the arrays of the region's one parameter. It may overwrite those in memory
-    /// that are not `shared`.
+    /// that are not `shared`. With `is_next_state`, each result would best be where its argument is.
     pub fn region(
         &mut self,
         graph: &Computation,
         arguments: &[Held],
         shared: &[Held],
+        is_next_state: bool,
     ) -> Option<Vec<Held>> {
+        let homes = if is_next_state { homes(graph, arguments) } else { Vec::new() };
         let mut values: Vec<Vec<Held>> = vec![Vec::new(); graph.instructions().len()];
         let mut users = vec![0; values.len()];
         let operands = graph.instructions().flat_map(|(_, instruction)| &instruction.operands);
@@ -67,7 +69,10 @@ impl Inliner<'_> {
                     let start = elements[..index].iter().map(|shape| shape.leaves().len()).sum();
                     operands[start..][..elements[index].leaves().len()].to_vec()
                 }
-                Op::Fusion(Fusion::Loop) => self.fusion(instruction, operands, &still_needed)?,
+                Op::Fusion(Fusion::Loop) => {
+                    let home = homes.iter().find(|(own, _)| *own == id).map(|(_, home)| home);
+                    self.fusion(instruction, operands, home, &still_needed)?
+                }
                 Op::Conditional => {
                     self.conditional(graph, instruction, &operands, &still_needed())?
                 }
@@ -94,6 +99,7 @@ impl Inliner<'_> {
         &mut self,
         fusion: &Instruction,
         mut arrays: Vec<Held>,
+        home: Option<&Held>,
         still_needed: &dyn Fn() -> Vec<Held>,
     ) -> Option<Vec<Held>> {
         let nest = Nest::new(&fusion.regions[0]);
@@ -107,16 +113,22 @@ impl Inliner<'_> {
         }
 
         let first_result = arrays.len() - usize::from(nest.updates_in_place());
+        let first_output = self.first_output;
+        let is_free = |array: &Held, inputs: &[Held]| {
+            matches!(array, Held::Memory(place) if place.buffer.0 >= first_output)
+                && !inputs.contains(array)
+                && !still_needed().contains(array)
+        };
         if nest.updates_in_place() {
             let mut old = arrays.remove(0);
-            let is_writable =
-                matches!(old, Held::Memory(place) if place.buffer.0 >= self.first_output);
-            if !is_writable || arrays.contains(&old) || still_needed().contains(&old) {
+            if !is_free(&old, &arrays) {
                 let copy = self.allocate(results[0].bytes());
                 self.assign(&Destination::Memory(copy), &old, results[0])?;
                 old = Held::Memory(copy);
             }
             arrays.push(old);
+        } else if let Some(home) = home.filter(|home| is_free(home, &arrays)) {
+            arrays.push(home.clone());
         } else {
             for result in &results {
                 arrays.push(match result.count() {
@@ -170,7 +182,7 @@ impl Inliner<'_> {
     fn branches(&mut self, choice: &Choice, number: usize) -> Option<()> {
         let take = |inliner: &mut Self| {
             let (region, arguments) = choice.branches[number];
-            let given = inliner.region(region, arguments, choice.shared)?;
+            let given = inliner.region(region, arguments, choice.shared, false)?;
             let mut assignments = choice.results.iter().zip(&given).zip(choice.shapes);
             assignments.try_for_each(|((to, from), shape)| inliner.assign(to, from, shape))
         };
@@ -287,6 +299,16 @@ impl Inliner<'_> {
         }
         self.work += shape.bytes() / 2;
     }
+}
+
+/// Each array of a loop's next state, with where the last one is.
+fn homes(body: &Computation, state: &[Held]) -> Vec<(Id, Held)> {
+    let root = &body[body.root()];
+    let is_flat =
+        root.op == Op::Tuple && root.operands.iter().all(|&id| body[id].shape.as_array().is_some());
+    let source =
+        |&id: &Id| if let Op::Reshape(_) = body[id].op { body[id].operands[0] } else { id };
+    root.operands.iter().filter(|_| is_flat).map(source).zip(state.iter().cloned()).collect()
 }
 
 struct Choice<'a> {

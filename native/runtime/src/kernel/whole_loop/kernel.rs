@@ -130,13 +130,13 @@ impl Inliner<'_> {
             home.as_ref().map_or_else(|| first.clone(), |home| self.read(home))
         });
         let state: Vec<Held> = state.collect();
-        let test = self.region(&instruction.regions[0], &state, &state)?.remove(0);
+        let test = self.region(&instruction.regions[0], &state, &state, false)?.remove(0);
         self.assign(&goes_on, &test, &flag)?;
         let Held::Scalar(Some(test)) = test else { unreachable!("a condition gives a scalar") };
         let test = test.settled(&mut self.builder).values[0];
         self.builder.break_unless(test);
 
-        let mut next = self.region(&instruction.regions[1], &state, &[])?;
+        let mut next = self.region(&instruction.regions[1], &state, &[], true)?;
         // What moves to another part of the state must be saved before that is written.
         for (number, shape) in shapes.iter().enumerate() {
             if matches!(next[number], Held::Memory(from) if from != places[number] && from.buffer != self.scratch && is_changed(&from, self.first_output))

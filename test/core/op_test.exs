@@ -177,6 +177,18 @@ defmodule Rexla.OpTest do
            end) == [0xFC00]
   end
 
+  test "an integer constant is rounded once" do
+    bits = fn integer, {_kind, size} = type ->
+      evaluate([], fn b, [] ->
+        b |> Op.constant_r0(integer, type) |> Op.bitcast_convert_type({:u, size})
+      end)
+    end
+
+    assert bits.(2 ** 60 + 2 ** 52 + 1, {:bf, 16}) == [0x5D81]
+    assert bits.(2 ** 60 + 2 ** 52, {:bf, 16}) == [0x5D80]
+    assert bits.(-(2 ** 60 + 2 ** 36 + 1), {:f, 32}) == [0xDD800001]
+  end
+
   test "movement" do
     assert on_matrix(fn _, x -> x |> Op.reshape({3, 2}) |> Op.transpose({1, 0}) end) == [
              1,

@@ -26,21 +26,30 @@ defmodule Rexla.Type do
 
   @doc "One element. Integers wrap, and floats round to nearest even."
   @spec encode(Rexla.Shape.element(), t) :: binary
-  def encode(value, {kind, _bits} = type) do
-    Rexla.Native.encode_scalar(to_name(type), to_native(value, kind))
-  end
+  def encode(value, type), do: Rexla.Native.encode_scalar(to_name(type), to_native(value, type))
 
-  defp to_native(%{re: re, im: im}, :c), do: {to_native(re, :f), to_native(im, :f)}
+  defp to_native(%{re: re, im: im}, {:c, bits}),
+    do: {to_native(re, {:f, div(bits, 2)}), to_native(im, {:f, div(bits, 2)})}
 
-  defp to_native(integer, kind) when is_integer(integer) and kind in [:pred, :s, :u],
+  defp to_native(integer, {kind, _bits}) when is_integer(integer) and kind in [:pred, :s, :u],
     do: Bitwise.band(integer, 0xFFFF_FFFF_FFFF_FFFF)
 
-  defp to_native(value, kind) when kind in [:pred, :s, :u] or is_map(value) do
+  defp to_native(value, {kind, _bits}) when kind in [:pred, :s, :u] or is_map(value) do
     raise ArgumentError, "cannot make a number of kind #{inspect(kind)} from #{inspect(value)}"
   end
 
-  defp to_native(integer, _kind) when is_integer(integer), do: :erlang.float(integer)
-  defp to_native(value, _kind), do: value
+  defp to_native(integer, type) when is_integer(integer) and type in [f: 64, c: 128],
+    do: :erlang.float(integer)
+
+  defp to_native(integer, _type) when is_integer(integer), do: round_to_odd(integer)
+  defp to_native(value, _type), do: value
+
+  # The last bit says whether any were dropped, so that only the narrower type's rounding counts.
+  defp round_to_odd(integer) when integer < 0, do: -round_to_odd(-integer)
+  defp round_to_odd(integer) when integer < 0x20_0000_0000_0000, do: :erlang.float(integer)
+
+  defp round_to_odd(integer),
+    do: 2 * round_to_odd(Bitwise.bor(div(integer, 2), rem(integer, 2)))
 
   @doc "Sub-byte data arrives as a bitstring, and the engine takes whole bytes."
   @spec pad(bitstring) :: binary

@@ -1,7 +1,7 @@
 //! How much of a run each kind of scheduler takes on at once.
 
 use rexla_kernels::parallel::Work;
-use rexla_kernels::simd::{InstructionSet, instruction_set};
+use rexla_kernels::simd::instruction_set;
 use rexla_runtime::Turn;
 use std::time::Duration;
 
@@ -9,8 +9,7 @@ use std::time::Duration;
 #[inline]
 pub fn short_work() -> Work {
     // Without a fused multiply-add, `sin` and its kind take 20 to 30 times as long.
-    let lacks_fma =
-        cfg!(target_arch = "x86_64") && matches!(instruction_set(), InstructionSet::Baseline(_));
+    let lacks_fma = cfg!(target_arch = "x86_64") && instruction_set().name() == "baseline";
     if lacks_fma { 300_000 } else { 6_000_000 }
 }
 

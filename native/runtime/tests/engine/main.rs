@@ -7,5 +7,7 @@ mod large;
 mod loops;
 mod nests;
 mod random_graphs;
+mod rewrites;
 mod round_trips;
 mod runs;
+mod special;

@@ -50,3 +50,11 @@ fn nests() {
 fn vector_ir() {
     check("vector_ir", |graph| explain(&graph, Detail::VectorIr, Target::Avx2).unwrap());
 }
+
+#[test]
+fn machine_code() {
+    check("machine_code", |graph| {
+        let listing = |&target| explain(&graph, Detail::MachineCode, target).unwrap();
+        Target::ALL[1..].iter().map(|target| format!("{target:?}: {}\n", listing(target))).collect()
+    });
+}

@@ -15,7 +15,7 @@ defmodule Rexla.GraphTest do
   test "the optimised graph has its fusion, its constants inline, and its source lines" do
     texts = [shape({2, 2})] |> compile(fn b, [x] -> layer(b, x) end) |> Graph.to_svg() |> texts()
     assert ["parameter 0: p0", "kind=loop", "operand 1 = 7", "s32[2,2]"] -- texts == []
-    assert Enum.any?(texts, &(&1 =~ ~r/\Adot\.\d+\n.*net\.ex:12\z/s))
+    assert Enum.any?(texts, &(&1 =~ ~r/\Areduce\.\d+\n.*net\.ex:12\z/s))
   end
 
   test "a loop is a box around its condition and its body" do

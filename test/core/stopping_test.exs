@@ -12,13 +12,13 @@ defmodule Rexla.StoppingTest do
     do: total(b, repeat(b, ramp(b, x, {100_000}), -1, fn _, y -> Op.sin(y) end))
 
   defp endless(:scalar_loop, b, x) do
-    held = ramp(b, x, {100_000})
+    count = fn b, state ->
+      [count, held] = elements(state)
+      Op.tuple(b, [Op.add(count, int(b, 1)), held])
+    end
 
-    Op.dynamic_slice(
-      Op.dot(Op.reshape(held, {100_000, 1}), ramp(b, x, {1}), :default),
-      [repeat(b, x, -1, &Op.add(&2, int(&1, 1)))],
-      [1]
-    )
+    [last, held] = elements(repeat(b, Op.tuple(b, [x, ramp(b, x, {100_000})]), -1, count))
+    Op.dynamic_slice(held, [last], [1])
   end
 
   defp endless(:product, b, x),

@@ -64,7 +64,7 @@ defmodule Rexla.ClusterTest do
       assert run_with(Rexla.Executable.load(Rexla.Executable.dump(executable)), 0) == [100]
       assert Rexla.StableHLO.mlir_module(exported) =~ "stablehlo.dot_general"
       assert Rexla.Graph.to_dot(executable) =~ "while"
-      assert Rexla.Graph.to_dot(exported) =~ "dot"
+      assert Rexla.Graph.to_dot(exported, jit: false) =~ "dot"
     end
   end
 

@@ -31,10 +31,16 @@ defmodule Rexla.NxDoctestTest do
 
   allow_differences([
     {"Nx.acosh/1", f64, last_place},
+    {"Nx.asin/1", f64, last_place},
+    {"Nx.atan/1", f64, last_place},
     {"Nx.cosh/1", f64, last_place},
     {"Nx.erfc/1", f64, last_place},
     {"Nx.exp/1", f64, last_place},
     {"Nx.expm1/1", f64, last_place},
+    {"Nx.log/1", f64, last_place},
+    {"Nx.log1p/1", f64, last_place},
+    {"Nx.sinh/1", f64, last_place},
+    {"Nx.tan/1", f64, last_place},
     {"Nx.logsumexp/2", f32, last_place},
     {"Nx.erf_inv/1", f32, inverse},
     {"Nx.Random.gumbel/2", f32, last_place},

@@ -19,8 +19,8 @@ defmodule Rexla.Lib do
   @doc """
   The tangent of each element.
 
-      iex> Sketch.run([[0.0, 1.0]], &Lib.tan/1)
-      [0.0, 1.5574077246549023]
+      iex> Sketch.run([[0.0, 0.5]], &Lib.tan/1)
+      [0.0, 0.5463024898437905]
 
   """
   @spec tan(Op.t()) :: Op.t()

@@ -17,7 +17,7 @@ mod memory;
 mod narrow_floats;
 mod ops;
 
-pub use cost::cost;
+pub use cost::{cost, has_slow_path};
 pub use element::Element;
 pub use floats::CHEAP_EXPONENTS;
 pub use memory::{constant, load, scalar, store};

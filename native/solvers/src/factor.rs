@@ -1,6 +1,7 @@
 //! Factors one matrix with faer, and brings the result into Nx's orders and signs.
 
 use crate::Element;
+use crate::check::is_svd_of;
 use crate::layout::{load, store, store_columns};
 use bytemuck::{cast_slice, cast_slice_mut};
 use faer::diag::Diag;
@@ -250,7 +251,7 @@ fn svd<T: Element>(a: MatRef<T>, full: bool, results: Results) -> Option<()> {
     let [mut u, mut v] =
         [m, n].map(|rows| Mat::<T>::zeros(rows, if full { rows } else { m.min(n) }));
     let mut values = Diag::<T>::zeros(m.min(n));
-    // Divide and conquer can give NaN vectors where many values are all but zero.
+    // Divide and conquer can go wrong where many values are all but zero.
     [LARGEST_ITERATED, usize::MAX].into_iter().find(|&recursion_threshold| {
         let settings = SvdParams { recursion_threshold, ..Auto::<T>::auto() }.into();
         let mut scratch =
@@ -260,6 +261,8 @@ fn svd<T: Element>(a: MatRef<T>, full: bool, results: Results) -> Option<()> {
         faer::linalg::svd::svd(a, values.as_mut(), left, right, Par::Seq, stack, settings).is_ok()
             && u.is_all_finite()
             && v.is_all_finite()
+            && (recursion_threshold >= m.min(n)
+                || is_svd_of(a, [u.as_ref(), v.as_ref()], |k| values[k]))
     })?;
     store(u.as_ref(), results[0]);
     let values = values.column_vector().iter();

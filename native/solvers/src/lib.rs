@@ -3,6 +3,7 @@
 //! They take minutes to instantiate, so they have a crate that seldom needs building again. Both
 //! abort when memory runs out: callers see first that there is enough.
 
+mod check;
 mod factor;
 mod fourier;
 mod layout;

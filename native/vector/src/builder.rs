@@ -90,6 +90,10 @@ impl Builder {
         self.operations.iter().map(work).sum()
     }
 
+    pub fn has_patches(&self) -> bool {
+        !self.program.functions.is_empty()
+    }
+
     pub fn constant(&mut self, width: Width, bits: u64) -> Value {
         let bits = bits & width.all_ones();
         let value = self.pure(Expression::Constant(bits), Type { width, lanes: 1 }, 0);

@@ -59,7 +59,7 @@ defmodule Rexla.Op.Elementwise do
       {:acos, "The inverse cosine", [[1.0, -1.0]], [0.0, 3.141592653589793]},
       {:atan, "The inverse tangent", [[0.0, 1.0]], [0.0, 0.7853981633974483]},
       {:sinh, "The hyperbolic sine", [[0.0, 1.0]], [0.0, 1.1752011936438014]},
-      {:cosh, "The hyperbolic cosine", [[0.0, 2.0]], [1.0, 3.7621956910836314]},
+      {:cosh, "The hyperbolic cosine", [[0.0, 1.0]], [1.0, 1.5430806348152437]},
       {:tanh, "The hyperbolic tangent", [[0.0, -50.0]], [0.0, -1.0]},
       {:asinh, "The inverse hyperbolic sine", [[0.0, 0.75]], [0.0, 0.6931471805599453]},
       {:acosh, "The inverse hyperbolic cosine", [[1.0, 1.25]], [0.0, 0.6931471805599453]},

@@ -2,7 +2,7 @@
 
 use super::trigonometric::rest_of_half_pi;
 use crate::lanes::{Bits, Float};
-use std::f64::consts::FRAC_PI_2;
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4};
 
 /// (atan(x) / x - 1) / x², in x², for |x| ≤ 1.
 const ATAN_SINGLE: &[f64] = &[
@@ -62,7 +62,12 @@ struct Angle<'a>(Float<'a>, Float<'a>);
 impl<'a> Angle<'a> {
     /// The arctangent of a ratio up to 1.
     fn of_ratio(x: Float<'a>) -> Self {
-        Self(x, (x * x).polynomial(x.by_width(ATAN_SINGLE, ATAN_DOUBLE)) * (x * x) * x)
+        let rest = (x * x).polynomial(x.by_width(ATAN_SINGLE, ATAN_DOUBLE)) * (x * x) * x;
+        // People know what π/4 looks like.
+        Self(
+            x,
+            rest.unless(x.equals(1.0), x.by_width(f64::from(FRAC_PI_4 as f32), FRAC_PI_4) - 1.0),
+        )
     }
 
     /// The arcsine of |x| up to ½, and beyond that, where the mask is set, the arccosine of |x|.

@@ -62,7 +62,7 @@ impl Schedule {
         let written = nest.stores.iter().map(|store| {
             nest.count(store.axes).saturating_mul(nest.arrays[store.array].dtype.width())
         });
-        let work = ((cycles * WORK_PER_CYCLE) as Work)
+        let work = (((cycles + model.slow_paths()) * WORK_PER_CYCLE) as Work)
             .max(bytes.chain(written).fold(0, usize::saturating_add));
 
         let required = required_axes(nest);

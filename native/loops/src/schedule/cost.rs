@@ -20,6 +20,8 @@ pub const NEAR_BYTES: usize = 128;
 const SHUFFLED_BYTES: usize = 32;
 /// The operations that keep a start in range.
 const CLAMP: usize = 3;
+/// For each element, as if one in twenty took it.
+const SLOW_PATH: f64 = 2.5;
 const ITERATION: f64 = 1.0;
 /// What the interpreter pays for each instruction, however many lanes it has.
 const DISPATCH: f64 = 12.0;
@@ -64,6 +66,18 @@ impl Model<'_> {
             self.operations(CLAMP * tests, DType::F32, nest.nodes[start.node].axes, lanes)
         });
         nodes.chain(stores).chain(reductions).chain(starts).sum()
+    }
+
+    /// An allowance in the estimate of time, which decides where a kernel may run and be stopped.
+    pub fn slow_paths(self) -> f64 {
+        let nest = self.nest;
+        let slow = nest.nodes.iter().filter(|node| match &node.kind {
+            Kind::Apply(op, operands) => {
+                rexla_elementwise::has_slow_path(op, nest.nodes[operands[operands.len() - 1]].dtype)
+            }
+            _ => false,
+        });
+        slow.map(|node| SLOW_PATH * nest.count(node.axes) as f64).sum()
     }
 
     /// About how many operations a node takes.

@@ -18,6 +18,9 @@ const LIGHT: usize = 16;
 const HEAVY: usize = 160;
 /// With fewer elements, a reduction gains nothing from lanes of its own.
 const SHORTEST_IN_LANES: usize = 9;
+/// More long rows at once would push each other out of one set of the cache.
+const FEW_STREAMS: usize = 4;
+const LONG_ROW_BYTES: usize = 1024;
 const WORK_PER_CYCLE: f64 = 10.0;
 /// Tasks are cut finely enough for each to be about as long as it should.
 const UNITS_PER_TASK: usize = 4;
@@ -219,6 +222,9 @@ fn step(model: Model, main: Option<Axis>, size: usize) -> usize {
     if model.target == Target::Interpreter {
         return model.instruction_lanes();
     }
+    if main.is_some_and(|axis| has_a_stream_for_each_lane(nest, axis)) {
+        return FEW_STREAMS;
+    }
     let widest = nest.nodes.iter().filter(|node| main.is_some_and(|axis| node.axes.contains(axis)));
     let widest = widest.map(|node| registers(node.dtype)).max().unwrap_or(1);
     let has_chains =
@@ -229,6 +235,20 @@ fn step(model: Model, main: Option<Axis>, size: usize) -> usize {
         _ => 1,
     };
     model.register_lanes() * (count / widest).max(1)
+}
+
+/// Whether each lane goes along a long row of its own, as in a scan of many rows.
+fn has_a_stream_for_each_lane(nest: &Nest, main: Axis) -> bool {
+    let inner = nest.order.iter().skip_while(|&&axis| axis != main).skip(1);
+    nest.nodes.iter().any(|node| match &node.kind {
+        Kind::Load { index, .. } => {
+            index.coefficient(main).unsigned_abs() * node.dtype.width() >= LONG_ROW_BYTES
+                && inner
+                    .clone()
+                    .any(|&axis| index.coefficient(axis) != 0 && nest.size(axis) > LONGEST_UNROLLED)
+        }
+        _ => false,
+    })
 }
 
 /// The outermost axes that every store varies with.

@@ -11,6 +11,8 @@ use smallvec::smallvec;
 /// Up to so many multiplications, or with so small an operand, a matmul is
 /// a loop nest.
 const TINY_MATMUL: usize = 1024;
+/// Nor is one of so few steps along its rows worth the start of a kernel.
+const BRIEF_MATMUL: usize = 2048;
 const TINY_OPERAND: usize = 32;
 const SHORT_AXIS: usize = 9;
 
@@ -85,11 +87,14 @@ impl Canonicalizer {
         };
         let lhs_free = free(lhs, &axes.lhs_batch, &axes.lhs_contracting);
         let rhs_free = free(rhs, &axes.rhs_batch, &axes.rhs_contracting);
+        let has_plain_rows =
+            rhs_free.last().is_some_and(|&last| last + 1 == self.array(rhs).rank())
+                && !matches!(&self.0[rhs].op, Op::Transpose(order) if !order.is_sorted());
         let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
         let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
 
         let batch = axes.lhs_batch.len();
-        if let Some(sums) = self.as_reduction(lhs, rhs)? {
+        if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
             return self.reshape(sums, &result.dims);
         }
         let standard = DotAxes {
@@ -104,14 +109,18 @@ impl Canonicalizer {
 
     /// Tiny matrices leave a matmul's vectors empty, and an inner product has nothing to reuse. As
     /// sums of products they fuse, and the batch can fill the lanes.
-    fn as_reduction(&mut self, lhs: Id, rhs: Id) -> Result<Option<Id>> {
+    fn as_reduction(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Option<Id>> {
         let (mut dims, columns) =
             (self.array(lhs).dims, self.array(rhs).dims[self.array(rhs).rank() - 1]);
         let (batch, [rows, inner]) = (dims.len() - 2, [2, 1].map(|back| dims[dims.len() - back]));
         let is_tiny = rows.saturating_mul(inner).saturating_mul(columns) <= TINY_MATMUL;
         let is_short = inner.saturating_mul(rows.min(columns)) <= TINY_OPERAND
             && inner.max(rows.min(columns)) <= SHORT_AXIS;
-        if !is_tiny && !is_short && rows * columns > 1 || dims.len() == limits::RANK {
+        let vectors = rows.saturating_mul(inner).saturating_mul(columns.div_ceil(8).max(4));
+        let is_brief = has_plain_rows
+            && vectors <= BRIEF_MATMUL
+            && dims[..batch].iter().all(|&size| size == 1);
+        if !is_tiny && !is_short && !is_brief && rows * columns > 1 || dims.len() == limits::RANK {
             return Ok(None);
         }
         dims.push(columns);

@@ -17,7 +17,8 @@ pub fn matmul(body: &Computation) -> (Product, [usize; 2]) {
     let dot = body.instructions().find(|(_, instruction)| matches!(instruction.op, Op::Dot(_)));
     let (id, dot) = dot.expect("a matmul fusion has a dot");
     let [(left, lhs), (right, rhs)] = [0, 1].map(|side| operand_layout(body, id, side));
-    (Product::new(dot.array().dtype, &lhs, &rhs, loops(body)), [left, right])
+    let epilogue = LoopKernel::new(&Nest::new(body), Target::beside_precompiled());
+    (Product::new(dot.array().dtype, &lhs, &rhs, epilogue), [left, right])
 }
 
 /// A fusion that only transposes is copied block by block, through shuffles.

@@ -2,8 +2,10 @@
 
 mod fusion;
 mod movement;
+mod shared;
 mod whole_loop;
 
+pub use shared::SharedKernels;
 pub use whole_loop::{WholeLoop, changing_leaves};
 
 use movement::Movement;
@@ -15,14 +17,15 @@ use rexla_loops::LoopKernel;
 use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 #[derive(Debug)]
 pub enum Kernel {
-    Loops(Box<LoopKernel>),
+    Loops(Arc<LoopKernel>),
     WholeLoop(Box<WholeLoop>),
     /// `operands` are the positions of the two factors among the inputs.
     Product {
-        product: Box<Product>,
+        product: Arc<Product>,
         operands: [usize; 2],
     },
     Movement(Box<Movement>),
@@ -46,11 +49,11 @@ impl Kernel {
             Op::Entropy => Kernel::Entropy,
             Op::Fusion(Fusion::Matmul) => {
                 let (product, operands) = fusion::matmul(&instruction.regions[0]);
-                Kernel::Product { product: Box::new(product), operands }
+                Kernel::Product { product: Arc::new(product), operands }
             }
             Op::Fusion(_) => match fusion::transposition(&instruction.regions[0]) {
                 Some(movement) => Kernel::Movement(Box::new(movement)),
-                None => Kernel::Loops(Box::new(fusion::loops(&instruction.regions[0]))),
+                None => Kernel::Loops(Arc::new(fusion::loops(&instruction.regions[0]))),
             },
             _ => Kernel::Movement(Box::new(Movement::new(graph, instruction))),
         }

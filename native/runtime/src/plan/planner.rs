@@ -6,7 +6,7 @@
 
 use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, in_place};
 use crate::FailedCheck;
-use crate::kernel::{Kernel, WholeLoop, changing_leaves};
+use crate::kernel::{Kernel, SharedKernels, WholeLoop, changing_leaves};
 use crate::order;
 use crate::registers::Move;
 use rexla_hlo::{Computation, Id, Instruction, Op};
@@ -89,6 +89,7 @@ impl Plan {
 #[derive(Default)]
 struct Planner {
     plan: Plan,
+    kernels: SharedKernels,
     small_bytes: usize,
     is_timed: bool,
     /// For each slot, the latest step so far that reads it, or else the first that could.
@@ -213,7 +214,8 @@ impl Planner {
         operands: &[Slot],
     ) -> Slots {
         let results = self.slots_for(&instruction.shape);
-        let index = self.push(Action::Compute(Kernel::new(graph, instruction)), operands, &results);
+        let kernel = self.kernels.kernel(graph, instruction);
+        let index = self.push(Action::Compute(kernel), operands, &results);
         results.iter().for_each(|&slot| self.last_use[slot] = index);
         results
     }

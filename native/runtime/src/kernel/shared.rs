@@ -1,0 +1,59 @@
+//! Equal fusions share one kernel. The layers of a model are mostly alike, so it compiles in the time
+//! of a few.
+
+use super::Kernel;
+use rexla_hlo::{Computation, Instruction, Op, Region};
+use rustc_hash::FxHashMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct SharedKernels(FxHashMap<Body, Kernel>);
+
+impl SharedKernels {
+    pub fn kernel(&mut self, graph: &Computation, instruction: &Instruction) -> Kernel {
+        let Op::Fusion(_) = instruction.op else { return Kernel::new(graph, instruction) };
+        let body = Body(Arc::clone(&instruction.regions[0]));
+        self.0.get(&body).and_then(share).unwrap_or_else(|| {
+            let kernel = Kernel::new(graph, instruction);
+            self.0.extend(share(&kernel).map(|shared| (body, shared)));
+            kernel
+        })
+    }
+}
+
+fn share(kernel: &Kernel) -> Option<Kernel> {
+    match kernel {
+        Kernel::Loops(loops) => Some(Kernel::Loops(Arc::clone(loops))),
+        &Kernel::Product { ref product, operands } => {
+            Some(Kernel::Product { product: Arc::clone(product), operands })
+        }
+        _ => None,
+    }
+}
+
+/// Compared by what it computes, whatever its names and source lines.
+struct Body(Region);
+
+impl Hash for Body {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.instructions().for_each(|(_, own)| (&own.op, &own.operands).hash(hasher));
+    }
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        is_same(&self.0, &other.0)
+    }
+}
+
+impl Eq for Body {}
+
+fn is_same(a: &Computation, b: &Computation) -> bool {
+    a.root() == b.root()
+        && a.instructions().len() == b.instructions().len()
+        && a.instructions().zip(b.instructions()).all(|((_, a), (_, b))| {
+            (&a.op, &a.operands) == (&b.op, &b.operands)
+                && a.regions.iter().zip(&b.regions).all(|(a, b)| is_same(a, b))
+        })
+}

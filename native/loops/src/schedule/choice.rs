@@ -20,6 +20,7 @@ const HEAVY: usize = 160;
 const SHORTEST_IN_LANES: usize = 9;
 /// More long rows at once would push each other out of one set of the cache.
 const FEW_STREAMS: usize = 4;
+const INTERPRETED_STREAMS: usize = 64;
 const LONG_ROW_BYTES: usize = 1024;
 const WORK_PER_CYCLE: f64 = 10.0;
 /// Tasks are cut finely enough for each to be about as long as it should.
@@ -219,10 +220,10 @@ fn unrolled_axes(model: Model, main: Option<Axis>, excluded: Axes) -> (Axes, usi
 /// Several registers at a time hide latencies and the loop's own cost, until they no longer fit.
 fn step(model: Model, main: Option<Axis>, size: usize) -> usize {
     let nest = model.nest;
+    let has_streams = main.is_some_and(|axis| has_a_stream_for_each_lane(nest, axis));
     if model.target == Target::Interpreter {
-        return model.instruction_lanes();
-    }
-    if main.is_some_and(|axis| has_a_stream_for_each_lane(nest, axis)) {
+        return if has_streams { INTERPRETED_STREAMS } else { model.instruction_lanes() };
+    } else if has_streams {
         return FEW_STREAMS;
     }
     let widest = nest.nodes.iter().filter(|node| main.is_some_and(|axis| node.axes.contains(axis)));

@@ -24,7 +24,7 @@ const CLAMP: usize = 3;
 const SLOW_PATH: f64 = 2.5;
 const ITERATION: f64 = 1.0;
 /// What the interpreter pays for each instruction, however many lanes it has.
-const DISPATCH: f64 = 12.0;
+const DISPATCH: f64 = 25.0;
 const INTERPRETED_LANES: usize = 512;
 
 #[derive(Clone, Copy)]
@@ -57,7 +57,9 @@ impl Model<'_> {
         });
         let stores = nest.stores.iter().map(|store| {
             let dtype = nest.arrays[store.array].dtype;
-            1.5 * self.access(&store.index, dtype, store.axes, vector)
+            let is_staged = self.target == Target::Interpreter && vector.meets(nest.ordered);
+            self.dispatch(store.axes, Axes::NONE) * f64::from(u8::from(is_staged))
+                + 1.5 * self.access(&store.index, dtype, store.axes, vector)
                 + ITERATION * self.instructions(store.axes, vector) / 2.0
         });
         let reductions = nest.reductions.iter().map(|own| self.reduction(own, lanes));

@@ -2,6 +2,7 @@
 //! the width that it reads or writes, as it is asked for.
 
 use super::frame::{BLOCK, Frame, Lanes, Place, Routine};
+use super::runs;
 use crate::semantics::{self, Visitor};
 use crate::{Counter, Operation, ScalarFunction, Width};
 use bytemuck::Pod;
@@ -28,32 +29,10 @@ impl Map {
         }
     }
 
-    /// Computes `N` lanes at a time for as long as there are that many, and says where it stopped.
-    /// Whole arrays are read before any is written, so they vectorise with no check for overlap.
     #[inline(always)]
-    fn blocks<const N: usize, A: Pod, R: Pod>(
-        (result, [a, b, c]): (Lanes<R>, [Lanes<A>; 3]),
-        (mut lane, lanes): (usize, usize),
-        function: impl Fn(A, A, A) -> R,
-    ) -> usize {
-        while lane + N <= lanes {
-            // SAFETY: each operand has these lanes, and they are within one block.
-            let read = |x: Lanes<A>| unsafe { x.at(lane).cast::<[A; N]>().read_unaligned() };
-            let (a, b, c, mut block) = (read(a), read(b), read(c), [R::zeroed(); N]);
-            for i in 0..N {
-                block[i] = function(a[i], b[i], c[i]);
-            }
-            // SAFETY: the result has these lanes.
-            unsafe { result.at(lane).cast::<[R; N]>().write_unaligned(block) };
-            lane += N;
-        }
-        lane
-    }
-
-    #[inline(always)]
-    fn resolve<A, R>(&self, frame: Frame) -> (Lanes<R>, [Lanes<A>; 3]) {
+    fn resolve<A, R>(&self, frame: Frame) -> (*mut R, [Lanes<A>; 3]) {
         let [a, b, c] = self.operands;
-        let result = frame.lanes(Place { is_splat: false, ..self.result });
+        let result = frame.lanes(self.result).at(0);
         (result, [frame.lanes(a), frame.lanes(b), frame.lanes(c)])
     }
 }
@@ -67,14 +46,15 @@ impl Visitor for Map {
     ) -> Routine {
         if self.lanes == 1 {
             return Box::new(move |frame| {
-                Self::blocks::<1, A, R>(self.resolve(frame), (0, 1), function);
+                let (result, operands) = self.resolve(frame);
+                // SAFETY: every value has a first lane.
+                unsafe { runs::write(result, runs::compute::<1, A, R>(operands, 0, function)) }
             });
         }
         with_simd!(simd => Box::new(move |frame| simd.vectorize(#[inline(always)] || {
-            let (places, lanes) = (self.resolve(frame), self.lanes);
-            let lane = Self::blocks::<BLOCK, A, R>(places, (0, lanes), function);
-            let lane = Self::blocks::<8, A, R>(places, (lane, lanes), function);
-            Self::blocks::<1, A, R>(places, (lane, lanes), function);
+            let (result, operands) = self.resolve(frame);
+            // SAFETY: the places have these lanes.
+            unsafe { runs::map(result, operands, self.lanes, function) }
         })) as Routine)
     }
 }
@@ -112,6 +92,10 @@ fn fill_with<T: Pod>(
             Fill::Count(counter) => cut(frame.range(counter).start as u64),
             Fill::LaneNumbers => return (0..lanes).for_each(|lane| write(lane, cut(lane as u64))),
         };
+        if lanes == BLOCK {
+            // SAFETY: the result has a whole block.
+            return unsafe { runs::write(first, [x; BLOCK]) };
+        }
         (0..lanes).for_each(|lane| write(lane, x));
     })
 }

@@ -63,7 +63,7 @@ impl Frame {
     pub fn lanes<T>(self, place: Place) -> Lanes<T> {
         // SAFETY: by `new`, a base is a word of the frame.
         let base = unsafe { self.start.add(place.base).cast::<*mut u8>().read_unaligned() };
-        let mask = if place.is_splat { BLOCK - 1 } else { usize::MAX };
+        let mask = usize::from(place.is_splat).wrapping_sub(1);
         Lanes { first: base.wrapping_add(place.offset).cast(), mask }
     }
 
@@ -91,12 +91,17 @@ impl Frame {
 #[derive(Clone, Copy)]
 pub struct Lanes<T> {
     first: *mut T,
-    /// Keeps a lane's number within a splat's one block.
+    /// Takes any lane of a splat to the start of its one block.
     mask: usize,
 }
 
 impl<T> Lanes<T> {
-    /// Up to the end of its block, the lanes after it follow in memory.
+    #[inline(always)]
+    pub fn starting_at(first: *mut T) -> Self {
+        Self { first, mask: usize::MAX }
+    }
+
+    /// Up to a block of the lanes after it follow in memory.
     #[inline(always)]
     pub fn at(self, lane: usize) -> *mut T {
         self.first.wrapping_add(lane & self.mask)

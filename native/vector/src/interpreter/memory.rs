@@ -1,6 +1,7 @@
 //! The routines that move lanes between buffers and the frame.
 
 use super::frame::{BLOCK, Frame, Lanes, Place, Routine};
+use super::runs;
 use crate::{Buffer, Cell, Counter};
 use bytemuck::Pod;
 use fearless_simd::Simd;
@@ -11,7 +12,9 @@ use smallvec::SmallVec;
 pub struct Address {
     pub buffer: Buffer,
     pub offset: isize,
-    pub counters: SmallVec<[(Counter, isize); 4]>,
+    /// Most addresses have no more terms than these.
+    pub counters: [(Counter, isize); 2],
+    pub others: Vec<(Counter, isize)>,
     /// Those that serve every lane.
     pub shared_indices: Vec<(Place, isize)>,
     pub lane_indices: Vec<(Place, isize)>,
@@ -23,15 +26,20 @@ impl Address {
     /// The sum of the terms that all lanes share.
     #[inline(always)]
     fn start(&self, frame: Frame) -> *mut u8 {
-        let mut offset = self.offset;
-        for &(counter, stride) in &self.counters {
-            offset =
-                offset.wrapping_add((frame.range(counter).start as isize).wrapping_mul(stride));
-        }
-        for &(index, stride) in &self.shared_indices {
-            offset = offset.wrapping_add(term(frame.lanes(index), 0, stride));
+        let [a, b] = self.counters.map(|counter| count(frame, counter));
+        let mut offset = self.offset.wrapping_add(a).wrapping_add(b);
+        if !self.others.is_empty() || !self.shared_indices.is_empty() {
+            offset = offset.wrapping_add(self.other_terms(frame));
         }
         frame.buffer(self.buffer).wrapping_offset(offset)
+    }
+
+    #[inline(never)]
+    fn other_terms(&self, frame: Frame) -> isize {
+        let counts = self.others.iter().map(|&counter| count(frame, counter));
+        let indices =
+            self.shared_indices.iter().map(|&(index, stride)| term(frame.lanes(index), 0, stride));
+        counts.chain(indices).fold(0, isize::wrapping_add)
     }
 
     /// Makes the places with this `base` stand for the buffer's own memory.
@@ -60,6 +68,13 @@ impl Address {
     }
 
     fn load_as<C: Pod, T: Pod + From<C>>(self, result: Place) -> Routine {
+        if self.is_dense::<C>() {
+            return with_simd!(simd => Box::new(move |frame| simd.vectorize(#[inline(always)] || {
+                let cells = Lanes::starting_at(self.start(frame).cast::<C>());
+                // SAFETY: the builder keeps the cells in their buffer, and the result has the lanes.
+                unsafe { runs::map(frame.lanes(result).at(0), [cells; 3], self.lanes, |x, _, _| T::from(x)) }
+            })) as Routine);
+        }
         self.transfer(result, |cell: *mut C, lane: *mut T| {
             // SAFETY: the builder keeps the cell in its buffer, and the result has the lane.
             unsafe { lane.write_unaligned(cell.read_unaligned().into()) }
@@ -71,10 +86,21 @@ impl Address {
         value: Place,
         cut: impl Fn(T) -> C + Copy + Send + Sync + 'static,
     ) -> Routine {
+        if self.is_dense::<C>() {
+            return with_simd!(simd => Box::new(move |frame| simd.vectorize(#[inline(always)] || {
+                let (cells, lanes) = (self.start(frame).cast(), frame.lanes(value));
+                // SAFETY: the builder keeps the cells in an output, and the value has the lanes.
+                unsafe { runs::map(cells, [lanes; 3], self.lanes, |x, _, _| cut(x)) }
+            })) as Routine);
+        }
         self.transfer(value, move |cell: *mut C, lane: *mut T| {
             // SAFETY: the builder keeps the cell in an output, and the value has the lane.
             unsafe { cell.write_unaligned(cut(lane.read_unaligned())) }
         })
+    }
+
+    fn is_dense<C>(&self) -> bool {
+        self.lanes > 1 && self.stride == size_of::<C>() as isize && self.lane_indices.is_empty()
     }
 
     /// Calls `each` with every cell and its lane, in order.
@@ -88,7 +114,6 @@ impl Address {
             [] if lanes == 1 => {
                 Box::new(move |frame| each(self.start(frame).cast(), frame.lanes(place).at(0)))
             }
-            [] if stride == size => self.regular::<1, C, T>(place, each),
             [] if stride == -size => self.regular::<-1, C, T>(place, each),
             // The parts of complex numbers.
             [] if stride == 2 * size => self.regular::<2, C, T>(place, each),
@@ -144,6 +169,11 @@ impl Address {
             }
         })
     }
+}
+
+#[inline(always)]
+fn count(frame: Frame, (counter, stride): (Counter, isize)) -> isize {
+    (frame.range(counter).start as isize).wrapping_mul(stride)
 }
 
 #[inline(always)]

@@ -11,6 +11,7 @@
 mod arithmetic;
 mod frame;
 mod memory;
+mod runs;
 mod translation;
 
 use crate::{Bounds, Program};
@@ -43,7 +44,9 @@ impl Interpreter {
         while let Some(instruction) = self.instructions.get(next) {
             next += 1;
             match *instruction {
-                Instruction::Compute(ref routine) => routine(frame),
+                Instruction::Compute(ref routines) => {
+                    routines.iter().for_each(|routine| routine(frame))
+                }
                 Instruction::Enter { counter, ref bounds, exit } => {
                     let range = match bounds {
                         Bounds::Fixed(range) => range,

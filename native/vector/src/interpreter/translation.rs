@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 /// Targets are positions in the list of instructions.
 pub enum Instruction {
-    Compute(Routine),
+    Compute(Vec<Routine>),
     Enter { counter: Counter, bounds: Bounds, exit: usize },
     Repeat { counter: Counter, step: usize, body: usize },
     JumpUnless { condition: Place, target: usize },
@@ -28,9 +28,10 @@ pub fn translate(program: &Program) -> (Vec<Instruction>, usize) {
         lives,
         places: vec![None; program.types.len()],
         instructions: Vec::new(),
+        landing: 0,
         position: 0,
         open: Vec::new(),
-        frame_bytes: Frame::header_bytes(program.counters),
+        frame_bytes: Frame::header_bytes(program.counters.max(1)),
         free: FxHashMap::default(),
         dying: vec![Vec::new(); events.len()],
     };
@@ -53,6 +54,8 @@ struct Translator<'a> {
     lives: Vec<Life>,
     places: Vec<Option<Place>>,
     instructions: Vec<Instruction>,
+    /// The last instruction that a jump was aimed at.
+    landing: usize,
     /// Of the event at hand.
     position: usize,
     /// For each open block, the instructions that jump to its end. The first one opened it.
@@ -226,9 +229,10 @@ impl Translator<'_> {
             indices.map(|index| (self.place(index.value), index.stride)).collect()
         };
         let Access { buffer, offset, lanes, stride, .. } = *access;
-        let (counters, shared_indices, lane_indices) =
-            (access.counters.clone(), indices(true), indices(false));
-        Address { buffer, offset, counters, shared_indices, lane_indices, lanes, stride }
+        let mut others = access.counters.to_vec();
+        let counters = [(); 2].map(|()| others.pop().unwrap_or((Counter(0), 0)));
+        let (shared_indices, lane_indices) = (indices(true), indices(false));
+        Address { buffer, offset, counters, others, shared_indices, lane_indices, lanes, stride }
     }
 
     fn copy(&mut self, result: Place, value: Value, lanes: usize) {
@@ -237,7 +241,11 @@ impl Translator<'_> {
     }
 
     fn compute(&mut self, routine: Routine) {
-        self.instructions.push(Instruction::Compute(routine));
+        let is_target = self.landing == self.instructions.len();
+        match self.instructions.last_mut() {
+            Some(Instruction::Compute(routines)) if !is_target => routines.push(routine),
+            _ => self.instructions.push(Instruction::Compute(vec![routine])),
+        }
     }
 
     fn begin(&mut self, jump: Instruction) {
@@ -248,6 +256,7 @@ impl Translator<'_> {
     /// Aims `jumps` at the next instruction.
     fn land(&mut self, jumps: &[usize]) {
         let here = self.instructions.len();
+        self.landing = here;
         for &jump in jumps {
             if let Instruction::Enter { exit: target, .. }
             | Instruction::JumpUnless { target, .. }

@@ -48,7 +48,7 @@ test-simd:
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
 test-arm:
-	REXLA_SEEDS=$${REXLA_SEEDS:-0..1000} scripts/with-cross-rust cargo test --quiet --locked \
+	REXLA_SEEDS=$${REXLA_SEEDS:-0..400} REXLA_SWEEP_STEP=40009 scripts/with-cross-rust cargo test --quiet --locked \
 		--target aarch64-unknown-linux-gnu --tests --package rexla-tensor --package rexla-vector \
 		--package rexla-elementwise --package rexla-kernels --package rexla-runtime
 

@@ -206,11 +206,15 @@ fn unrolled_axes(model: Model, main: Option<Axis>, excluded: Axes) -> (Axes, usi
             .sum::<usize>()
     };
     let excluded = excluded | nest.lanes_of_sums();
-    let inside = nest.order.iter().rev().take_while(|&&axis| Some(axis) != main);
+    // An axis that is unrolled around a long one would keep threads from sharing that.
+    let is_short = |axis: Axis| nest.size(axis) <= LONGEST_UNROLLED;
+    let is_stored = |axis: Axis| nest.stores.iter().all(|store| store.axes.contains(axis));
+    let is_inside =
+        |axis: Axis| main.map_or(is_short(axis) || !is_stored(axis), |main| axis != main);
+    let inside = nest.order.iter().rev().take_while(|&&axis| is_inside(axis));
     let mut unrolled = Axes::NONE;
     for &axis in inside.filter(|&&axis| !excluded.contains(axis)) {
-        let is_short = nest.size(axis) <= LONGEST_UNROLLED;
-        if is_short && size(unrolled | Axes::of(axis)) <= MOST_UNROLLED_OPERATIONS {
+        if is_short(axis) && size(unrolled | Axes::of(axis)) <= MOST_UNROLLED_OPERATIONS {
             unrolled |= Axes::of(axis);
         }
     }

@@ -161,7 +161,12 @@ impl Model<'_> {
 
     fn access(self, index: &Affine, dtype: DType, axes: Axes, lanes: Axes) -> f64 {
         let whole = self.operations(1, dtype, axes, lanes);
-        let Some(axis) = self.in_lanes(axes, lanes) else { return whole };
+        let Some(axis) = self.in_lanes(axes, lanes) else {
+            let step =
+                self.nest.in_order(axes).next_back().map_or(0, |axis| index.coefficient(axis));
+            let is_far = step.unsigned_abs().saturating_mul(dtype.width()) > NEAR_BYTES;
+            return whole + if is_far { FAR_LANE * self.nest.count(axes) as f64 } else { 0.0 };
+        };
         let start_axes =
             |(start, _): (usize, isize)| self.nest.nodes[self.nest.starts[start].node].axes;
         let is_gathered = index.starts().map(start_axes).any(|axes| axes.contains(axis));

@@ -34,7 +34,7 @@ pub fn cuts(nest: &Nest, vector: Axes, unrolled: Axes, size: usize) -> Vec<Vec<u
         let more = segments * (own.len() + 1);
         let is_needed = (vector | has_pieces).contains(axis) && more <= MOST_PIECES;
         match more.saturating_mul(size)
-            <= if is_needed { 8 * MOST_OPERATIONS } else { MOST_OPERATIONS }
+            <= if is_needed { 40 * MOST_OPERATIONS } else { MOST_OPERATIONS }
         {
             true => segments = more,
             false => own.clear(),

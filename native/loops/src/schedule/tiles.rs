@@ -7,8 +7,8 @@ use crate::nest::{Kind, Nest};
 
 /// So many lines stay in the first-level cache anyway.
 const FEW_LINES: usize = 128;
-const COLUMNS: usize = 64;
-const ROWS: usize = 128;
+const COLUMNS: usize = 128;
+const ROWS: usize = 256;
 /// A call costs about as much as a hundred elements.
 const FEWEST_ELEMENTS: usize = 4096;
 

@@ -9,7 +9,7 @@ use rexla_hlo::{Computation, Id, Instruction, Op, Padding};
 use smallvec::smallvec;
 
 /// Each piece has loops of its own, so more of them are copied instead.
-const MOST_PIECES: usize = 16;
+const MOST_PIECES: usize = 48;
 /// A reduction up to this long is unrolled, which settles its tests.
 const SHORT_REDUCTION: usize = 16;
 

@@ -120,7 +120,8 @@ impl Translator<'_> {
         let (Type { width, lanes }, from) = (self.kind(value), self.kind(of[0]).width);
         let operands = [0, 1, 2].map(|i| self.place(of[i.min(of.len() - 1)]));
         let result = self.destination(value, next).unwrap_or_else(|| {
-            if width == from {
+            // A splat is read from its start again and again.
+            if width == from && operands.iter().all(|operand| !operand.is_splat) {
                 self.release();
             }
             self.allocate(value, lanes)

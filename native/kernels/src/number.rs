@@ -67,8 +67,6 @@ pub trait Ordered: Number + PartialOrd {
 
     /// NaN takes `nan_key`, and -0 sorts below +0.
     fn key(self, nan_key: Self::Key) -> Self::Key;
-    /// Either extreme key of a float gives NaN.
-    fn from_key(key: Self::Key) -> Self;
     /// As IEEE 754 defines it: NaN wins, and +0 is greater than -0.
     fn greater_of(self, other: Self) -> Self;
     fn lesser_of(self, other: Self) -> Self;
@@ -104,11 +102,6 @@ macro_rules! ordered_integers {
             }
 
             #[inline(always)]
-            fn from_key(key: Self) -> Self {
-                key
-            }
-
-            #[inline(always)]
             fn greater_of(self, other: Self) -> Self {
                 self.max(other)
             }
@@ -133,13 +126,6 @@ macro_rules! ordered_floats {
                 let bits = self.to_bits().cast_signed();
                 let key = bits ^ ((bits >> (<$key>::BITS - 1)) & <$key>::MAX);
                 if self.is_nan() { nan_key } else { key }
-            }
-
-            #[inline(always)]
-            fn from_key(key: $key) -> Self {
-                let bits = key ^ ((key >> (<$key>::BITS - 1)) & <$key>::MAX);
-                let value = Self::from_bits(bits.cast_unsigned());
-                if value.is_nan() { Self::NAN } else { value }
             }
 
             #[inline(always)]

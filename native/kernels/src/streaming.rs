@@ -100,8 +100,8 @@ impl<'a> Writer<'a> {
     pub fn write(&mut self, data: &[u8]) {
         let out = self.take(data.len());
         match &mut self.streams {
-            // SAFETY: the layouts are equal, and only copies of bytes are written.
             Some(streams) => {
+                // SAFETY: the layouts are equal, and only copies of bytes are written.
                 streams.write(data, unsafe { &mut *(std::ptr::from_mut(out) as *mut _) })
             }
             None => out.copy_from_slice(data),

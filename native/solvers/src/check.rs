@@ -39,7 +39,7 @@ pub fn is_svd_of<T: Element>(
 fn times<T: Element>(matrix: MatRef<T>, vector: &[T]) -> Vec<T> {
     let mut result = vec![T::zero(); matrix.nrows()];
     for (column, &factor) in matrix.col_iter().zip(vector) {
-        result.iter_mut().zip(column.iter()).for_each(|(sum, &x)| *sum = *sum + x * factor);
+        result.iter_mut().zip(column.iter()).for_each(|(sum, &x)| *sum += x * factor);
     }
     result
 }

@@ -303,8 +303,8 @@ fn program(seed: u64) -> Program {
     generator.builder.finish()
 }
 
-fn seeds(count: u64) -> std::ops::Range<u64> {
-    let given = std::env::var("REXLA_SEEDS").unwrap_or(format!("0..{count}"));
+fn seeds() -> std::ops::Range<u64> {
+    let given = std::env::var("REXLA_SEEDS").unwrap_or("0..2000".into());
     let (first, end) = given.split_once("..").unwrap();
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -315,7 +315,7 @@ fn machine_code_gives_the_interpreters_bits() {
     rng.fill(&mut random);
     let floats: Vec<u8> =
         (0..BYTES / 4).flat_map(|_| (f32::from(rng.i8(..)) / 4.0).to_le_bytes()).collect();
-    for seed in seeds(2000) {
+    for seed in seeds() {
         let program = program(seed);
         let run = |target| {
             let (kernel, mut outputs) =
@@ -343,7 +343,8 @@ fn machine_code_gives_the_interpreters_bits() {
 
 #[test]
 fn x86_code_decodes_to_what_its_listing_says() {
-    for (seed, target) in seeds(100).flat_map(|seed| [(seed, Target::Avx2), (seed, Target::Avx512)])
+    for (seed, target) in
+        seeds().step_by(20).flat_map(|seed| [(seed, Target::Avx2), (seed, Target::Avx512)])
     {
         for line in program(seed).machine_code(target).unwrap().lines() {
             let Some((text, hex)) = line.trim().split_once(" # ") else { continue };

@@ -189,9 +189,9 @@ impl<'a> Lowering<'a> {
             demands.iter().map(|&demand| self.node(demand)).collect();
         let [kept, reduced] = [loops.kept, loops.reduced].map(|axes| self.space.current_axes(axes));
         let (mut initial, dtype) = (smallvec![], self.nest.nodes[operands[0]].dtype);
-        let reducer = match &instruction.op {
-            &Op::Reduce { combiner, .. } => Reducer::Combiner(combiner),
-            &Op::Scan { combiner, .. } => {
+        let reducer = match instruction.op {
+            Op::Reduce { combiner, .. } => Reducer::Combiner(combiner),
+            Op::Scan { combiner, .. } => {
                 // A long running sum would lose most of an f32's digits.
                 if dtype == DType::F32 && matches!(combiner, BinaryOp::Add | BinaryOp::Multiply) {
                     operands[0] = self.convert(operands[0], DType::F64);
@@ -199,7 +199,7 @@ impl<'a> Lowering<'a> {
                 initial.push(self.scan_identity(combiner, self.nest.nodes[operands[0]].dtype));
                 Reducer::Combiner(combiner)
             }
-            &Op::ArgReduce(search) => {
+            Op::ArgReduce(search) => {
                 operands.push(self.add(Kind::Iota(self.space.flat(reduced)), search.index_type));
                 Reducer::Arg(search)
             }

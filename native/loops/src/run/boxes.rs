@@ -32,7 +32,8 @@ fn for_each_box(
     if inner_sizes.is_empty() {
         ranges.push(flat);
         visit(ranges);
-        return drop(ranges.pop());
+        ranges.pop();
+        return;
     }
     let (inner, mut start) = (inner_sizes.iter().product::<usize>(), flat.start);
     while start < flat.end {

@@ -45,7 +45,7 @@ pub struct Lowering<'a, I: Isa> {
 }
 
 /// The frame starts with the address of each buffer, and then the start and end of each range.
-pub fn argument_words(program: &Program) -> usize {
+fn argument_words(program: &Program) -> usize {
     program.reach.len() + 2 * program.limits.len()
 }
 

@@ -62,6 +62,24 @@ defmodule Rexla.ProfileTest do
     assert (bytes - 4 * @matrix) in 0..12
   end
 
+  test "a long sum of padded rows holds only a few of them at once" do
+    sum =
+      computation([floats({128, 128})], fn b, [x] ->
+        zeros = Op.broadcast_in_dim(Op.constant_r0(b, 0, {:f, 32}), floats({128, 128}), {})
+
+        padded =
+          for i <- 0..127 do
+            row = Op.exp(Op.slice(x, [i, 0], [i + 1, 128], [1, 1]))
+            Op.dynamic_update_slice(zeros, row, [int(b, i), int(b, 0)])
+          end
+
+        Op.tuple(b, [Enum.reduce(padded, &Op.add(&2, &1))])
+      end)
+
+    assert [%{peak_memory: bytes}] = profile(runner(sum)).modules
+    assert bytes < 20 * @matrix
+  end
+
   test "only what runs meanwhile is recorded, in any process, and profiles may nest" do
     run = runner(network())
     run.()

@@ -66,6 +66,8 @@ defmodule Rexla.Cache.Key do
     end)
   end
 
-  defp same?([a | ours], [b | theirs], compare), do: compare.(a, b) && same?(ours, theirs, compare)
+  defp same?([a | ours], [b | theirs], compare),
+    do: compare.(a, b) && same?(ours, theirs, compare)
+
   defp same?(ours, theirs, _compare), do: ours == [] and theirs == []
 end

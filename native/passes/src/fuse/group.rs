@@ -6,6 +6,8 @@ use rexla_loops::{Order, ReductionShape, Refusal, Role, Trace};
 
 /// Bounds the time to compile a fusion, and the depth of its recursion.
 const MOST_MEMBERS: usize = 384;
+/// A long sum of whole arrays, as in the gradient of many row reads, is taken a few at a time.
+const MOST_HELD: usize = 12;
 /// Beside a larger group, a sibling would leave no room for what it reads.
 const MOST_BEFORE_SIBLING: usize = 96;
 /// An op that costs more is better run in vectors first, if the group takes one element at a time.
@@ -24,6 +26,8 @@ pub struct Group {
     pub results: Vec<Id>,
     pub trace: Trace,
     is_serial: bool,
+    /// How many arrays other kernels must have made for it, and be holding all at once.
+    held: usize,
 }
 
 impl Group {
@@ -42,7 +46,7 @@ impl Group {
             }
             _ => false,
         };
-        Self { root, members: vec![root], results: vec![root], trace, is_serial }
+        Self { root, members: vec![root], results: vec![root], trace, is_serial, held: 0 }
     }
 
     /// Whether it writes into its root's first operand.
@@ -62,7 +66,15 @@ impl Group {
         role: Role,
     ) -> Result<(), Refusal> {
         let instruction = &graph[id];
-        if self.members.len() == MOST_MEMBERS {
+        let is_held = |&&operand: &&Id| {
+            let is_made = matches!(
+                graph[operand].op,
+                Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::Dot(_)
+            );
+            is_made && graph[operand].shape == instruction.shape && !self.trace.wants(operand)
+        };
+        let held = self.held + instruction.operands.iter().filter(is_held).count();
+        if self.members.len() == MOST_MEMBERS || held > MOST_HELD {
             return Err(Refusal::Full);
         } else if self.updates(graph) && role == Role::Result {
             return Err(Refusal::NotCovered);
@@ -79,6 +91,7 @@ impl Group {
             return Err(Refusal::BetterCopied);
         }
         self.trace.visit(graph, id, role)?;
+        self.held = held;
         self.members.push(id);
         self.results.extend((role == Role::Result).then_some(id));
         Ok(())

@@ -5,9 +5,9 @@
 //! Melquiond, "When double rounding is odd").
 
 use crate::element::width_of;
-use crate::integers::{unwrapped, wrapped};
 use crate::lanes::{Bits, Float};
 use crate::narrow_floats::{bf16_bits, rounded, rounded_arithmetic, widened};
+use crate::narrow_integers::{unwrapped, wrapped};
 use rexla_tensor::{Class, DType};
 use rexla_vector::Operation::*;
 use rexla_vector::Width::{self, Bits32, Bits64};

@@ -2,6 +2,7 @@
 
 use crate::division;
 use crate::lanes::Bits;
+use crate::narrow_integers::{as_signed, as_unsigned, unwrapped, wrapped};
 use rexla_hlo::{BinaryOp, UnaryOp};
 use rexla_tensor::{Class, DType};
 use rexla_vector::{Operation, Operation::*, Width};
@@ -87,31 +88,6 @@ pub fn binary_predicates<'a>(op: BinaryOp, a: Bits<'a>, b: Bits<'a>) -> Bits<'a>
         BinaryOp::GreaterEqual => !(b & !a),
         _ => unreachable!("{op:?} of predicates"),
     }
-}
-
-/// The value of `dtype` that has the same low bits.
-pub fn wrapped(dtype: DType, x: Bits) -> Bits {
-    if dtype.class() == Class::Signed { as_signed(dtype, x) } else { as_unsigned(dtype, x) }
-}
-
-/// Something with the same low bits, from before they were wrapped.
-pub fn unwrapped(dtype: DType, x: Bits) -> Bits {
-    let unused = unused_bits(dtype);
-    let masked = x.made_by(And).filter(|of| of[1].known() == Some(0xffff_ffff >> unused));
-    let shifted = || x.made_by(ShiftRightSigned(unused))?[0].made_by(ShiftLeft(unused));
-    masked.or_else(shifted).filter(|_| unused > 0).map_or(x, |operands| operands[0])
-}
-
-fn unused_bits(dtype: DType) -> u8 {
-    32u8.saturating_sub(dtype.bits() as u8)
-}
-
-fn as_signed(dtype: DType, x: Bits) -> Bits {
-    (x << unused_bits(dtype)).shift_signed(unused_bits(dtype))
-}
-
-fn as_unsigned(dtype: DType, x: Bits) -> Bits {
-    if dtype.bits() < 32 { x & (0xffff_ffff >> unused_bits(dtype)) } else { x }
 }
 
 /// A negative count is as good as a huge one.

@@ -15,6 +15,7 @@ mod integers;
 mod lanes;
 mod memory;
 mod narrow_floats;
+mod narrow_integers;
 mod ops;
 
 pub use cost::{cost, has_slow_path};

@@ -1,8 +1,8 @@
 //! Elements from and to their bytes.
 
 use crate::element::{Element, width_of};
-use crate::integers;
 use crate::lanes::Bits;
+use crate::narrow_integers;
 use rexla_tensor::{Class, DType, Scalar};
 use rexla_vector::{Access, Builder, Cell, Value, Width};
 use std::cell::RefCell;
@@ -73,7 +73,9 @@ fn to_cell(builder: &mut Builder, dtype: DType, value: Value) -> Value {
     match dtype {
         DType::Pred => (held.resize(Width::Bits32) & 1).value,
         DType::BF16 => crate::narrow_floats::bf16_bits(held).value,
-        _ if dtype.is_integer() && !dtype.is_sub_byte() => integers::unwrapped(dtype, held).value,
+        _ if dtype.is_integer() && !dtype.is_sub_byte() => {
+            narrow_integers::unwrapped(dtype, held).value
+        }
         _ => value,
     }
 }

@@ -2,18 +2,9 @@
 
 use super::instruction::{Action, Address, Class, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, in_frame};
+use super::lowering::{Lowering, Place, in_frame};
 use crate::{Access, Index, Width};
 use smallvec::SmallVec;
-
-/// Where an access's first lane is, but for its lanes' own indices.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Place {
-    pub base: Register,
-    /// The innermost term, which an instruction may add by itself.
-    pub last: Option<(Register, isize)>,
-    pub offset: isize,
-}
 
 /// An access that is taken a lane at a time.
 pub struct Scattered {

@@ -1,10 +1,10 @@
 //! Loads. Neighbouring elements are read together, those a few apart are read with their gaps and
 //! permuted, and any others are read one by one. None touches a byte outside its first and last lane.
 
-use super::addresses::{Place, Scattered};
+use super::addresses::Scattered;
 use super::instruction::{Action, Class, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Parts};
+use super::lowering::{Lowering, Parts, Place};
 use crate::{Access, Cell, Operation, Value, Width};
 use std::ops::Range;
 

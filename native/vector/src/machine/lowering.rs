@@ -4,10 +4,9 @@ use super::code::{Code, Repetition};
 use super::instruction::{Action, Address, Class, Instruction, Label, Register};
 use super::isa::Isa;
 use super::patches::Patch;
-use super::stores::Waiting;
 use crate::liveness::{Life, Liveness};
 use crate::program::{Expression, Statement, Type};
-use crate::{Bounds, Counter, Operation, Program, Value, Width};
+use crate::{Access, Bounds, Cell, Counter, Operation, Program, Value, Width};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
@@ -20,6 +19,23 @@ pub struct Comparison {
     pub operation: Operation,
     pub operands: [Value; 2],
     pub epoch: usize,
+}
+
+/// Where an access's first lane is, but for its lanes' own indices.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Place {
+    pub base: Register,
+    /// The innermost term, which an instruction may add by itself.
+    pub last: Option<(Register, isize)>,
+    pub offset: isize,
+}
+
+/// A store that waits for those that fill its gaps.
+pub struct Waiting {
+    pub cell: Cell,
+    pub access: Access,
+    pub place: Place,
+    pub value: Value,
 }
 
 pub struct Lowering<'a, I: Isa> {

@@ -1,20 +1,13 @@
 //! Stores. One with a small stride waits for those that fill its gaps, as the columns of a short row
 //! do, and they are interleaved and written together.
 
-use super::addresses::{Place, Scattered};
+use super::addresses::Scattered;
 use super::instruction::{Action, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Parts};
+use super::lowering::{Lowering, Parts, Place, Waiting};
 use crate::Operation::{And, Or, ShiftLeft, ShiftLeftBy, ShiftRightUnsignedBy};
 use crate::{Access, Buffer, Cell, Value, Width};
 use std::ops::Range;
-
-pub struct Waiting {
-    cell: Cell,
-    access: Access,
-    place: Place,
-    value: Value,
-}
 
 impl<I: Isa> Lowering<'_, I> {
     pub fn store(&mut self, cell: Cell, access: &Access, value: Value, is_streamed: bool) {

@@ -27,7 +27,9 @@ fn sum_of_exponentials(x: Float, sign: f64) -> Float {
     let (cosh_less_one, sinh) = (terms(0), terms(1).mul_add(r, r));
     let decay = power_of_two(n.at_most(40.0).mul_add(-2.0, x.width().rounder()));
     let [of_cosh, of_sinh] = [sign, -sign].map(|sign| decay.mul_add(sign, 1.0));
-    of_sinh.mul_add(sinh, of_cosh.mul_add(cosh_less_one, of_cosh)).binary(Scale, n - 1.0)
+    // The small terms are summed first, starting from what `of_cosh` lost to rounding.
+    let lost = decay.mul_add(sign, 1.0 - of_cosh);
+    (of_cosh + of_sinh.mul_add(sinh, of_cosh.mul_add(cosh_less_one, lost))).binary(Scale, n - 1.0)
 }
 
 pub fn tanh(x: Float) -> Float {

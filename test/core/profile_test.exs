@@ -65,7 +65,7 @@ defmodule Rexla.ProfileTest do
   test "a long sum of padded rows holds only a few of them at once" do
     sum =
       computation([floats({128, 128})], fn b, [x] ->
-        zeros = Op.broadcast_in_dim(Op.constant_r0(b, 0, {:f, 32}), floats({128, 128}), {})
+        zeros = Op.broadcast_in_dim(Op.constant_r0(b, 0, {:f, 32}), {128, 128}, {})
 
         padded =
           for i <- 0..127 do

@@ -26,7 +26,7 @@ defmodule Rexla.ViewerTest do
 
     views =
       for(view <- views(), do: {network(hostile()), view}) ++
-        [{deep(20), [jit: false]}, {deep(40), [width: 9]}]
+        [{deep(20), [jit: false]}, {deep(40), [width: 6]}]
 
     for {{graph, view}, index} <- Enum.with_index(views),
         options = Keyword.merge([metadata: false, merge_fusions: false], view),

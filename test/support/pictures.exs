@@ -41,7 +41,7 @@ defmodule Rexla.Test.Pictures do
     computation([floats({8, 8}), floats({8, 8}), floats({8, 512})], fn builder, [x, w, wide] ->
       layer = fn
         n, x when n == div(layers, 2) ->
-          x |> Op.dot(wide, :default) |> Op.slice([0, 0], [8, 8], [1, 1])
+          x |> Op.dot(wide, :default) |> Op.tanh() |> Op.dot(Op.transpose(wide, {1, 0}), :default)
 
         _n, x ->
           x |> Op.dot(w, :default) |> Op.tanh() |> Op.subtract(x)

@@ -6,13 +6,14 @@ use crate::nest::{Array, Start, Store};
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Op};
 use rexla_tensor::{DType, Scalar};
-use rexla_vector::{Access, Bounds, Cell, Index, Width};
+use rexla_vector::{Access, Bounds, Cell, Index, Operation, Width};
 use smallvec::smallvec;
+
+const MOST_TOGETHER: usize = 8;
 
 impl Emitter<'_> {
     pub fn scatter(&mut self, store: &Store, element: &Element, combiner: Option<BinaryOp>) {
-        let (Array { dtype, count }, place) =
-            (self.nest.arrays[store.array], self.place(store.array));
+        let (dtype, place) = (self.nest.arrays[store.array].dtype, self.place(store.array));
         let fits = self.is_in_range();
         let Some(lanes) = self.lanes.filter(|lanes| self.nest.ordered.contains(lanes.axis)) else {
             let access = self.access(place, dtype, &store.index);
@@ -34,26 +35,64 @@ impl Emitter<'_> {
         self.builder.store(Cell::Bits32, &staged[1], position, false);
         elementwise::store(self.builder, element, &staged[2], false);
 
-        let lane = self.builder.begin_loop(Bounds::Fixed(0..lanes.count), 1);
-        let [mask, position, element] = staged.map(|all| Access {
-            counters: smallvec![(lane, all.stride)],
-            ..Access::at(buffer, all.offset)
+        // Updates are seldom dropped, so all the lanes are tested at once.
+        let (mut all_fit, mut left) = (mask, lanes.count);
+        if !lanes.count.is_power_of_two() || self.builder.lanes(mask) != lanes.count {
+            return self.update_lanes(&staged, store, combiner, true);
+        }
+        while left > 1 {
+            left /= 2;
+            let upper = self.builder.upper_half(all_fit, left);
+            all_fit = self.builder.apply(Operation::And, &[all_fit, upper]);
+        }
+        let all_fit = Element { dtype: DType::Pred, values: smallvec![all_fit] };
+        self.branch(all_fit, |emitter, holds| {
+            emitter.update_lanes(&staged, store, combiner, !holds)
         });
-        let fits = Element {
-            dtype: DType::Pred,
-            values: smallvec![self.builder.load(Cell::Bits32, &mask)],
-        };
-        let value = self.builder.load(Cell::Bits32, &position);
-        let access = Access {
-            indices: smallvec![Index {
-                value,
-                last: count as u32 - 1,
-                stride: dtype.width() as isize
-            }],
-            ..Access::at(place.buffer, place.offset as isize)
-        };
-        let element = elementwise::load(self.builder, dtype, &element);
-        self.update(fits, &access, &element, combiner);
+    }
+
+    /// Takes the `staged` masks, positions and elements in order.
+    fn update_lanes(
+        &mut self,
+        staged: &[Access; 3],
+        store: &Store,
+        combiner: Option<BinaryOp>,
+        may_drop: bool,
+    ) {
+        let (Array { dtype, count }, place) =
+            (self.nest.arrays[store.array], self.place(store.array));
+        // Several positions are read before the first update. A load that follows a store may have to
+        // wait until that store's address is known, which would chain each lane to the last.
+        let lanes = staged[0].lanes;
+        let together = if may_drop { 1 } else { lanes.min(MOST_TOGETHER) };
+        let first = self.builder.begin_loop(Bounds::Fixed(0..lanes - together + 1), together);
+        let [mask, position, element] = staged.each_ref().map(|all| {
+            move |lane: usize| Access {
+                counters: smallvec![(first, all.stride)],
+                ..Access::at(all.buffer, all.offset + lane as isize * all.stride)
+            }
+        });
+        let positions: Vec<_> =
+            (0..together).map(|lane| self.builder.load(Cell::Bits32, &position(lane))).collect();
+        for (lane, value) in positions.into_iter().enumerate() {
+            let fits = match may_drop {
+                true => Element {
+                    dtype: DType::Pred,
+                    values: smallvec![self.builder.load(Cell::Bits32, &mask(lane))],
+                },
+                false => elementwise::scalar(self.builder, DType::Pred, Scalar::Int(1)),
+            };
+            let access = Access {
+                indices: smallvec![Index {
+                    value,
+                    last: count as u32 - 1,
+                    stride: dtype.width() as isize
+                }],
+                ..Access::at(place.buffer, place.offset as isize)
+            };
+            let element = elementwise::load(self.builder, dtype, &element(lane));
+            self.update(fits, &access, &element, combiner);
+        }
         self.builder.end_loop();
     }
 
@@ -78,7 +117,11 @@ impl Emitter<'_> {
         element: &Element,
         combiner: Option<BinaryOp>,
     ) {
-        self.branch(fits, |emitter, holds| {
+        let is_certain = fits
+            .values
+            .iter()
+            .all(|&mask| self.builder.known(mask) == Some(Width::Bits32.all_ones()));
+        let write = |emitter: &mut Self, holds: bool| {
             if holds {
                 let mut new = element.clone();
                 if let Some(op) = combiner {
@@ -87,6 +130,7 @@ impl Emitter<'_> {
                 }
                 elementwise::store(emitter.builder, &new, access, false);
             }
-        });
+        };
+        if is_certain { write(self, true) } else { self.branch(fits, write) }
     }
 }

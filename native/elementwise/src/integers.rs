@@ -24,7 +24,7 @@ pub fn unary(op: UnaryOp, dtype: DType, x: Bits) -> Bits {
             let unused = u64::from(x.width().bits()) - dtype.bits() as u64;
             wrapped(dtype, leading_zeros(as_unsigned(dtype, x)) - unused)
         }
-        UnaryOp::PopulationCount => wrapped(dtype, count_ones(as_unsigned(dtype, x))),
+        UnaryOp::PopulationCount => wrapped(dtype, as_unsigned(dtype, x).unary(CountOnes)),
         _ => unreachable!("{op:?} of {dtype}"),
     }
 }
@@ -112,16 +112,6 @@ fn leading_zeros(x: Bits) -> Bits {
     }
     let sign_and_exponent = (x & !(x >> 1)).unary(S32ToF32) >> 23;
     (x.constant(127 + 31) - sign_and_exponent).binary(MaxSigned, 0).binary(MinSigned, 32)
-}
-
-/// Sums neighbouring fields of 1, 2 and 4 bits, and then the bytes.
-fn count_ones(x: Bits) -> Bits {
-    let each_byte = |byte: u64| byte * 0x0101_0101_0101_0101;
-    let pairs = x - ((x >> 1) & each_byte(0x55));
-    let nibbles = (pairs & each_byte(0x33)) + ((pairs >> 2) & each_byte(0x33));
-    let bytes = (nibbles + (nibbles >> 4)) & each_byte(0x0f);
-    let shifts = [8, 16, 32].into_iter().filter(|&shift| u32::from(shift) < x.width().bits());
-    shifts.fold(bytes, |sum, shift| sum + (sum >> shift)) & 0x7f
 }
 
 /// By repeated squaring.

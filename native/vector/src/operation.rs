@@ -100,6 +100,8 @@ pub enum Operation {
     ShiftLeftBy,
     ShiftRightUnsignedBy,
     ShiftRightSignedBy,
+    /// The number of bits that are set.
+    CountOnes,
     /// `if mask { a } else { b }`, of `[mask, a, b]`.
     Select,
 
@@ -124,7 +126,7 @@ impl Operation {
         match self {
             FloatMultiplyAdd | Select => 3,
             FloatSqrt | Floor | Ceil | RoundToZero | RoundToEven => 1,
-            ShiftLeft(_) | ShiftRightUnsigned(_) | ShiftRightSigned(_) => 1,
+            ShiftLeft(_) | ShiftRightUnsigned(_) | ShiftRightSigned(_) | CountOnes => 1,
             SignExtend | ZeroExtend | Truncate | F32ToF64 | F64ToF32 => 1,
             S32ToF32 | S32ToF64 | F32ToS32 | F64ToS32 | F16ToF32 | F32ToF16 => 1,
             _ => 2,

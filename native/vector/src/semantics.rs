@@ -88,6 +88,7 @@ macro_rules! either_width {
             ShiftLeftBy => visit!($v, |a: $bits, n| a.wrapping_shl(n as u32)),
             ShiftRightUnsignedBy => visit!($v, |a: $bits, n| a.wrapping_shr(n as u32)),
             ShiftRightSignedBy => visit!($v, |a: $signed, n| a.wrapping_shr(n as u32)),
+            CountOnes => visit!($v, |a: $bits| $bits::from(a.count_ones())),
             Select => visit!($v, |mask: $bits, a, b| mask & a | !mask & b),
             _ => unreachable!("{:?} takes one width", $operation),
         }

@@ -32,7 +32,8 @@ const FLOAT_RESULTS: [Operation; 18] = [
 ];
 const COMPARISONS: [Operation; 6] =
     [FloatEqual, FloatLess, FloatLessEqual, FloatUnordered, Equal, LessSigned];
-const OTHERS: [Operation; 26] = [
+const OTHERS: [Operation; 27] = [
+    CountOnes,
     Add,
     Subtract,
     Multiply,

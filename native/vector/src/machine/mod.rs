@@ -85,7 +85,9 @@ fn assembly(program: &Program, target: Target, is_listed: bool) -> Option<Assemb
     match target {
         Target::Interpreter => None,
         Target::Avx2 | Target::Avx512 => {
-            assemble(x86::X86 { is_avx512: target == Target::Avx512 }, program, is_listed)
+            let is_avx512 = target == Target::Avx512;
+            let counts_ones = is_avx512 && rexla_simd::instruction_set().name() == "avx512";
+            assemble(x86::X86 { is_avx512, counts_ones }, program, is_listed)
         }
         Target::Neon => assemble(neon::Neon, program, is_listed),
     }

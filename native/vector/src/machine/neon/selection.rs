@@ -162,6 +162,13 @@ impl Isa for Neon {
                 });
                 vector(sized("uzp2", 0x4e00_5800, 4), &products)
             }
+            CountOnes => {
+                let bytes = vector(Opcode { name: "cnt", bits: 0x4e20_5800 }, &[a]);
+                let sizes = [1, 2, 4].into_iter().filter(|&size| size < width.bytes());
+                sizes.fold(bytes, |counts, size| {
+                    vector(sized("uaddlp", 0x6e20_2800, size), &[counts])
+                })
+            }
             S32ToF64 => {
                 let wide = vector(known(SignExtend, Bits32), &[a]);
                 vector(known(S32ToF32, Bits64), &[wide])

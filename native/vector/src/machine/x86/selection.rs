@@ -13,6 +13,8 @@ type Code = code::Code<Opcode>;
 #[derive(Clone, Copy)]
 pub struct X86 {
     pub is_avx512: bool,
+    /// Whether it has `vpopcnt`, which came after the rest of AVX-512.
+    pub counts_ones: bool,
 }
 
 /// The last two vector registers are the encoder's, as are rax and r11. rdi holds the frame.
@@ -110,6 +112,9 @@ impl X86 {
             }
             ShiftLeftBy => by_lane(["vpsllvd", "vpsllvq"], 0x47),
             ShiftRightUnsignedBy => by_lane(["vpsrlvd", "vpsrlvq"], 0x45),
+            CountOnes if self.counts_ones => {
+                integer(["vpopcntd", "vpopcntq"], X0F38, [0x55; 2], Unary)
+            }
             // The truth table of `mask & a | !mask & b`.
             Select if self.is_avx512 => Opcode::new("vpternlogd", X0F3A, 0x25, Tied).with(0xca),
             Select => Opcode::new("vblendvps", X0F3A, 0x4a, Blend),
@@ -195,6 +200,30 @@ impl X86 {
         apply(Or, &either)
     }
 
+    /// Looks up each half of each byte in a table, and sums the bytes.
+    fn count_ones(self, code: &mut Code, width: Width, lanes: usize, x: Register) -> Register {
+        let counts = (0..self.register_bytes() as u8).map(|byte| (byte % 16).count_ones() as u8);
+        let (table, bytes) = (code.pattern(&Vec::from_iter(counts)), lanes * width.bytes());
+        let high = self.apply(code, ShiftRightUnsigned(4), width, lanes, &[x]);
+        let halves = [x, high].map(|half| {
+            let low_bits = code.constant(Bits32, 0x0f0f_0f0f);
+            let half = self.apply(code, And, width, lanes, &[half, low_bits]);
+            code.vector(SHUFFLE_BYTES, bytes, &[table, half])
+        });
+        let sums = self.apply(code, Add, width, lanes, &halves);
+        let steps: &[(Opcode, u64)] = match width {
+            Bits64 => &[(Opcode::new("vpsadbw", X0F, 0xf6, Binary), 0)],
+            Bits32 => &[
+                (Opcode::new("vpmaddubsw", X0F38, 0x04, Binary), 0x0101_0101),
+                (Opcode::new("vpmaddwd", X0F, 0xf5, Binary), 0x0001_0001),
+            ],
+        };
+        steps.iter().fold(sums, |sums, &(opcode, other)| {
+            let other = code.constant(Bits32, other);
+            code.vector(opcode, bytes, &[sums, other])
+        })
+    }
+
     /// The even lanes and the odd ones each give whole products.
     fn multiply_high(
         self,
@@ -264,6 +293,7 @@ impl Isa for X86 {
                 MultiplyHighSigned | MultiplyHighUnsigned => {
                     Some(self.multiply_high(code, operation == MultiplyHighSigned, lanes, [a, b]))
                 }
+                CountOnes => Some(self.count_ones(code, width, lanes, a)),
                 Truncate => Some(self.permute(
                     code,
                     &[a],

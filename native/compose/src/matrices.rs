@@ -75,12 +75,7 @@ impl<'a> Value<'a> {
         expect!(draft, is_inexact && self.rank() >= 2, "expected float or complex matrices");
         let wide = match self.array().count() {
             0 => self.in_double().empty_factors(kind),
-            _ if dtype == DType::F32
-                && kind != Factorization::Lu
-                && self.rows().min(self.columns()) >= SMALLEST_IN_SINGLE =>
-            {
-                self.apply(Op::Factor(kind))
-            }
+            _ if self.stays_in_single(kind) => self.apply(Op::Factor(kind)),
             _ => self.in_double().apply(Op::Factor(kind)),
         };
         let narrow = |x: Self| match x.dtype() {
@@ -89,6 +84,18 @@ impl<'a> Value<'a> {
             _ => x.convert(dtype),
         };
         draft.tuple(&wide.elements().into_iter().map(narrow).collect::<Vec<_>>())
+    }
+
+    /// Reflections lose no more digits on a tall matrix than on a square one of its size.
+    fn stays_in_single(self, kind: Factorization) -> bool {
+        use Factorization::*;
+        let (m, n) = (self.rows(), self.columns());
+        let side = if matches!(kind, Qr { .. } | Reflections | ReflectedIdentity) {
+            (m * n).isqrt()
+        } else {
+            m.min(n)
+        };
+        self.dtype() == DType::F32 && side >= SMALLEST_IN_SINGLE
     }
 
     fn empty_factors(self, kind: Factorization) -> Self {
@@ -106,9 +113,13 @@ impl<'a> Value<'a> {
                 let (left, right) = if full { (m, n) } else { (k, k) };
                 vec![self.identity(m, left), values, self.identity(right, n)]
             }
+            Factorization::SingularValues => vec![values],
+            Factorization::Reflections => vec![self, values],
+            Factorization::ReflectedIdentity => vec![self],
             _ if m != n => return draft.fail("expected square matrices"),
             Factorization::Cholesky => vec![self],
             Factorization::Eigh { .. } => vec![values, self],
+            Factorization::Eigenvalues { .. } => vec![values],
         })
     }
 
@@ -146,6 +157,11 @@ impl<'a> Value<'a> {
         let conjugates = transposition == Transposition::Adjoint && self.is_complex();
         let a = flip(if conjugates { self.conjugate() } else { self }, flips);
         let op = Op::TriangularSolve { lower: lower != flips, unit_diagonal };
-        flip(draft.add(op, &[a.in_double(), b.in_double()]).convert(dtype), !left_side)
+        let operands = if a.stays_in_single(Factorization::Lu) {
+            [a, b]
+        } else {
+            [a.in_double(), b.in_double()]
+        };
+        flip(draft.add(op, &operands).convert(dtype), !left_side)
     }
 }

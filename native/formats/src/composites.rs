@@ -22,9 +22,16 @@ pub fn describe(op: &Op) -> Option<(String, Attributes)> {
             .with("dilations", &*window.dilations)
             .with("sizes", &*window.sizes)
             .with("strides", &*window.strides),
-        Op::Factor(Factorization::Lu) => none,
+        Op::Factor(
+            Factorization::Lu
+            | Factorization::SingularValues
+            | Factorization::Reflections
+            | Factorization::ReflectedIdentity,
+        ) => none,
         Op::Factor(Factorization::Qr { complete }) => none.with("complete", complete),
-        Op::Factor(Factorization::Eigh { rising }) => none.with("rising", rising),
+        Op::Factor(Factorization::Eigh { rising } | Factorization::Eigenvalues { rising }) => {
+            none.with("rising", rising)
+        }
         Op::Factor(Factorization::Svd { full }) => none.with("full", full),
         _ => return None,
     };
@@ -57,6 +64,10 @@ pub fn op(name: &str, composite: &Operation) -> Result<Option<Op>> {
         "qr" => Op::Factor(Factorization::Qr { complete: flag("complete")? }),
         "eigh" => Op::Factor(Factorization::Eigh { rising: flag("rising")? }),
         "svd" => Op::Factor(Factorization::Svd { full: flag("full")? }),
+        "eigenvalues" => Op::Factor(Factorization::Eigenvalues { rising: flag("rising")? }),
+        "singular_values" => Op::Factor(Factorization::SingularValues),
+        "reflections" => Op::Factor(Factorization::Reflections),
+        "reflected_identity" => Op::Factor(Factorization::ReflectedIdentity),
         _ => return Ok(UnaryOp::ALL.iter().find(|op| op.name() == name).map(|&op| Op::Unary(op))),
     }))
 }

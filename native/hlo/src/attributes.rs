@@ -65,6 +65,8 @@ pub enum Fusion {
     Loop,
     /// One dot, with a loop nest as its epilogue.
     Matmul,
+    /// Two matmul fusions, of which the first gives the second's left operand.
+    Attention,
     /// As another compiler grouped them. Ours takes it apart.
     Foreign,
 }
@@ -75,6 +77,7 @@ pub enum Fusion {
 enum StoredFusion {
     Nest,
     Matmul,
+    Attention,
     Foreign,
     Loop { elements: usize },
     Row { elements: usize, row: usize },
@@ -86,6 +89,7 @@ impl From<StoredFusion> for Fusion {
         match stored {
             StoredFusion::Nest => Fusion::Loop,
             StoredFusion::Matmul => Fusion::Matmul,
+            StoredFusion::Attention => Fusion::Attention,
             _ => Fusion::Foreign,
         }
     }
@@ -96,6 +100,7 @@ impl Fusion {
         match self {
             Fusion::Loop => "loop",
             Fusion::Matmul => "matmul",
+            Fusion::Attention => "attention",
             Fusion::Foreign => "foreign",
         }
     }
@@ -140,7 +145,7 @@ pub struct Sort {
     pub positions: bool,
 }
 
-/// Of a batch of f64 or c128 matrices. The result is a tuple. A matrix that has no such factors,
+/// Of a batch of f32, f64 or c128 matrices. The result is a tuple. A matrix that has no such factors,
 /// or is not finite, gives NaNs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -151,12 +156,27 @@ pub enum Factorization {
     /// of each row.
     Lu,
     /// Q and R, with the signs that Nx's own reflections give.
-    Qr { complete: bool },
+    Qr {
+        complete: bool,
+    },
     /// From the lower triangle: the real eigenvalues, rising or else by falling magnitude, and
     /// their vectors.
-    Eigh { rising: bool },
+    Eigh {
+        rising: bool,
+    },
     /// U, the singular values in falling order, and the adjoint of V.
-    Svd { full: bool },
+    Svd {
+        full: bool,
+    },
+    /// The values of `Eigh` and of `Svd`, without their vectors.
+    Eigenvalues {
+        rising: bool,
+    },
+    SingularValues,
+    /// Of real matrices, as LAPACK's `geqrf`: R with the reflections' vectors below it, and their scales.
+    Reflections,
+    /// As `orgqr`: the first columns of the product of such reflections. Their scales are on the diagonal.
+    ReflectedIdentity,
 }
 
 /// A pause in which the caller runs a function of its own.

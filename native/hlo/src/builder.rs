@@ -82,8 +82,9 @@ impl Builder {
                 // Fusing must not take a graph past the limit on nesting.
                 let is_kernel =
                     matches!(instruction.op, Op::Fusion(kind) if kind != Fusion::Foreign);
-                let depth = region.depth
-                    + usize::from(!is_kernel || region.size > region.instructions.len());
+                let has_bodies = region.size > region.instructions.len()
+                    && instruction.op != Op::Fusion(Fusion::Attention);
+                let depth = region.depth + usize::from(!is_kernel || has_bodies);
                 computation.size = computation.size.saturating_add(region.size);
                 computation.depth = computation.depth.max(depth);
             }

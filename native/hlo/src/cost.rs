@@ -35,7 +35,10 @@ impl Computation {
                 let factor = match kind {
                     Factorization::Cholesky => 1.0 / 3.0,
                     Factorization::Lu => 2.0 / 3.0,
-                    Factorization::Qr { .. } => 8.0 / 3.0,
+                    Factorization::Qr { .. } | Factorization::SingularValues => 8.0 / 3.0,
+                    Factorization::Eigenvalues { .. }
+                    | Factorization::Reflections
+                    | Factorization::ReflectedIdentity => 4.0 / 3.0,
                     Factorization::Eigh { .. } => 9.0,
                     Factorization::Svd { .. } => 21.0,
                 };

@@ -91,7 +91,7 @@ pub enum Op {
         inverse: bool,
     },
     Factor(Factorization),
-    /// Solves `a x = b` for batches of f64 or c128 matrices, reading one triangle of `a`.
+    /// Solves `a x = b` for batches of f32, f64 or c128 matrices, reading one triangle of `a`.
     TriangularSolve {
         lower: bool,
         unit_diagonal: bool,
@@ -172,6 +172,10 @@ impl Op {
             Op::Factor(Factorization::Qr { .. }) => "qr",
             Op::Factor(Factorization::Eigh { .. }) => "eigh",
             Op::Factor(Factorization::Svd { .. }) => "svd",
+            Op::Factor(Factorization::Eigenvalues { .. }) => "eigenvalues",
+            Op::Factor(Factorization::SingularValues) => "singular_values",
+            Op::Factor(Factorization::Reflections) => "reflections",
+            Op::Factor(Factorization::ReflectedIdentity) => "reflected_identity",
             Op::TriangularSolve { .. } => "triangular_solve",
             Op::Rng { distribution: Distribution::Uniform, .. } => "rng_uniform",
             Op::Rng { .. } => "rng_normal",

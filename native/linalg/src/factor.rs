@@ -1,15 +1,24 @@
-//! Batches of factorisations and triangular solves. Each matrix runs on one thread, so its bits do
-//! not depend on the thread count.
+//! Batches of factorisations and triangular solves. Threads share the matrices of a batch, and the
+//! matmuls inside a large one. Neither changes a bit.
 
+use crate::field::Field;
+use crate::triangular::{Rows, Triangle};
+use crate::{lu, orthogonal};
+use bytemuck::{cast_slice, cast_slice_mut};
+use num_complex::Complex64;
 use rexla_hlo::Factorization;
-use rexla_kernels::parallel::{self, Work};
+use rexla_kernels::parallel::{self, Work, lock};
+use rexla_kernels::workspace::Workspace;
 use rexla_tensor::{ArrayShape, DType, OutOfMemory, memory};
+use smallvec::SmallVec;
+use std::sync::Mutex;
 
-/// faer's copies and scratch take up to this many times the size of a matrix and its results,
-/// in double precision.
+/// Copies and scratch take up to this many times the size of a matrix and its results, in double
+/// precision.
 const SCRATCH_FACTOR: usize = 6;
-/// What a call into faer costs beside its arithmetic.
-const WORK_PER_MATRIX: Work = 100_000;
+/// What a matrix costs beside its arithmetic: in a call into faer, and otherwise.
+const WORK_PER_CALL: Work = 100_000;
+const WORK_PER_MATRIX: Work = 3000;
 
 /// A batch of `rows × columns` matrices.
 #[derive(Clone, Copy, Debug)]
@@ -26,10 +35,56 @@ impl Batch {
         Self { dtype: shape.dtype, count: shape.count() / rows / columns, rows, columns }
     }
 
-    fn work(&self, per_product: Work) -> Work {
-        let factors = [self.rows, self.columns, self.rows.max(self.columns), self.dtype.width()];
-        let each = factors.into_iter().fold(per_product, Work::saturating_mul);
-        each.saturating_add(WORK_PER_MATRIX).saturating_mul(self.count)
+    /// If each element takes `steps` multiply-adds.
+    fn work(&self, steps: usize, per_matrix: Work) -> Work {
+        let each = [self.rows, self.columns, self.dtype.width()]
+            .into_iter()
+            .fold(steps, Work::saturating_mul);
+        each.saturating_add(per_matrix).saturating_mul(self.count)
+    }
+
+    /// Runs `each` on a matrix of the input and of every output, with a state for each thread.
+    fn for_each<State>(
+        &self,
+        work: Work,
+        input: &[u8],
+        outputs: &mut [&mut [u8]],
+        start: impl Fn() -> Result<State, OutOfMemory> + Sync,
+        each: impl Fn(&mut State, &[u8], &mut [&mut [u8]]) -> Result<(), OutOfMemory> + Sync,
+    ) -> Result<(), OutOfMemory> {
+        let (together, bytes) =
+            (parallel::items_per_task(work / self.count), input.len() / self.count);
+        let sizes: SmallVec<[usize; 3]> =
+            outputs.iter().map(|out| out.len() / self.count).collect();
+        let mut parts: Vec<_> = outputs
+            .iter_mut()
+            .zip(&sizes)
+            .map(|(out, size)| out.chunks_mut(together * size))
+            .collect();
+        let mut next_results =
+            || parts.iter_mut().flat_map(Iterator::next).collect::<SmallVec<[_; 3]>>();
+        let tasks: Vec<_> =
+            input.chunks(together * bytes).map(|matrices| (matrices, next_results())).collect();
+        let outcome = Mutex::new(Ok(()));
+        parallel::for_each_with(
+            work,
+            tasks.into_iter(),
+            start,
+            |state, (matrices, mut results)| {
+                for matrix in matrices.chunks_exact(bytes) {
+                    let own = results
+                        .iter_mut()
+                        .zip(&sizes)
+                        .flat_map(|(rest, &size)| rest.split_off_mut(..size));
+                    if let error @ Err(_) =
+                        each(state, matrix, &mut own.collect::<SmallVec<[_; 3]>>())
+                    {
+                        return *lock(&outcome) = error;
+                    }
+                }
+            },
+        )?;
+        std::mem::replace(&mut *lock(&outcome), Ok(()))
     }
 }
 
@@ -45,70 +100,102 @@ impl Factor {
     }
 
     pub fn work(&self) -> Work {
-        self.batch.work(
-            if matches!(self.kind, Factorization::Eigh { .. } | Factorization::Svd { .. }) {
-                100
-            } else {
-                4
-            },
-        )
+        let (short, long) =
+            (self.batch.rows.min(self.batch.columns), self.batch.rows.max(self.batch.columns));
+        match self.kind {
+            Factorization::Lu => self.batch.work(4 * short, WORK_PER_MATRIX),
+            Factorization::Cholesky => self.batch.work(4 * short, WORK_PER_CALL),
+            Factorization::Qr { .. }
+            | Factorization::Reflections
+            | Factorization::ReflectedIdentity => self.batch.work(4 * long, WORK_PER_CALL),
+            _ => self.batch.work(100 * long, WORK_PER_CALL),
+        }
     }
 
     pub fn run(&self, input: &[u8], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
-        let Batch { dtype, count, rows, columns } = self.batch;
+        let (kind, Batch { dtype, count, rows, columns }) = (self.kind, self.batch);
+        let sizes = [rows, columns];
+        match (kind, dtype) {
+            (Factorization::Lu, DType::F32) => return self.lu::<f32>(input, outputs),
+            (Factorization::Lu, DType::F64) => return self.lu::<f64>(input, outputs),
+            (Factorization::Lu, _) => return self.lu::<Complex64>(input, outputs),
+            _ => {}
+        }
+        // These abort when memory runs out, so each thread sees first that there is enough.
         let bytes = (input.len() + outputs.iter().map(|out| out.len()).sum::<usize>()) / count;
-        // faer aborts when memory runs out, so each thread sees first that there is enough.
         let start = || {
             memory::reserve_for_library(
                 bytes.saturating_mul(SCRATCH_FACTOR * 8usize.div_ceil(dtype.width())),
             )
         };
-
-        let mut parts: Vec<_> =
-            outputs.iter_mut().map(|out| out.chunks_exact_mut(out.len() / count)).collect();
-        let mut next_results = || parts.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>();
-        let tasks: Vec<_> =
-            input.chunks_exact(input.len() / count).map(|x| (x, next_results())).collect();
-        parallel::for_each_with(
+        self.batch.for_each(
             self.work(),
-            tasks.into_iter(),
+            input,
+            outputs,
             start,
-            |_room, (input, mut results)| {
-                rexla_solvers::factor(self.kind, dtype, input, [rows, columns], &mut results)
+            |_room, matrix, results| match dtype {
+                DType::F32 if orthogonal::takes(kind, sizes) => {
+                    orthogonal::factor::<f32>(kind, cast_slice(matrix), sizes, results)
+                }
+                DType::F64 if orthogonal::takes(kind, sizes) => {
+                    orthogonal::factor::<f64>(kind, cast_slice(matrix), sizes, results)
+                }
+                _ => {
+                    rexla_solvers::factor(kind, dtype, matrix, sizes, results);
+                    Ok(())
+                }
             },
         )
+    }
+
+    fn lu<T: Field>(&self, input: &[u8], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+        let sizes = [self.batch.rows, self.batch.columns];
+        let start = || Workspace::take(lu::scratch_length(sizes) * size_of::<T>());
+        self.batch.for_each(self.work(), input, outputs, start, |scratch, matrix, results| {
+            let [packed, pivots, sources] = results else { unreachable!("LU has three results") };
+            packed.copy_from_slice(matrix);
+            let rows = [cast_slice_mut(pivots), cast_slice_mut(sources)];
+            lu::factor::<T>(cast_slice_mut(packed), sizes, rows, cast_slice_mut(scratch))
+        })
     }
 }
 
 #[derive(Debug)]
 pub struct TriangularSolve {
-    lower: bool,
-    unit_diagonal: bool,
+    triangle: Triangle,
     /// The right-hand sides.
     batch: Batch,
 }
 
 impl TriangularSolve {
     pub fn new(lower: bool, unit_diagonal: bool, right_sides: &ArrayShape) -> Self {
-        Self { lower, unit_diagonal, batch: Batch::new(right_sides) }
+        Self { triangle: Triangle { lower, unit_diagonal }, batch: Batch::new(right_sides) }
     }
 
     pub fn work(&self) -> Work {
-        self.batch.work(2)
+        self.batch.work(2 * self.batch.rows, WORK_PER_MATRIX)
     }
 
-    pub fn run(&self, a: &[u8], b: &[u8], out: &mut [u8]) {
+    pub fn run(&self, a: &[u8], b: &[u8], out: &mut [u8]) -> Result<(), OutOfMemory> {
         out.copy_from_slice(b);
-        let Batch { dtype, count, rows, columns } = self.batch;
-        let tasks = a.chunks_exact(a.len() / count).zip(out.chunks_exact_mut(b.len() / count));
-        parallel::for_each(self.work(), tasks, |(a, sides)| {
-            rexla_solvers::solve_triangular(
-                dtype,
-                [self.lower, self.unit_diagonal],
-                a,
-                sides,
-                [rows, columns],
-            )
-        });
+        match self.batch.dtype {
+            DType::F32 => self.solve::<f32>(a, out),
+            DType::F64 => self.solve::<f64>(a, out),
+            _ => self.solve::<Complex64>(a, out),
+        }
+    }
+
+    fn solve<T: Field>(&self, a: &[u8], sides: &mut [u8]) -> Result<(), OutOfMemory> {
+        let [square, rows] =
+            [self.batch.rows, self.batch.columns].map(|length| Rows { length, stride: length });
+        self.batch.for_each(
+            self.work(),
+            a,
+            &mut [sides],
+            || Ok(()),
+            |(), a, sides| {
+                self.triangle.solve::<T>(cast_slice(a), square, cast_slice_mut(sides[0]), rows)
+            },
+        )
     }
 }

@@ -11,6 +11,9 @@ use std::sync::Arc;
 
 /// So many operations for each element are worth a larger array.
 const COSTLY: usize = 10;
+/// Fewer rows are as quick by dot products, and larger weights are not worth holding twice.
+const FEWEST_ROWS: usize = 5;
+const LARGEST_REPACKED: usize = 4 << 20;
 
 pub fn run(graph: &Computation) -> Result<Computation> {
     if graph.instructions().all(|(_, own)| !matches!(own.op, Op::While | Op::Conditional)) {
@@ -96,6 +99,23 @@ fn without(
     new.into_builder().build(new_ids[region.root().index()])
 }
 
+/// For each instruction, whether it is transposed weights that a matmul would pack in each iteration.
+/// Once they are in rows, it reads them in place.
+fn repacked(region: &Computation) -> Vec<bool> {
+    let mut is_repacked = vec![false; region.instructions().len()];
+    for (_, dot) in region.instructions().filter(|(_, own)| matches!(own.op, Op::Dot(_))) {
+        let (weights, [.., rows, _]) = (&region[dot.operands[1]], &*dot.array().dims) else {
+            continue;
+        };
+        let is_transposed =
+            matches!(&weights.op, Op::Transpose(order) if order.last() != Some(&(order.len() - 1)));
+        if is_transposed && *rows >= FEWEST_ROWS && weights.array().bytes() <= LARGEST_REPACKED {
+            is_repacked[dot.operands[1].index()] = !region[weights.operands[0]].op.is_elementwise();
+        }
+    }
+    is_repacked
+}
+
 struct Invariants {
     /// For each instruction that never changes, the bytes that it is made from.
     read_bytes: Vec<Option<usize>>,
@@ -114,7 +134,8 @@ impl Invariants {
             }
         };
         let (mut read_bytes, mut is_worth_it) = (Vec::<Option<usize>>::new(), Vec::new());
-        for (_, instruction) in region.instructions() {
+        let is_repacked = repacked(region);
+        for (id, instruction) in region.instructions() {
             let bytes = instruction.shape.leaves().iter().map(|leaf| leaf.bytes()).sum();
             let read = instruction.operands.iter().try_fold(0usize, |sum, operand| {
                 Some(sum.saturating_add(read_bytes[operand.index()]?))
@@ -131,7 +152,7 @@ impl Invariants {
                 Op::Iota { .. } | Op::Tuple | Op::GetTupleElement(_) | Op::AfterAll => {
                     (read, false)
                 }
-                op if op.is_view() => (read, false),
+                op if op.is_view() => (read, is_repacked[id.index()]),
                 op => {
                     let is_costly = match instruction.operands.last() {
                         Some(&last) if op.is_elementwise() => {

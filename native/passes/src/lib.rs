@@ -13,7 +13,7 @@ mod simplify;
 mod slices;
 
 pub use checks::with_checks;
-pub use fuse::operand_layout;
+pub use fuse::Operand as MatmulOperand;
 
 use rexla_hlo::{Computation, Result};
 

@@ -52,7 +52,37 @@ pub fn factor(kind: Factorization, a: &Array) -> Vec<Array> {
             let values = squares.sqrt();
             vec![floats(a.dot(&v) / &values), floats(values), floats(v.reversed_axes())]
         }
+        Factorization::Eigenvalues { rising } => {
+            factor(Factorization::Eigh { rising }, &floats(a))[..1].to_vec()
+        }
+        Factorization::SingularValues => {
+            factor(Factorization::Svd { full: false }, &floats(a))[1..2].to_vec()
+        }
+        Factorization::Reflections => reflections(a),
+        Factorization::ReflectedIdentity => {
+            let steps = (0..a.nrows()).map(|k| reflection(&a, k, a[[k, k]]));
+            vec![floats(steps.fold(Matrix::eye(a.nrows()), |q, step| q.dot(&step)))]
+        }
     }
+}
+
+/// By the vector whose tail is below the diagonal in column `k`.
+fn reflection(packed: &Matrix, k: usize, scale: f64) -> Matrix {
+    let v = |i: usize| if i > k { packed[[i, k]] } else { f64::from(i == k) };
+    Matrix::from_shape_fn(packed.dim(), |(i, j)| f64::from(i == j) - scale * v(i) * v(j))
+}
+
+fn reflections(mut a: Matrix) -> Vec<Array> {
+    let (mut packed, mut scales) = (a.clone(), Array1::zeros(a.nrows()));
+    for k in 0..a.nrows() {
+        let (head, tail) = (a[[k, k]], a.slice(s![k + 1.., k]).to_owned());
+        let diagonal = -head.hypot(tail.dot(&tail).sqrt()).copysign(head);
+        scales[k] = if tail.dot(&tail) == 0.0 { 0.0 } else { (diagonal - head) / diagonal };
+        packed.slice_mut(s![k + 1.., k]).assign(&(tail / (head - diagonal)));
+        a = reflection(&packed, k, scales[k]).dot(&a);
+        packed.slice_mut(s![k, k..]).assign(&a.slice(s![k, k..]));
+    }
+    vec![floats(packed), floats(scales)]
 }
 
 fn cholesky(a: &Matrix) -> Matrix {

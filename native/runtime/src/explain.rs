@@ -31,11 +31,25 @@ fn fusions(text: &mut String, graph: &Computation, scope: &str, detail: Detail, 
             Op::Fusion(_) if matches!(Kernel::new(graph, instruction), Kernel::Movement(_)) => {
                 _ = writeln!(text, "{}, by the transposition kernel", title());
             }
+            Op::Fusion(_) if let Kernel::Attention(kernel) = Kernel::new(graph, instruction) => {
+                _ = writeln!(text, "{}, attention fusion; {}", title(), kernel.attention);
+                fusions(
+                    text,
+                    &instruction.regions[0],
+                    &(scope.to_owned() + &graph.scope(id, 0)),
+                    detail,
+                    target,
+                );
+            }
             Op::Fusion(kind) => {
                 let nest = Nest::new(&instruction.regions[0]);
                 let schedule = Schedule::new(&nest, target);
                 let described = schedule.describe(&nest);
-                _ = writeln!(text, "{}, {} fusion\n{nest}{described}", title(), kind.name());
+                _ = writeln!(text, "{}, {} fusion", title(), kind.name());
+                if let Kernel::Matmul(matmul) = Kernel::new(graph, instruction) {
+                    _ = writeln!(text, "matmul: {matmul}");
+                }
+                _ = writeln!(text, "{nest}{described}");
                 let program = || LoopKernel::program(&nest, &schedule);
                 let code = match detail {
                     Detail::Nest => None,

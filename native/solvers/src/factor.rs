@@ -13,7 +13,7 @@ use faer::linalg::evd::{
 use faer::linalg::svd::{ComputeSvdVectors, SvdParams, svd_scratch};
 use faer::{Auto, Mat, MatMut, MatRef, Par};
 use num_complex::{Complex64, ComplexFloat};
-use num_traits::{Float, Zero};
+use num_traits::Float;
 use rexla_hlo::Factorization;
 use rexla_tensor::DType;
 
@@ -23,7 +23,7 @@ const LARGEST_ITERATED: usize = 16;
 
 type Results<'a, 'b> = &'a mut [&'b mut [u8]];
 
-/// Takes f64 and c128, and f32 for all but LU.
+/// Takes Cholesky, eigenvalues and singular values of f32, f64 and c128, and QR of c128.
 pub fn factor(
     kind: Factorization,
     dtype: DType,
@@ -62,14 +62,11 @@ fn factor_double<T: Element<Part = f64>>(
     results: Results,
 ) {
     let matrix = || load::<T>(cast_slice(input), rows, columns);
-    let written = match kind {
-        Factorization::Lu => lu(matrix().as_ref(), results),
-        _ => attempt::<T>(kind, input, [rows, columns], results).or_else(|| {
-            let may_be_singular = kind == Factorization::Cholesky && is_finite::<f64>(input);
-            let lower = may_be_singular.then(|| semidefinite(matrix().as_ref()))?;
-            lower.map(|lower| store(lower.as_ref(), results[0]))
-        }),
-    };
+    let written = attempt::<T>(kind, input, [rows, columns], results).or_else(|| {
+        let may_be_singular = kind == Factorization::Cholesky && is_finite::<f64>(input);
+        let lower = may_be_singular.then(|| semidefinite(matrix().as_ref()))?;
+        lower.map(|lower| store(lower.as_ref(), results[0]))
+    });
     if written.is_none() {
         results.iter_mut().for_each(|result| cast_slice_mut(result).fill(f64::NAN));
     }
@@ -92,10 +89,15 @@ fn attempt<T: Element>(
     let scaled: Vec<T::Part> = parts.iter().map(|&part| part / scale).collect();
     let a = load::<T>(cast_slice(&scaled), rows, columns);
     let carries_scale = match kind {
-        Factorization::Qr { complete } => qr(a.as_ref(), complete, results).and(Some(1)),
-        Factorization::Eigh { rising } => eigh(a.as_ref(), rising, results).and(Some(0)),
+        Factorization::Qr { complete } if !T::IS_REAL => {
+            qr(a.as_ref(), complete, results).and(Some(1))
+        }
+        Factorization::Eigh { rising } | Factorization::Eigenvalues { rising } => {
+            eigh(a.as_ref(), rising, results).and(Some(0))
+        }
         Factorization::Svd { full } => svd(a.as_ref(), full, results).and(Some(1)),
-        _ => unreachable!("LU takes any input, in double precision"),
+        Factorization::SingularValues => singular_values(a.as_ref(), results[0]).and(Some(0)),
+        _ => unreachable!("{kind:?} has a kernel of its own"),
     }?;
     cast_slice_mut(results[carries_scale]).iter_mut().for_each(|x: &mut T::Part| *x *= scale);
     Some(())
@@ -144,87 +146,32 @@ fn semidefinite<T: Element<Part = f64>>(a: MatRef<T>) -> Option<Mat<T>> {
     Some(lower)
 }
 
-fn lu<T: Element<Part = f64>>(a: MatRef<T>, results: Results) -> Option<()> {
-    let ((m, n), lu) = (a.shape(), a.partial_piv_lu());
-    let mut packed = Mat::from_fn(m, n, |i, j| if i > j { lu.L()[(i, j)] } else { lu.U()[(i, j)] });
-    let mut sources = lu.P().arrays().0.to_vec();
-    if !packed.is_all_finite() {
-        (packed, sources) = eliminate(a);
-    }
-    store(packed.as_ref(), results[0]);
-    cast_slice_mut(results[2]).iter_mut().zip(&sources).for_each(|(out, &row)| *out = row as i64);
-
-    // Replays the swaps, to find where each step's pivot row stood at the time.
-    let mut rows: Vec<usize> = (0..m).collect();
-    let mut places = rows.clone();
-    for (step, out) in cast_slice_mut::<_, i64>(results[1]).iter_mut().enumerate() {
-        let place = places[sources[step]];
-        places[rows[step]] = place;
-        rows.swap(step, place);
-        *out = place as i64;
-    }
-    Some(())
-}
-
-/// Plain elimination that steps over a zero pivot, by which faer would divide.
-fn eliminate<T: Element<Part = f64>>(a: MatRef<T>) -> (Mat<T>, Vec<usize>) {
-    let ((m, n), mut packed) = (a.shape(), a.cloned());
-    let mut sources: Vec<usize> = (0..m).collect();
-    for k in 0..m.min(n) {
-        let size = |&row: &usize| ComplexFloat::abs(packed[(row, k)]);
-        let best = (k..m).rev().max_by(|i, j| size(i).total_cmp(&size(j))).unwrap_or(k);
-        faer::perm::swap_rows_idx(packed.as_mut(), k, best);
-        sources.swap(k, best);
-        let pivot = packed[(k, k)];
-        for i in (k + 1..m).filter(|_| !pivot.is_zero()) {
-            packed[(i, k)] /= pivot;
-        }
-        for (j, i) in (k + 1..n).flat_map(|j| (k + 1..m).map(move |i| (j, i))) {
-            packed[(i, j)] = packed[(i, j)] - packed[(i, k)] * packed[(k, j)];
-        }
-    }
-    (packed, sources)
-}
-
+/// Real matrices have a QR of their own: faer's takes a column for dependent once what is left of it
+/// is under 16 ε times the number of rows, which in f32 is far too soon.
 fn qr<T: Element>(a: MatRef<T>, complete: bool, results: Results) -> Option<()> {
     let (qr, (m, n)) = (a.qr(), a.shape());
-    let mut q = if complete { qr.compute_Q() } else { qr.compute_thin_Q() };
     let r: &mut [T] = cast_slice_mut(results[1]);
     r.fill(T::zero());
     store(qr.thin_R(), cast_slice_mut(&mut r[..m.min(n) * n]));
-
-    // Nx's real reflections leave a positive diagonal. A last row has no reflection of its own,
-    // and takes the sign that keeps the determinant.
-    let taus = qr.Q_coeff();
-    let mut is_odd = false;
-    for k in (0..m.min(n)).filter(|_| T::IS_REAL) {
-        let is_reflected = ComplexFloat::is_finite(taus[(k % taus.nrows(), k)]);
-        if if k + 1 == m { is_odd } else { is_reflected && r[k * n + k].re() < T::Part::zero() } {
-            is_odd = !is_odd;
-            let negate = |x: &mut T| *x = T::zero() - *x;
-            q.col_mut(k).iter_mut().for_each(negate);
-            r[k * n..][..n].iter_mut().for_each(negate);
-        }
-    }
-    store(q.as_ref(), results[0]);
+    store(if complete { qr.compute_Q() } else { qr.compute_thin_Q() }.as_ref(), results[0]);
     Some(())
 }
 
 fn eigh<T: Element>(a: MatRef<T>, rising: bool, results: Results) -> Option<()> {
-    let n = a.nrows();
-    let (mut values, mut vectors) = (Diag::<T>::zeros(n), Mat::zeros(n, n));
+    let (n, has_vectors) = (a.nrows(), results.len() > 1);
+    let (mut values, mut vectors) = (Diag::<T>::zeros(n), has_vectors.then(|| Mat::zeros(n, n)));
     let settings =
         SelfAdjointEvdParams { recursion_threshold: LARGEST_ITERATED, ..Auto::<T>::auto() }.into();
     let mut scratch = MemBuffer::new(self_adjoint_evd_scratch::<T>(
         n,
-        ComputeEigenvectors::Yes,
+        if has_vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No },
         Par::Seq,
         settings,
     ));
     self_adjoint_evd(
         a,
         values.as_mut(),
-        Some(vectors.as_mut()),
+        vectors.as_mut().map(Mat::as_mut),
         Par::Seq,
         MemStack::new(&mut scratch),
         settings,
@@ -241,7 +188,28 @@ fn eigh<T: Element>(a: MatRef<T>, rising: bool, results: Results) -> Option<()> 
         });
     }
     cast_slice_mut(results[0]).iter_mut().zip(&order).for_each(|(out, &index)| *out = value(index));
-    store_columns(vectors.as_ref(), order.into_iter(), results[1]);
+    if let Some(vectors) = vectors {
+        store_columns(vectors.as_ref(), order.into_iter(), results[1]);
+    }
+    Some(())
+}
+
+fn singular_values<T: Element>(a: MatRef<T>, out: &mut [u8]) -> Option<()> {
+    let ((m, n), none) = (a.shape(), ComputeSvdVectors::No);
+    let (mut values, settings) = (Diag::<T>::zeros(m.min(n)), Default::default());
+    let mut scratch = MemBuffer::new(svd_scratch::<T>(m, n, none, none, Par::Seq, settings));
+    faer::linalg::svd::svd(
+        a,
+        values.as_mut(),
+        None,
+        None,
+        Par::Seq,
+        MemStack::new(&mut scratch),
+        settings,
+    )
+    .ok()?;
+    let values = values.column_vector().iter();
+    cast_slice_mut(out).iter_mut().zip(values).for_each(|(out, value)| *out = value.re());
     Some(())
 }
 

@@ -7,11 +7,9 @@ mod check;
 mod factor;
 mod fourier;
 mod layout;
-mod solve;
 
 pub use factor::factor;
 pub use fourier::FourierPlan;
-pub use solve::solve_triangular;
 
 use bytemuck::Pod;
 use faer::traits::{ComplexField, RealField};

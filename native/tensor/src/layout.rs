@@ -115,6 +115,31 @@ impl Layout {
         if runs.dims.is_empty() { Self { offset: self.offset, ..Self::dense(&[1]) } } else { runs }
     }
 
+    /// The same elements in the same order, as an array of these sizes whose axes are each a collapsed
+    /// layout. The first has the offset. Gives nothing if one of them would end inside a run.
+    pub fn split<const N: usize>(&self, sizes: [usize; N]) -> Option<[Self; N]> {
+        let mut runs = self.collapsed();
+        let mut axes = std::array::from_fn(|_| Self::dense(&[]));
+        for (axis, mut size) in axes.iter_mut().zip(sizes).rev() {
+            while size > 1 {
+                let (length, stride) = (runs.dims.pop()?, runs.strides.pop()?);
+                let taken = length.min(size);
+                if taken == 0 || length.max(size) % taken != 0 {
+                    return None;
+                } else if taken < length {
+                    runs.dims.push(length / taken);
+                    runs.strides.push(stride * taken as isize);
+                }
+                axis.dims.insert(0, taken);
+                axis.strides.insert(0, stride);
+                size /= taken;
+            }
+            *axis = axis.collapsed();
+        }
+        axes[0].offset = self.offset;
+        Some(axes)
+    }
+
     /// Whether the elements follow one another in memory.
     pub fn is_contiguous(&self) -> bool {
         *self.collapsed().strides == [1]
@@ -186,6 +211,17 @@ mod tests {
         assert_eq!(elements(&corner.select_axes([1, 0])), [7, 19, 9, 21, 11, 23]);
         assert_eq!(elements(&corner.reverse(&[1])), [11, 9, 7, 23, 21, 19]);
         assert_eq!(elements(&Layout::dense(&[2]).broadcast(&[2, 2], &[0])), [0, 0, 1, 1]);
+    }
+
+    #[test]
+    fn a_split_keeps_several_strides_in_an_axis() {
+        let layout = Layout::dense(&[2, 3, 4]).select_axes([1, 0, 2]).reverse(&[0]);
+        let [rows, columns] = layout.split([6, 4]).unwrap();
+        assert_eq!(
+            (elements(&rows), elements(&columns)),
+            (vec![8, 20, 4, 16, 0, 12], vec![0, 1, 2, 3])
+        );
+        assert_eq!(layout.split([4, 6]), None);
     }
 
     #[test]

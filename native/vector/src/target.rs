@@ -26,15 +26,6 @@ impl Target {
         *BEST
     }
 
-    /// For code that runs between the precompiled loops of one kernel. Wider vectors than theirs
-    /// would lower the clock for both.
-    pub fn beside_precompiled() -> Self {
-        match Self::of_host() {
-            Target::Avx512 if rexla_simd::instruction_set().name() != "avx512" => Target::Avx2,
-            best => best,
-        }
-    }
-
     /// Whether the processor has its instructions, and `REXLA_SIMD` allows them.
     pub fn is_on_host(self) -> bool {
         static HAS_AVX512: LazyLock<bool> = LazyLock::new(rexla_simd::has_basic_avx512);

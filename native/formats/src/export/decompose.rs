@@ -1,6 +1,6 @@
 //! Spells out the ops that StableHLO lacks, and the forms that it or XLA refuses.
 
-use rexla_compose::{Draft, Value};
+use rexla_compose::{Draft, Reflection, Value};
 use rexla_hlo::{
     ArgReduce, BinaryOp, Computation, Distribution, Factorization, Instruction, Op, Region, Result,
     Sort, UnaryOp, Window,
@@ -89,7 +89,10 @@ fn spell_out<'a>(
         // The iterations' tolerances are those of double precision.
         (&Op::Factor(kind), [x]) if x.dtype() == DType::F32 && kind != Factorization::Cholesky => {
             let wide = x.in_double().apply(Op::Factor(kind)).elements();
-            draft.tuple(&wide.into_iter().map(|part| part.convert(DType::F32)).collect::<Vec<_>>())
+            let narrow = |part: Value<'a>| {
+                if part.dtype() == DType::F64 { part.convert(DType::F32) } else { part }
+            };
+            draft.tuple(&wide.into_iter().map(narrow).collect::<Vec<_>>())
         }
         (Op::Factor(kind), [x]) => match *kind {
             Factorization::Cholesky => return None,
@@ -97,6 +100,19 @@ fn spell_out<'a>(
             Factorization::Qr { complete } => draft.tuple(&x.qr_by_reflections(complete)),
             Factorization::Eigh { rising } => draft.tuple(&x.eigh_by_rotations(rising)),
             Factorization::Svd { full } => draft.tuple(&x.svd_by_rotations(full)),
+            Factorization::Eigenvalues { rising } => draft.tuple(&x.eigh_by_rotations(rising)[..1]),
+            Factorization::SingularValues => draft.tuple(&x.svd_by_rotations(false)[1..2]),
+            Factorization::Reflections => {
+                let [packed, scales] = x.reflections(Reflection::ToReal);
+                draft.tuple(&[packed, scales.without_axis(x.axis_from_end(2))])
+            }
+            Factorization::ReflectedIdentity => {
+                let scales = x
+                    .diagonal()
+                    .transposed()
+                    .resize_along(x.axis_from_end(1), x.rows().min(x.columns()));
+                draft.tuple(&[x.reflected_identity(scales, x.columns())])
+            }
         },
         _ => return None,
     })

@@ -48,7 +48,7 @@ impl<'a> Site<'a, '_, '_> {
         Ok(match name.strip_prefix("chlo.") {
             Some("top_k") => Some(self.top_k(self.op.size("k")?, true)?),
             Some(name) => unary(name).map(|op| self.add(Op::Unary(op))),
-            None => composites::op(name, self.op)?.map(|op| self.add(op)),
+            None => composites::op(name, self.op)?.map(|op| self.draft.pack(&self.add(op).parts())),
         })
     }
 
@@ -111,11 +111,21 @@ impl<'a> Site<'a, '_, '_> {
                 let [packed, pivots] = a.factor(Factorization::Lu).unpack();
                 draft.tuple(&[packed, pivots + 1, success])
             }
+            "geqrf" if !a.is_complex() => a.factor(Factorization::Reflections),
+            "orgqr" if !a.is_complex() => {
+                let scales =
+                    self.leading::<2>()?[1].with_axis(down).resize_along(across, a.columns());
+                let [row, column] = a.grid();
+                row.equal(column)
+                    .select(scales, a)
+                    .factor(Factorization::ReflectedIdentity)
+                    .element(0)
+            }
             "geqrf" => {
                 let [packed, scales] = a.in_double().reflections(Reflection::ToReal);
                 draft.tuple(&[packed, scales.without_axis(down)].map(|x| x.convert(a.dtype())))
             }
-            "orgqr" | "ungqr" => {
+            "ungqr" => {
                 let scales = self.leading::<2>()?[1].in_double().with_axis(down);
                 a.in_double().reflected_identity(scales, a.columns()).convert(a.dtype())
             }

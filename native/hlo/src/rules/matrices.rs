@@ -10,16 +10,17 @@ pub fn fft(x: &ArrayShape) -> Rule<ArrayShape> {
 }
 
 /// The batch sizes, the rows and the columns.
-fn matrices(x: &ArrayShape, takes_f32: bool) -> Rule<(&[usize], usize, usize)> {
-    let dtype = if takes_f32 && x.dtype == DType::F32 { DType::F64 } else { x.dtype };
-    match (dtype, &*x.dims) {
-        (DType::F64 | DType::C128, [batch @ .., m, n]) if x.count() > 0 => Ok((batch, *m, *n)),
-        _ => Err("expected matrices of f64 or c128 that are not empty".into()),
+fn matrices(x: &ArrayShape) -> Rule<(&[usize], usize, usize)> {
+    match (x.dtype, &*x.dims) {
+        (DType::F32 | DType::F64 | DType::C128, [batch @ .., m, n]) if x.count() > 0 => {
+            Ok((batch, *m, *n))
+        }
+        _ => Err("expected matrices of f32, f64 or c128 that are not empty".into()),
     }
 }
 
 pub fn factor(x: &ArrayShape, kind: Factorization) -> Rule<Vec<ArrayShape>> {
-    let (batch, m, n) = matrices(x, kind != Factorization::Lu)?;
+    let (batch, m, n) = matrices(x)?;
     let each = |dtype, dims: &[usize]| ArrayShape::new(dtype, &[batch, dims].concat());
     let (dtype, real, k) = (x.dtype, x.dtype.real(), m.min(n));
     Ok(match kind {
@@ -32,14 +33,21 @@ pub fn factor(x: &ArrayShape, kind: Factorization) -> Rule<Vec<ArrayShape>> {
             vec![each(dtype, &[m, left]), each(real, &[k]), each(dtype, &[right, n])]
         }
         Factorization::Lu => vec![x.clone(), each(DType::S64, &[k]), each(DType::S64, &[m])],
+        Factorization::SingularValues => vec![each(real, &[k])],
+        Factorization::Reflections | Factorization::ReflectedIdentity if dtype != real => {
+            return Err("expected real matrices".into());
+        }
+        Factorization::Reflections => vec![x.clone(), each(dtype, &[k])],
+        Factorization::ReflectedIdentity => vec![x.clone()],
         _ if m != n => return Err("expected square matrices".into()),
         Factorization::Cholesky => vec![x.clone()],
         Factorization::Eigh { .. } => vec![each(real, &[n]), x.clone()],
+        Factorization::Eigenvalues { .. } => vec![each(real, &[n])],
     })
 }
 
 pub fn triangular_solve(a: &ArrayShape, b: &ArrayShape) -> Rule<ArrayShape> {
-    let ((batch, m, n), (b_batch, rows, _)) = (matrices(a, false)?, matrices(b, false)?);
+    let ((batch, m, n), (b_batch, rows, _)) = (matrices(a)?, matrices(b)?);
     require!(a.dtype == b.dtype, "expected operands of one type");
     require!(
         m == n && (batch, m) == (b_batch, rows),

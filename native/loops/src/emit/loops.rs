@@ -83,7 +83,7 @@ impl<'a> Emitter<'a> {
 
     /// A matmul hands over stretches of any length.
     fn is_ragged(&self, axis: Axis) -> bool {
-        self.nest.fed.is_some() && self.given.contains(axis)
+        self.nest.cut.is_some() && self.given.contains(axis)
     }
 
     fn run(

@@ -32,7 +32,7 @@ pub fn program(nest: &Nest, schedule: &Schedule) -> (Program, Vec<Stretch>) {
 /// Adds all of a nest to a larger program. `arrays` are its inputs, its outputs and its
 /// scratch memory. It can have neither a matmul nor parts.
 pub fn inline(nest: &Nest, schedule: &Schedule, builder: &mut Builder, arrays: &mut [Held]) {
-    assert!(nest.fed.is_none() && !nest.has_parts());
+    assert!(nest.cut.is_none() && !nest.has_parts());
     Emitter::new(nest, schedule, builder, arrays).stores((0..nest.stores.len()).collect());
 }
 
@@ -166,6 +166,7 @@ impl Emitter<'_> {
         let access = self.access(self.place(store.array), dtype, &store.index);
         let is_streamed = store.writing == Writing::Whole
             && count * dtype.width() >= SMALLEST_STREAMED
+            && !self.nest.is_operand
             && self.schedule.tile.is_none()
             && self.nest.in_order(self.open).next_back() == self.lanes.map(|lanes| lanes.axis)
             && access.stride == dtype.width() as isize;

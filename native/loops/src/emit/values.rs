@@ -234,7 +234,7 @@ impl Emitter<'_> {
             index.coefficient(lanes.axis) == 1
                 && self.bindings[lanes.axis.0].is_some_and(|at| at.counter.is_some())
         });
-        let is_fed = self.nest.fed.is_some() && array + 1 == self.nest.inputs;
+        let is_fed = self.nest.is_fed && array + 1 == self.nest.inputs;
         let is_large = count * dtype.width() >= SMALLEST_PREFETCHED && !is_fed;
         if is_stream
             && is_large

@@ -101,7 +101,7 @@ impl<'a> Lowering<'a> {
             let linear = self.trace.demands[demand].position.linear(self.space);
             let mut axes: Vec<_> = self.space.in_order(cut).collect();
             axes.sort_by_key(|&axis| -linear.coefficient(axis));
-            self.nest.fed = Some(axes);
+            (self.nest.cut, self.nest.is_fed) = (Some(axes), true);
         }
         self.nest
     }

@@ -10,7 +10,7 @@ impl Nest {
             if !rigid.contains(outer) && !rigid.contains(inner) && self.can_merge(outer, inner) {
                 self.indices().for_each(|index| *index = index.without(outer));
                 self.sets().for_each(|axes| *axes = *axes - Axes::of(outer));
-                self.fed.iter_mut().for_each(|fed| fed.retain(|&axis| axis != outer));
+                self.cut.iter_mut().for_each(|cut| cut.retain(|&axis| axis != outer));
                 self.sizes[inner.0] *= self.size(outer);
                 self.order.remove(at - 1);
             }
@@ -20,7 +20,7 @@ impl Nest {
     fn can_merge(&mut self, outer: Axis, inner: Axis) -> bool {
         let size = self.size(inner) as isize;
         let is_cut_between =
-            self.fed.iter().any(|fed| fed.contains(&outer) != fed.contains(&inner));
+            self.cut.iter().any(|cut| cut.contains(&outer) != cut.contains(&inner));
         !is_cut_between
             && self.size(outer).checked_mul(self.size(inner)).is_some()
             && self.sets().all(|axes| axes.contains(outer) == axes.contains(inner))

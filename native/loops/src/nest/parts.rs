@@ -20,8 +20,12 @@ pub struct Nest {
     pub(crate) starts: Vec<Start>,
     pub(crate) reductions: Vec<Reduction>,
     pub(crate) stores: Vec<Store>,
-    /// The axes that a matmul's blocks cut, in the order of its result.
-    pub(crate) fed: Option<Vec<Axis>>,
+    /// The axes that a matmul's blocks cut, in the order of its result or its operand.
+    pub(crate) cut: Option<Vec<Axis>>,
+    /// Whether it is a matmul's epilogue.
+    pub(crate) is_fed: bool,
+    /// Whether it computes a matmul's operand, stretch by stretch into scratch memory.
+    pub(crate) is_operand: bool,
     /// The length of a part, if the nest ends in large reductions.
     pub(crate) part: Option<usize>,
     /// Iterations along these may write one element, so they run in order.
@@ -194,6 +198,42 @@ impl Nest {
         self.stores
             .iter()
             .any(|store| matches!(store.writing, Writing::Update | Writing::Scatter(_)))
+    }
+
+    /// Makes it compute stretches of a matmul's operand, which start and end at multiples of `granule`.
+    /// It must have one result, and no reduction.
+    pub fn into_operand(mut self, granule: usize) -> Self {
+        let (mut cut, mut whole) = (self.order.clone(), 1);
+        while let [_, .., last] = *cut
+            && granule.is_multiple_of(whole * self.size(last))
+        {
+            whole *= self.size(last);
+            cut.pop();
+        }
+        (self.cut, self.is_operand) = (Some(cut), true);
+        self
+    }
+
+    /// Makes an epilogue write stretches of the next matmul's operand, if it has one result that is
+    /// in the order of what it is fed.
+    pub fn into_fed_operand(self) -> Option<Self> {
+        let has_fed_size = self.arrays[self.inputs].count == self.arrays[self.inputs - 1].count;
+        self.written_stretch().filter(|_| has_fed_size).map(|_| Self { is_operand: true, ..self })
+    }
+
+    /// The elements that its only store writes for each point of the cut axes, if those follow one
+    /// another in the same order.
+    pub(crate) fn written_stretch(&self) -> Option<usize> {
+        let ([store], Some(cut)) = (&*self.stores, &self.cut) else { return None };
+        let length = self.arrays[store.array].count / self.count(cut.iter().copied().collect());
+        let (mut within, mut stride) = (store.index.clone(), length);
+        for &axis in cut.iter().rev() {
+            (within.coefficient(axis) == stride as isize).then_some(())?;
+            (within, stride) = (within.without(axis), stride * self.size(axis));
+        }
+        let [least, greatest] = self.extremes(&within);
+        (store.writing == Writing::Whole && least >= 0 && greatest < length as i128)
+            .then_some(length)
     }
 
     /// Whether it ends in reductions that are cut into parts.

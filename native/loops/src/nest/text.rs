@@ -20,7 +20,7 @@ impl Nest {
     fn array_name(&self, array: usize) -> String {
         match array.checked_sub(self.inputs) {
             Some(output) => format!("out{output}"),
-            None if self.fed.is_some() && array + 1 == self.inputs => "matmul".into(),
+            None if self.is_fed && array + 1 == self.inputs => "matmul".into(),
             None => format!("in{array}"),
         }
     }

@@ -10,6 +10,7 @@ use rexla_tensor::{Destination, OutOfMemory};
 use rexla_vector::Kernel;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 #[derive(Debug)]
 pub struct Compiled {
@@ -21,6 +22,8 @@ pub struct Compiled {
     loops: Vec<GivenLoop>,
     /// The bytes of a matmul's result for each point of those axes.
     fed_bytes: Option<usize>,
+    /// The same of a matmul's operand, if it computes one.
+    operand_bytes: Option<usize>,
     scratch_bytes: usize,
 }
 
@@ -45,13 +48,17 @@ impl Compiled {
             GivenLoop { stretch, position: position.expect("its axis is given"), wider }
         };
         let sizes: Vec<usize> = schedule.given.iter().map(|&axis| nest.size(axis)).collect();
-        let fed = nest.fed.as_ref().map(|_| nest.arrays[nest.inputs - 1]);
+        let fed = nest.is_fed.then(|| nest.arrays[nest.inputs - 1]);
         Self {
             kernel: Kernel::new(&program, schedule.target),
             inputs: nest.inputs - usize::from(fed.is_some()),
             loops: stretches.iter().map(given_loop).collect(),
             fed_bytes: fed
                 .map(|array| array.count / sizes.iter().product::<usize>() * array.dtype.width()),
+            operand_bytes: nest.is_operand.then(|| {
+                nest.written_stretch().expect("an operand is written in order")
+                    * nest.arrays[nest.inputs].dtype.width()
+            }),
             scratch_bytes: schedule.scratch_bytes(),
             sizes,
         }
@@ -61,7 +68,10 @@ impl Compiled {
     #[inline]
     pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [Destination]) -> Bound<'a> {
         let reach = self.kernel.reach();
-        let first_output = self.inputs + usize::from(self.fed_bytes.is_some());
+        // What a matmul feeds or takes has no place yet.
+        let first_output = self.inputs
+            + usize::from(self.fed_bytes.is_some())
+            + usize::from(self.operand_bytes.is_some());
         assert!(inputs.len() == self.inputs && first_output + outputs.len() + 1 == reach.len());
         let mut buffers = SmallVec::new();
         for (input, &bytes) in inputs.iter().zip(reach) {
@@ -75,6 +85,15 @@ impl Compiled {
         }
         assert!(reach[buffers.len()] <= self.scratch_bytes);
         Bound { compiled: self, buffers, borrowed: PhantomData }
+    }
+
+    /// The points of the shared axes that have these bytes of an array, at `unit` bytes each.
+    #[inline]
+    fn points(&self, first: usize, bytes: usize, unit: usize) -> Range<usize> {
+        let range = first / unit..(first + bytes) / unit;
+        assert!(range.start * unit == first && range.len() * unit == bytes);
+        assert!(range.end <= self.sizes.iter().product());
+        range
     }
 
     fn memory_bytes(&self) -> usize {
@@ -135,13 +154,39 @@ impl Worker<'_> {
     /// No other worker of these buffers may be running on any of these elements.
     pub unsafe fn feed(&mut self, first: usize, values: &[u8]) {
         let compiled = self.bound.compiled;
-        let unit = compiled.fed_bytes.expect("it is an epilogue");
-        let range = first / unit..(first + values.len()) / unit;
-        assert!(range.start * unit == first && range.len() * unit == values.len());
-        assert!(range.end <= compiled.sizes.iter().product());
+        assert!(compiled.operand_bytes.is_none());
+        let range =
+            compiled.points(first, values.len(), compiled.fed_bytes.expect("it is an epilogue"));
         self.buffers[compiled.inputs] = values.as_ptr().cast_mut().wrapping_sub(first);
         // SAFETY: an epilogue reads the matmul only at the points that it runs on, which `values`
         // holds. The rest is passed on from the caller.
+        unsafe { self.run(&[(&compiled.sizes, range)]) }
+    }
+
+    /// Fills `out` with a matmul's operand from byte `first` on.
+    pub fn compute(&mut self, first: usize, out: &mut [u8]) {
+        let compiled = self.bound.compiled;
+        assert!(compiled.fed_bytes.is_none());
+        let range = compiled.points(
+            first,
+            out.len(),
+            compiled.operand_bytes.expect("it computes an operand"),
+        );
+        self.buffers[compiled.inputs] = out.as_mut_ptr().wrapping_sub(first);
+        // SAFETY: `bind` checked the inputs, and these points write exactly the stretch in `out`.
+        unsafe { self.run(&[(&compiled.sizes, range)]) }
+    }
+
+    /// Runs an epilogue that computes an operand: `values` are fed, and `out` gets the same elements.
+    pub fn compute_from(&mut self, first: usize, values: &[u8], out: &mut [u8]) {
+        let compiled = self.bound.compiled;
+        let range =
+            compiled.points(first, values.len(), compiled.fed_bytes.expect("it is an epilogue"));
+        let unit = compiled.operand_bytes.expect("it computes an operand");
+        assert_eq!(out.len(), range.len() * unit);
+        self.buffers[compiled.inputs] = values.as_ptr().cast_mut().wrapping_sub(first);
+        self.buffers[compiled.inputs + 1] = out.as_mut_ptr().wrapping_sub(range.start * unit);
+        // SAFETY: as in `feed` and in `compute`.
         unsafe { self.run(&[(&compiled.sizes, range)]) }
     }
 

@@ -24,7 +24,7 @@ pub struct LoopKernel {
     tile: Option<Vec<usize>>,
     /// With what reduces the parts of each result, if there are several.
     parts: Option<(Parts, Vec<LoopKernel>)>,
-    is_fed: bool,
+    is_cut: bool,
     has_rows: bool,
     updates_in_place: bool,
 }
@@ -44,8 +44,7 @@ impl LoopKernel {
             let joins = several.map(|partial| Self::joining(&parts, partial, target)).collect();
             (parts, joins)
         });
-        let is_fed = nest.fed.is_some();
-        let has_rows = is_fed && points < nest.arrays[nest.inputs - 1].count;
+        let has_rows = nest.is_fed && points < nest.arrays[nest.inputs - 1].count;
         let outputs = nest.arrays[nest.inputs..].iter();
         let updates_in_place = nest.updates_in_place();
         Self {
@@ -55,7 +54,7 @@ impl LoopKernel {
             task: task.max(1),
             tile: schedule.tile,
             parts,
-            is_fed,
+            is_cut: nest.cut.is_some(),
             has_rows,
             updates_in_place,
         }
@@ -91,7 +90,7 @@ impl LoopKernel {
         self.updates_in_place
     }
 
-    /// For a matmul to feed.
+    /// For a matmul to run. What computes an operand takes no outputs here.
     #[inline]
     pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [Destination]) -> Bound<'a> {
         self.compiled.bind(inputs, outputs)
@@ -99,7 +98,7 @@ impl LoopKernel {
 
     /// Computes every element, on as many threads as pay off.
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
-        assert!(!self.is_fed, "an epilogue runs with its matmul");
+        assert!(!self.is_cut, "it runs with its matmul");
         if self.updates_in_place {
             outputs[0].bytes();
         }

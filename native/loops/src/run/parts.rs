@@ -17,6 +17,9 @@ const ROWS_AT_ONCE: usize = 8;
 const SMALLEST_BLOCK: usize = 4096;
 /// A task takes at least this many neighbouring results, so that it reads long stretches.
 const FEWEST_COLUMNS: usize = 1024;
+/// Up to this many, while there are still enough tasks.
+const LONG_STRETCH: usize = 4096;
+const ENOUGH_TASKS: usize = 16;
 
 #[derive(Debug)]
 pub struct Parts {
@@ -59,7 +62,9 @@ impl Parts {
         let (results, length) = (nest.count(reduction.kept), nest.count(reduction.reduced));
         let is_across = reduction.order != Order::Lanes && reduction.kept.meets(schedule.vector);
         let wanted = parallel::items_per_task(schedule.work / results / length.div_ceil(part));
-        let wanted = if is_across { wanted.max(FEWEST_COLUMNS) } else { wanted };
+        let fewest =
+            (results * length.div_ceil(part) / ENOUGH_TASKS).clamp(FEWEST_COLUMNS, LONG_STRETCH);
+        let wanted = if is_across { wanted.max(fewest) } else { wanted };
         let columns = results.div_ceil(results.div_ceil(wanted));
         let rows = if is_across { (SMALLEST_BLOCK / columns).max(ROWS_AT_ONCE) } else { part };
         Some(Self {

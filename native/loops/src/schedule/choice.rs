@@ -74,7 +74,7 @@ impl Schedule {
             unrolled_axes(model, main, vector | required.iter().copied().collect());
         let step = step(model, main, size);
         let (mut given, mut tile) = (required, None);
-        if nest.fed.is_none() && !nest.has_parts() {
+        if nest.cut.is_none() && !nest.has_parts() {
             given = shared_axes(nest, unrolled);
             tile = main.and_then(|main| tiles::tile(nest, &given, main));
             given.truncate(
@@ -178,8 +178,8 @@ fn vector_axes(nest: &Nest, main: Option<Axis>) -> Option<Axes> {
 /// The axes that a matmul's blocks or a reduction's parts cut.
 fn required_axes(nest: &Nest) -> Vec<Axis> {
     let partial = nest.stores.iter().find(|store| matches!(store.writing, Writing::Partial(_)));
-    match (&nest.fed, partial.map(|store| &nest.nodes[store.node].kind)) {
-        (Some(fed), _) => fed.clone(),
+    match (&nest.cut, partial.map(|store| &nest.nodes[store.node].kind)) {
+        (Some(cut), _) => cut.clone(),
         (_, Some(&Kind::Accumulator { reduction, .. })) => {
             let own = &nest.reductions[reduction];
             nest.in_order(own.kept).chain(nest.in_order(own.reduced)).collect()

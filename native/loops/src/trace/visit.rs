@@ -17,6 +17,11 @@ const MOST_DEMANDS: usize = 1500;
 /// Up to this size the right operand of a matmul is one block, so its epilogue can see whole rows.
 const LONGEST_FED_ROW: usize = 2048;
 const LARGEST_ONE_BLOCK: usize = 1 << 17;
+/// A larger one is packed again for every few rows. With so short an inner axis, as in attention,
+/// that costs less than writing the result, if there are rows enough to share out.
+const SHORT_INNER: usize = 256;
+const MANY_ROWS: usize = 96;
+const LONGEST_HELD_ROW: usize = 1 << 17;
 
 /// What a fusion does with an instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -190,8 +195,10 @@ impl Trace {
         }
 
         let is_one_block = columns <= LONGEST_FED_ROW && inner * columns <= LARGEST_ONE_BLOCK;
+        let is_shallow =
+            inner <= SHORT_INNER && count / columns >= MANY_ROWS && columns <= LONGEST_HELD_ROW;
         let mut cut = axes;
-        if !self.varies_with(cut) && is_one_block {
+        if !self.varies_with(cut) && (is_one_block || is_shallow) {
             let rows = position.regrouped(&[count / columns, columns], &mut self.loops.space)?;
             cut = self.loops.space.axes_of(&rows[0]);
         }

@@ -2,19 +2,9 @@
 
 use super::Canonicalizer;
 use crate::rewrite::{Rewrite, inverse};
-use rexla_hlo::{
-    ArgReduce, BinaryOp, DotAxes, GatherAxes, Id, Op, Result, ScatterAxes, Sort, limits, other_axes,
-};
+use rexla_hlo::{ArgReduce, BinaryOp, GatherAxes, Id, Op, Result, ScatterAxes, Sort, other_axes};
 use rexla_tensor::{ArrayShape, DType, Dims};
 use smallvec::smallvec;
-
-/// Up to so many multiplications, or with so small an operand, a matmul is
-/// a loop nest.
-const TINY_MATMUL: usize = 1024;
-/// Nor is one of so few steps along its rows worth the start of a kernel.
-const BRIEF_MATMUL: usize = 2048;
-const TINY_OPERAND: usize = 32;
-const SHORT_AXIS: usize = 9;
 
 /// The narrowest lanes that hold every position along an axis.
 fn position_type(size: usize) -> DType {
@@ -72,66 +62,18 @@ impl Canonicalizer {
     }
 
     /// Keeps the `leading` axes, then merges each of the `groups` into one.
-    fn regroup(&mut self, x: Id, leading: &[usize], groups: [&[usize]; 2]) -> Result<Id> {
+    pub(super) fn regroup(
+        &mut self,
+        x: Id,
+        leading: &[usize],
+        groups: [&[usize]; 2],
+    ) -> Result<Id> {
         let dims = self.array(x).dims;
         let sizes = |axes: &[usize]| axes.iter().map(|&axis| dims[axis]).collect::<Dims>();
         let mut merged = sizes(leading);
         merged.extend(groups.map(|group| sizes(group).iter().product()));
         let ordered = self.transpose(x, [leading, groups[0], groups[1]].concat())?;
         self.reshape(ordered, &merged)
-    }
-
-    fn dot(&mut self, lhs: Id, rhs: Id, axes: &DotAxes, result: &ArrayShape) -> Result<Id> {
-        let free = |x, batch: &[usize], contracting: &[usize]| {
-            other_axes(self.array(x).rank(), &[batch, contracting].concat())
-        };
-        let lhs_free = free(lhs, &axes.lhs_batch, &axes.lhs_contracting);
-        let rhs_free = free(rhs, &axes.rhs_batch, &axes.rhs_contracting);
-        let has_plain_rows =
-            rhs_free.last().is_some_and(|&last| last + 1 == self.array(rhs).rank())
-                && !matches!(&self.0[rhs].op, Op::Transpose(order) if !order.is_sorted());
-        let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
-        let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
-
-        let batch = axes.lhs_batch.len();
-        if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
-            return self.reshape(sums, &result.dims);
-        }
-        let standard = DotAxes {
-            lhs_batch: (0..batch).collect(),
-            lhs_contracting: smallvec![batch + 1],
-            rhs_batch: (0..batch).collect(),
-            rhs_contracting: smallvec![batch],
-        };
-        let product = self.0.add(Op::Dot(Box::new(standard)), &[lhs, rhs])?;
-        self.reshape(product, &result.dims)
-    }
-
-    /// Tiny matrices leave a matmul's vectors empty, and an inner product has nothing to reuse. As
-    /// sums of products they fuse, and the batch can fill the lanes.
-    fn as_reduction(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Option<Id>> {
-        let (mut dims, columns) =
-            (self.array(lhs).dims, self.array(rhs).dims[self.array(rhs).rank() - 1]);
-        let (batch, [rows, inner]) = (dims.len() - 2, [2, 1].map(|back| dims[dims.len() - back]));
-        let is_tiny = rows.saturating_mul(inner).saturating_mul(columns) <= TINY_MATMUL;
-        let is_short = inner.saturating_mul(rows.min(columns)) <= TINY_OPERAND
-            && inner.max(rows.min(columns)) <= SHORT_AXIS;
-        let vectors = rows.saturating_mul(inner).saturating_mul(columns.div_ceil(8).max(4));
-        let is_brief = has_plain_rows
-            && vectors <= BRIEF_MATMUL
-            && dims[..batch].iter().all(|&size| size == 1);
-        if !is_tiny && !is_short && !is_brief && rows * columns > 1 || dims.len() == limits::RANK {
-            return Ok(None);
-        }
-        dims.push(columns);
-        let places = [(0..batch + 2).collect(), (0..batch).chain([batch + 1, batch + 2]).collect()];
-        let mut factors = [lhs, rhs];
-        for (factor, axes) in factors.iter_mut().zip(places) {
-            *factor = self.emit(Op::Broadcast { dims: dims.clone(), axes }, &[*factor])?;
-        }
-        let terms = self.emit(Op::Binary(BinaryOp::Multiply), &factors)?;
-        self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: smallvec![batch + 1] }, &[terms])
-            .map(Some)
     }
 
     fn index_vectors(&mut self, indices: Id, vector_axis: usize) -> Result<Id> {

@@ -2,6 +2,7 @@
 //! so the product gathers each patch as it needs it.
 
 use super::Canonicalizer;
+use super::transposed::features_last;
 use crate::rewrite::{Rewrite, inverse};
 use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, Result, Window};
 use rexla_tensor::{ArrayShape, Dims, Scalar};
@@ -15,6 +16,9 @@ impl Canonicalizer {
         spec: &Convolution,
         result: &ArrayShape,
     ) -> Result<Id> {
+        if let Some(interleaved) = self.by_phases([x, kernel], spec, result)? {
+            return Ok(interleaved);
+        }
         let (spatial, groups) = (result.rank() - 2, spec.feature_groups * spec.batch_groups);
         let kernel = self.grouped_kernel(kernel, spec, groups)?;
         let sizes = self.array(kernel).dims;
@@ -55,7 +59,12 @@ impl Canonicalizer {
         self.transpose(image, inverse(&order))
     }
 
-    fn grouped_kernel(&mut self, kernel: Id, spec: &Convolution, groups: usize) -> Result<Id> {
+    pub(super) fn grouped_kernel(
+        &mut self,
+        kernel: Id,
+        spec: &Convolution,
+        groups: usize,
+    ) -> Result<Id> {
         let order = &spec.kernel_order;
         let kernel =
             self.transpose(kernel, order[2..].iter().copied().chain([order[1], order[0]]))?;
@@ -95,8 +104,4 @@ impl Canonicalizer {
         dims.insert(axis, groups);
         self.reshape(x, &dims)
     }
-}
-
-fn features_last(order: &[usize]) -> Dims {
-    [&order[..1], &order[2..], &order[1..2]].concat().into()
 }

@@ -11,8 +11,10 @@
 
 mod axes;
 mod convolution;
+mod dots;
 mod empty;
 mod reductions;
+mod transposed;
 mod types;
 mod windows;
 

@@ -3,7 +3,7 @@
 use super::Canonicalizer;
 use crate::rewrite::Rewrite;
 use rexla_hlo::{Id, Op, Operands, Result};
-use rexla_tensor::ArrayShape;
+use rexla_tensor::{ArrayShape, DType};
 
 impl Canonicalizer {
     pub(super) fn in_native_types(
@@ -26,13 +26,21 @@ impl Canonicalizer {
         );
         if *op == Op::Convert(dtype) {
             return Ok(Some(first));
-        } else if !accumulates || dtype.is_native() {
+        }
+        // Narrow integers wrap to the same result in s32, for which there are microkernels.
+        let multiplies = matches!(op, Op::Dot(_) | Op::Convolution(_));
+        let native = if multiplies && dtype.is_integer() && dtype.bits() < 32 {
+            DType::S32
+        } else {
+            dtype.native()
+        };
+        if !accumulates || dtype == native {
             return Ok(None);
         }
         let mut wide = Operands::from_slice(operands);
         for (position, id) in wide.iter_mut().enumerate() {
             if !(matches!(op, Op::Scatter { .. }) && position == 1) {
-                *id = self.convert(*id, dtype.native())?;
+                *id = self.convert(*id, native)?;
             }
         }
         let wide = self.emit(op.clone(), &wide)?;

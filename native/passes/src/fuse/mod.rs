@@ -4,19 +4,20 @@
 //! fusions that read them, where they become index maps; the only ones left outside are reshapes
 //! of whole buffers, which cost nothing.
 
+mod attention;
 mod facts;
 mod group;
 mod matmul;
 mod outline;
 mod sweep;
 
-pub use matmul::operand_layout;
+pub use matmul::Operand;
 
 use rexla_hlo::{Computation, Op, Result};
 use sweep::Grouping;
 
 pub fn run(computation: &Computation) -> Result<Computation> {
-    outline::outline(computation, &Grouping::new(computation), run)
+    attention::join(outline::outline(computation, &Grouping::new(computation), run)?)
 }
 
 /// A line for each instruction that stays out of a fusion that reads it, with the reason.

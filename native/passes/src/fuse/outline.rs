@@ -127,20 +127,31 @@ impl Body<'_> {
     }
 
     fn operand(&mut self, id: Id) -> Result<Id> {
-        let is_scalar_constant =
-            self.graph[id].literal().is_some_and(|literal| literal.shape().count() == 1);
         match self.copies.get(&id) {
             Some(&copy) => Ok(copy),
-            None if is_scalar_constant => {
+            None if is_scalar_constant(self.graph, id) => {
                 self.copy(id, &[]).inspect(|&copy| _ = self.copies.insert(id, copy))
             }
             None => self.parameter(id),
         }
     }
 
-    fn matmul_operand(&mut self, Operand { array, views }: Operand) -> Result<Id> {
-        let parameter = self.parameter(array)?;
-        views.into_iter().try_fold(parameter, |operand, view| self.copy(view, &[operand]))
+    /// Its instructions have copies of their own, even if the epilogue has some of them too.
+    fn matmul_operand(&mut self, operand: Operand) -> Result<Id> {
+        let (graph, mut copies) = (self.graph, FxHashMap::default());
+        for member in operand.producer(graph).members {
+            let operands = graph[member].operands.iter().map(|id| match copies.get(id) {
+                Some(&copy) => Ok(copy),
+                None if is_scalar_constant(graph, *id) => self.copy(*id, &[]),
+                None => self.parameter(*id),
+            });
+            let operands = operands.collect::<Result<Operands>>()?;
+            copies.insert(member, self.copy(member, &operands)?);
+        }
+        let array = copies
+            .get(&operand.array)
+            .map_or_else(|| self.parameter(operand.array), |&copy| Ok(copy))?;
+        operand.views.into_iter().try_fold(array, |viewed, view| self.copy(view, &[viewed]))
     }
 
     fn copy(&mut self, id: Id, operands: &[Id]) -> Result<Id> {
@@ -163,4 +174,8 @@ impl Body<'_> {
         self.read.push(id);
         self.builder.parameter(self.read.len() - 1, self.graph[id].shape.clone())
     }
+}
+
+fn is_scalar_constant(graph: &Computation, id: Id) -> bool {
+    graph[id].literal().is_some_and(|literal| literal.shape().count() == 1)
 }

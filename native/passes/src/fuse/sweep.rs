@@ -162,7 +162,10 @@ impl<'a> Grouping<'a> {
         let is_updated = id == root && self.groups[group].updates(graph);
         for (position, &operand) in graph[id].operands.iter().enumerate() {
             if let Op::Dot(_) = graph[id].op {
-                self.need(Operand::new(graph, id, position).array, root);
+                let operand = Operand::new(graph, id, position);
+                for input in operand.producer(graph).inputs(graph, operand.array) {
+                    self.need(input, root);
+                }
             } else if is_updated && position == 0 || !self.groups[group].trace.wants(operand) {
                 self.need(operand, root);
             } else if !self.readers[operand.index()].contains(&group) {

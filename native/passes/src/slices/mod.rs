@@ -7,6 +7,7 @@
 
 mod part;
 mod rules;
+mod vectors;
 
 use crate::rewrite::Rewrite;
 use crate::simplify::Simplifier;
@@ -16,6 +17,8 @@ use rules::Narrowed;
 use std::sync::Arc;
 
 pub fn run(graph: &Computation) -> Result<Computation> {
+    let without_vectors = vectors::drop_unused(graph)?;
+    let graph = without_vectors.as_ref().unwrap_or(graph);
     let narrowed = narrowed(graph);
     let has_control =
         graph.instructions().any(|(_, own)| matches!(own.op, Op::While | Op::Conditional));

@@ -1,6 +1,7 @@
 //! The kernel behind each instruction of an optimised graph, prepared once.
 
 mod fusion;
+mod matmul;
 mod movement;
 mod shared;
 mod whole_loop;
@@ -8,12 +9,14 @@ mod whole_loop;
 pub use shared::SharedKernels;
 pub use whole_loop::{WholeLoop, changing_leaves};
 
+use matmul::AttentionKernel;
 use movement::Movement;
 use rexla_hlo::{Computation, Fusion, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_kernels::sort::RowSort;
-use rexla_linalg::{Factor, Fourier, Product, TriangularSolve};
+use rexla_linalg::{Factor, Fourier, TriangularSolve};
 use rexla_loops::LoopKernel;
+use rexla_matmul::Matmul;
 use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, RandomState};
@@ -23,11 +26,8 @@ use std::sync::Arc;
 pub enum Kernel {
     Loops(Arc<LoopKernel>),
     WholeLoop(Box<WholeLoop>),
-    /// `operands` are the positions of the two factors among the inputs.
-    Product {
-        product: Arc<Product>,
-        operands: [usize; 2],
-    },
+    Matmul(Arc<Matmul>),
+    Attention(Arc<AttentionKernel>),
     Movement(Box<Movement>),
     Sort(RowSort),
     Fourier(Fourier),
@@ -48,8 +48,10 @@ impl Kernel {
             }
             Op::Entropy => Kernel::Entropy,
             Op::Fusion(Fusion::Matmul) => {
-                let (product, operands) = fusion::matmul(&instruction.regions[0]);
-                Kernel::Product { product: Arc::new(product), operands }
+                Kernel::Matmul(Arc::new(matmul::matmul(&instruction.regions[0])))
+            }
+            Op::Fusion(Fusion::Attention) => {
+                Kernel::Attention(Arc::new(AttentionKernel::new(&instruction.regions[0])))
             }
             Op::Fusion(_) => match fusion::transposition(&instruction.regions[0]) {
                 Some(movement) => Kernel::Movement(Box::new(movement)),
@@ -74,7 +76,8 @@ impl Kernel {
         match self {
             Kernel::Loops(loops) => loops.work(),
             Kernel::WholeLoop(whole) => whole.work_of_a_call(),
-            Kernel::Product { product, .. } => product.work(),
+            Kernel::Matmul(matmul) => matmul.work(),
+            Kernel::Attention(kernel) => kernel.attention.work(),
             Kernel::Movement(movement) => movement.work,
             Kernel::Sort(sort) => sort.work(),
             Kernel::Fourier(fourier) => fourier.work(),
@@ -88,16 +91,12 @@ impl Kernel {
         match self {
             Kernel::Loops(loops) => loops.run(inputs, outputs),
             Kernel::WholeLoop(whole) => whole.run(inputs, &mut all_bytes(outputs)),
-            Kernel::Product { product, operands } => {
-                product.run(operands.map(|index| inputs[index]), inputs, outputs)
-            }
+            Kernel::Matmul(matmul) => matmul.run(inputs, outputs),
+            Kernel::Attention(kernel) => kernel.run(inputs, outputs),
             Kernel::Sort(sort) => sort.run(inputs[0], outputs[0].bytes()),
             Kernel::Fourier(fourier) => fourier.run(inputs[0], outputs[0].bytes()),
             Kernel::Factor(factor) => factor.run(inputs[0], &mut all_bytes(outputs)),
-            Kernel::TriangularSolve(solve) => {
-                solve.run(inputs[0], inputs[1], outputs[0].bytes());
-                Ok(())
-            }
+            Kernel::TriangularSolve(solve) => solve.run(inputs[0], inputs[1], outputs[0].bytes()),
             Kernel::Entropy => {
                 // Each of these has its own key, which starts from the system's randomness.
                 outputs[0].bytes().copy_from_slice(&RandomState::new().hash_one(()).to_ne_bytes());

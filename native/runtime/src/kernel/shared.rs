@@ -25,9 +25,8 @@ impl SharedKernels {
 fn share(kernel: &Kernel) -> Option<Kernel> {
     match kernel {
         Kernel::Loops(loops) => Some(Kernel::Loops(Arc::clone(loops))),
-        &Kernel::Product { ref product, operands } => {
-            Some(Kernel::Product { product: Arc::clone(product), operands })
-        }
+        Kernel::Matmul(matmul) => Some(Kernel::Matmul(Arc::clone(matmul))),
+        Kernel::Attention(kernel) => Some(Kernel::Attention(Arc::clone(kernel))),
         _ => None,
     }
 }

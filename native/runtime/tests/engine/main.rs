@@ -5,6 +5,7 @@ mod generator;
 mod harness;
 mod large;
 mod loops;
+mod matmuls;
 mod nests;
 mod random_graphs;
 mod rewrites;

@@ -105,13 +105,18 @@ fn spelled_out_factorisations_agree_with_the_kernels() {
         Eigh { rising: false },
         Svd { full: true },
         Svd { full: false },
+        Eigenvalues { rising: false },
+        SingularValues,
+        Reflections,
+        ReflectedIdentity,
     ];
     for (dtype, kind) in
         [DType::F64, DType::C128].into_iter().flat_map(|dtype| kinds.map(|kind| (dtype, kind)))
     {
-        for [m, n] in [[1, 1], [4, 4], [7, 7], [5, 3], [2, 6]]
+        for [m, n] in [[1, 1], [4, 4], [7, 7], [5, 3], [2, 6], [17, 3], [3, 18]]
             .into_iter()
-            .filter(|[m, n]| m == n || !matches!(kind, Eigh { .. }))
+            .filter(|[m, n]| m == n || !matches!(kind, Eigh { .. } | Eigenvalues { .. }))
+            .filter(|_| dtype == DType::F64 || !matches!(kind, Reflections | ReflectedIdentity))
         {
             let (mut case, mut rng) = (Case::new(), Rng::with_seed(m as u64));
             let a = case.argument(

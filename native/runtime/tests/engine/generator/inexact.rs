@@ -49,7 +49,7 @@ impl Generator {
 
     /// The matrix is symmetric, and its diagonal outweighs the rest.
     fn matrix(&mut self, [lower, flag]: [bool; 2]) -> Option<Id> {
-        let (n, choice, result) = (self.rng.usize(1..=5), self.rng.usize(..6), self.rng.usize(..6));
+        let (n, choice, result) = (self.rng.usize(1..=5), self.rng.usize(..8), self.rng.usize(..6));
         let x = self.like(&ArrayShape::new(DType::F32, &[n, n]));
         self.try_compose(&[x], |draft, x| {
             let x = small(x[0]);
@@ -65,6 +65,8 @@ impl Generator {
                 2 => (Factorization::Lu, a.apply(Op::Reverse([0][..].into()))),
                 3 => (Factorization::Qr { complete: flag }, a),
                 4 => (Factorization::Eigh { rising: flag }, a),
+                5 => (Factorization::Reflections, a),
+                6 => (Factorization::ReflectedIdentity, x / 8),
                 _ => (Factorization::Svd { full: flag }, a),
             };
             let factors = a.apply(Op::Factor(kind)).elements();

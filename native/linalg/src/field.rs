@@ -1,0 +1,120 @@
+//! The numbers that factorisations work in, and the loops that they are made of.
+
+use bytemuck::Pod;
+use ndarray::{ArrayViewMut2, ShapeBuilder};
+use num_complex::{Complex64, ComplexFloat};
+use rexla_kernels::movement::transpose;
+use rexla_matmul::{Strided, multiply_into};
+use rexla_tensor::{DType, OutOfMemory};
+
+/// Enough sums at once to fill two vectors.
+const LANES: usize = 32;
+
+pub trait Field: Pod + Send + Sync + ComplexFloat<Real: Into<f64>> {
+    const DTYPE: DType;
+}
+
+impl Field for f32 {
+    const DTYPE: DType = DType::F32;
+}
+
+impl Field for f64 {
+    const DTYPE: DType = DType::F64;
+}
+
+impl Field for Complex64 {
+    const DTYPE: DType = DType::C128;
+}
+
+/// Takes `factor` times `x` from `y`.
+#[inline(always)]
+pub fn subtract_multiple<T: Field>(y: &mut [T], factor: T, x: &[T]) {
+    for (y, &x) in y.iter_mut().zip(x) {
+        *y = *y - factor * x;
+    }
+}
+
+#[inline(always)]
+pub fn divide<T: Field>(y: &mut [T], divisor: T) {
+    for y in y {
+        *y = *y / divisor;
+    }
+}
+
+#[inline(always)]
+pub fn dot<T: Field>(x: &[T], y: &[T]) -> T {
+    let ((x, x_rest), (y, y_rest)) = (x.as_chunks::<LANES>(), y[..x.len()].as_chunks::<LANES>());
+    let rest = x_rest.iter().zip(y_rest).fold(T::zero(), |sum, (&x, &y)| sum + x * y);
+    if x.is_empty() {
+        return rest;
+    }
+    let mut sums = [T::zero(); LANES];
+    for (x, y) in x.iter().zip(y) {
+        for lane in 0..LANES {
+            sums[lane] = sums[lane] + x[lane] * y[lane];
+        }
+    }
+    for half in [16, 8, 4, 2, 1] {
+        for lane in 0..half {
+            sums[lane] = sums[lane] + sums[lane + half];
+        }
+    }
+    sums[0] + rest
+}
+
+pub fn strided<T>(data: &[T], strides: [usize; 2]) -> Strided<'_, T> {
+    Strided { data, strides }
+}
+
+/// Contiguous rows, `stride` apart, from the start of `data` on.
+pub fn rows_of<T>(
+    data: &mut [T],
+    [rows, columns]: [usize; 2],
+    stride: usize,
+) -> ArrayViewMut2<'_, T> {
+    ArrayViewMut2::from_shape((rows, columns).strides((stride, 1)), data)
+        .expect("the rows are inside the data")
+}
+
+pub fn multiply<T: Field>(
+    factors: [Strided<T>; 2],
+    inner: usize,
+    out: ArrayViewMut2<T>,
+) -> Result<(), OutOfMemory> {
+    multiply_into(T::DTYPE, factors, inner, out, |_, product| product)
+}
+
+pub fn subtract_product<T: Field>(
+    factors: [Strided<T>; 2],
+    inner: usize,
+    out: ArrayViewMut2<T>,
+) -> Result<(), OutOfMemory> {
+    multiply_into(T::DTYPE, factors, inner, out, |old, product| old - product)
+}
+
+/// Copies `rows × columns`, with rows `strides[0]` apart, to their transpose with rows `strides[1]` apart.
+pub fn copy_transposed<T: Pod>(
+    from: &[T],
+    to: &mut [T],
+    [rows, columns]: [usize; 2],
+    strides: [usize; 2],
+) {
+    if rows.min(columns) < 8 || rows * columns < 1024 {
+        for (column, to) in to.chunks_mut(strides[1]).take(columns).enumerate() {
+            to[..rows]
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, to)| *to = from[row * strides[0] + column]);
+        }
+        return;
+    }
+    let from = ndarray::ArrayView2::from_shape((columns, rows).strides((1, strides[0])), from);
+    transpose(
+        from.expect("the rows are inside the data"),
+        rows_of(to, [columns, rows], strides[1]),
+    );
+}
+
+pub fn is_finite<T: Field>(data: &[T]) -> bool {
+    rexla_kernels::with_simd!(_ => data.iter().fold(true, |all, &x| all & x.is_finite()))
+}

@@ -1,0 +1,218 @@
+//! QR of real matrices by Householder's reflections, H = I - τ v vᵀ, with LAPACK's signs.
+//!
+//! Matrices are held by columns. A block of reflections is applied at once as I - V T Vᵀ, which is
+//! three matmuls (Schreiber and Van Loan, 1989). Each block is itself factored by halves, so that a
+//! tall matrix is mostly matmuls too (Elmroth and Gustavson, 2000).
+
+use crate::field::{
+    Field, copy_transposed, divide, dot, multiply, rows_of, strided, subtract_multiple,
+    subtract_product,
+};
+use num_traits::Float;
+use rexla_kernels::{cancellation, with_simd};
+use rexla_tensor::OutOfMemory;
+use std::ops::Range;
+
+const BLOCK: usize = 32;
+/// So many columns, or so few elements, are reflected one by one.
+const NARROW: usize = 8;
+const SMALL: usize = 1024;
+
+pub trait Real: Field + Float {}
+
+impl<T: Field + Float> Real for T {}
+
+/// The first `min(m, n)` columns hold each v in full: zeros, a one, and then its tail.
+pub struct Reflections<T> {
+    columns: Vec<T>,
+    rows: usize,
+    /// Each τ.
+    pub scales: Vec<T>,
+}
+
+impl<T: Real> Reflections<T> {
+    /// Of the row-major `a`, or of its transpose if it holds the columns. Writes the first
+    /// `min(m, n)` rows of R to `r`, which must be zero below the diagonal.
+    pub fn of(
+        a: &[T],
+        [m, n]: [usize; 2],
+        has_columns: bool,
+        r: &mut [T],
+    ) -> Result<Self, OutOfMemory> {
+        let mut columns = if has_columns { a.to_vec() } else { vec![T::zero(); m * n] };
+        if !has_columns {
+            copy_transposed(a, &mut columns, [m, n], [n, m]);
+        }
+        let mut own = Self { columns, rows: m, scales: vec![T::zero(); m.min(n)] };
+        own.factor(0..m.min(n), n, r, n)?;
+        for (at, column) in own.columns.chunks(m).enumerate().skip(m) {
+            r[at..].iter_mut().step_by(n).zip(column).for_each(|(r, &x)| *r = x);
+        }
+        Ok(own)
+    }
+
+    /// From a row-major matrix with each τ on its diagonal, and the tails below that.
+    pub fn from_packed(a: &[T], [m, n]: [usize; 2]) -> Self {
+        let (mut columns, mut scales) = (vec![T::zero(); m * n], Vec::new());
+        copy_transposed(a, &mut columns, [m, n], [n, m]);
+        for (k, column) in columns.chunks_mut(m).take(m).enumerate() {
+            scales.push(std::mem::replace(&mut column[k], T::one()));
+            column[..k].fill(T::zero());
+        }
+        Self { columns, rows: m, scales }
+    }
+
+    /// Writes the tails below the diagonal of a row-major matrix, whose first rows hold R.
+    pub fn pack_below(&self, r: &[T], out: &mut [T]) {
+        let (m, n) = (self.rows, self.columns.len() / self.rows);
+        copy_transposed(&self.columns, out, [n, m], [m, n]);
+        for (k, (out, r)) in out.chunks_mut(n).zip(r.chunks(n)).enumerate() {
+            out[k..].copy_from_slice(&r[k..]);
+        }
+    }
+
+    /// Finds the reflections of some `steps`, and applies them to the columns up to `end`.
+    fn factor(
+        &mut self,
+        steps: Range<usize>,
+        end: usize,
+        r: &mut [T],
+        n: usize,
+    ) -> Result<(), OutOfMemory> {
+        let (m, mut start) = (self.rows, steps.start);
+        while start < steps.end {
+            let count = steps.end - start;
+            if end - start <= NARROW || (end - start) * (m - start) <= SMALL {
+                self.factor_one_by_one(start..steps.end, end, r, n);
+                break;
+            }
+            let block =
+                start..start + BLOCK.min((end - start).div_ceil(2).next_multiple_of(4)).min(count);
+            self.factor(block.clone(), block.end, r, n)?;
+            let (done, later) = self.columns[..end * m].split_at_mut(block.end * m);
+            apply_block(&done[start * m..], &self.scales[block.clone()], start..m, true, later)?;
+            start = block.end;
+        }
+        Ok(())
+    }
+
+    fn factor_one_by_one(&mut self, steps: Range<usize>, end: usize, r: &mut [T], n: usize) {
+        let m = self.rows;
+        with_simd!(_ => for k in steps {
+            let (column, later) = self.columns[k * m..end * m].split_at_mut(m);
+            let (head, tail) = (column[k], norm(&column[k + 1..]));
+            if !tail.is_zero() {
+                column[k] = -Float::hypot(head, tail).copysign(head);
+                self.scales[k] = (column[k] - head) / column[k];
+                let divisor = head - column[k];
+                divide(&mut column[k + 1..], divisor);
+            }
+            for (row, x) in column[..=k].iter_mut().enumerate() {
+                r[row * n + k] = std::mem::replace(x, if row == k { T::one() } else { T::zero() });
+            }
+            reflect(&column[k..], self.scales[k], later, m);
+        })
+    }
+
+    /// Multiplies columns by Q. If they start as the identity's, later reflections skip the first.
+    pub fn apply(&self, columns: &mut [T], is_identity: bool) -> Result<(), OutOfMemory> {
+        let (m, steps) = (self.rows, self.scales.len());
+        let skipped = |start: usize| if is_identity { (start * m).min(columns.len()) } else { 0 };
+        if steps <= NARROW / 2 || columns.len() <= SMALL {
+            let firsts: Vec<usize> = (0..steps).map(skipped).collect();
+            with_simd!(_ => for k in (0..steps).rev() {
+                reflect(&self.columns[k * m..][k..m], self.scales[k], &mut columns[firsts[k]..], m);
+            });
+            return Ok(());
+        }
+        let blocks: Vec<_> = (0..steps)
+            .step_by(BLOCK)
+            .map(|start| (start..steps.min(start + BLOCK), skipped(start)))
+            .collect();
+        for (block, first) in blocks.into_iter().rev() {
+            let vectors = &self.columns[block.start * m..block.end * m];
+            apply_block(
+                vectors,
+                &self.scales[block.clone()],
+                block.start..m,
+                false,
+                &mut columns[first..],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The first columns of Q, one after another.
+    pub fn q_columns(&self, count: usize) -> Result<Vec<T>, OutOfMemory> {
+        let mut q = vec![T::zero(); count * self.rows];
+        q.iter_mut().step_by(self.rows + 1).take(count.min(self.rows)).for_each(|x| *x = T::one());
+        self.apply(&mut q, true)?;
+        Ok(q)
+    }
+}
+
+/// Reflects the end of each of the `columns`, which are `m` long.
+#[inline(always)]
+fn reflect<T: Real>(vector: &[T], scale: T, columns: &mut [T], m: usize) {
+    for column in columns.chunks_exact_mut(m).filter(|_| !scale.is_zero()) {
+        let column = &mut column[m - vector.len()..];
+        subtract_multiple(column, scale * dot(vector, column), vector);
+    }
+}
+
+/// Applies the product of some reflections, or its transpose, to these `rows` of the `columns`.
+fn apply_block<T: Real>(
+    vectors: &[T],
+    scales: &[T],
+    rows: Range<usize>,
+    is_transposed: bool,
+    columns: &mut [T],
+) -> Result<(), OutOfMemory> {
+    let (m, size, count) = (rows.end, scales.len(), columns.len() / rows.end);
+    if count == 0 {
+        return Ok(());
+    }
+    cancellation::check();
+    let (vectors, columns) = (&vectors[rows.start..], &mut columns[rows.start..]);
+    let (v, v_transposed) = (strided(vectors, [1, m]), strided(vectors, [m, 1]));
+    let mut products = vec![T::zero(); size * size];
+    multiply([v_transposed, v], rows.len(), rows_of(&mut products, [size, size], size))?;
+    let mut t = vec![T::zero(); size * size];
+    for (j, &scale) in scales.iter().enumerate() {
+        for i in 0..j {
+            t[i * size + j] = -scale * dot(&t[i * size..][i..j], &products[j * size..][i..j]);
+        }
+        t[j * size + j] = scale;
+    }
+
+    // By columns, C - V T Vᵀ C is Cᵀ - Cᵀ V Tᵀ Vᵀ.
+    let [mut projected, mut weights] = [(); 2].map(|()| vec![T::zero(); count * size]);
+    multiply(
+        [strided(columns, [m, 1]), v],
+        rows.len(),
+        rows_of(&mut projected, [count, size], size),
+    )?;
+    let t = strided(&t, if is_transposed { [size, 1] } else { [1, size] });
+    multiply(
+        [strided(&projected, [size, 1]), t],
+        size,
+        rows_of(&mut weights, [count, size], size),
+    )?;
+    subtract_product(
+        [strided(&weights, [size, 1]), v_transposed],
+        size,
+        rows_of(columns, [count, rows.len()], m),
+    )
+}
+
+/// Squares that overflow or vanish are taken again, scaled.
+#[inline(always)]
+fn norm<T: Real>(x: &[T]) -> T {
+    let squares = dot(x, x);
+    if Float::is_normal(squares * T::epsilon()) {
+        return Float::sqrt(squares);
+    }
+    let greatest = x.iter().fold(T::zero(), |most, &x| most.max(Float::abs(x)));
+    let squares = x.iter().fold(T::zero(), |sum, &x| sum + (x / greatest) * (x / greatest));
+    if greatest.is_zero() { greatest } else { Float::sqrt(squares) * greatest }
+}

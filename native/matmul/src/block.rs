@@ -1,0 +1,222 @@
+//! A part of one matrix of an operand, in memory.
+//!
+//! Its *lines* are the rows of a left operand, or the columns of a right one. Along either axis it
+//! is a list of evenly strided runs. A plain matrix has one each way. The patches of an image have
+//! one for each row of places, and one for each row of the window.
+
+use rexla_tensor::Layout;
+use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
+
+/// Offsets count elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub offset: isize,
+    pub length: usize,
+}
+
+/// Where the elements along one axis are. There is at least one.
+#[derive(Clone, Debug)]
+pub struct Runs {
+    list: SmallVec<[Run; 4]>,
+    stride: isize,
+    count: usize,
+    /// The least and the greatest offset.
+    extremes: [isize; 2],
+}
+
+impl Runs {
+    #[inline]
+    pub fn even(offset: isize, count: usize, stride: isize) -> Self {
+        let last = offset + (count - 1) as isize * stride;
+        let extremes = [offset.min(last), offset.max(last)];
+        Self { list: smallvec![Run { offset, length: count }], stride, count, extremes }
+    }
+
+    /// A range of the elements of a collapsed layout.
+    #[inline]
+    pub fn of(axis: &Layout, range: Range<usize>) -> Self {
+        match *axis.strides {
+            [stride] => Self::even(range.start as isize * stride, range.len(), stride),
+            _ => Self::of_several_axes(axis, range),
+        }
+    }
+
+    fn of_several_axes(axis: &Layout, range: Range<usize>) -> Self {
+        let last = axis.dims.len() - 1;
+        let (size, stride) = (axis.dims[last], axis.strides[last]);
+        let (mut list, mut start) = (SmallVec::new(), range.start);
+        let (mut least, mut greatest) = (isize::MAX, isize::MIN);
+        while start < range.end {
+            let length = (size - start % size).min(range.end - start);
+            let offset = axis.offset_of(start) as isize;
+            let end = offset + (length - 1) as isize * stride;
+            (least, greatest) = (least.min(offset.min(end)), greatest.max(offset.max(end)));
+            list.push(Run { offset, length });
+            start += length;
+        }
+        Self { list, stride, count: range.len(), extremes: [least, greatest] }
+    }
+
+    /// The lines of a block that has been packed into panels of this `width` and `depth`.
+    pub fn in_panels(count: usize, width: usize, depth: usize) -> Self {
+        let run = |lines: Range<usize>| Run {
+            offset: (lines.start * depth) as isize,
+            length: lines.len(),
+        };
+        let list: SmallVec<[Run; 4]> = ranges(0..count, width).map(run).collect();
+        let last = list[list.len() - 1];
+        Self { list, stride: 1, count, extremes: [0, last.offset + last.length as isize - 1] }
+    }
+
+    /// The same memory, with each element seen as two of half the width. They must be contiguous.
+    pub fn halved(&self) -> Self {
+        assert_eq!(self.stride, 1);
+        let halve = |run: &Run| Run { offset: 2 * run.offset, length: 2 * run.length };
+        let extremes = [2 * self.extremes[0], 2 * self.extremes[1] + 1];
+        Self {
+            list: self.list.iter().map(halve).collect(),
+            stride: 1,
+            count: 2 * self.count,
+            extremes,
+        }
+    }
+
+    /// The first halves of these elements.
+    pub fn first_halves(&self) -> Self {
+        let list = self.list.iter().map(|run| Run { offset: 2 * run.offset, ..*run }).collect();
+        let extremes = self.extremes.map(|offset| 2 * offset);
+        Self { list, stride: 2 * self.stride, count: self.count, extremes }
+    }
+
+    #[inline]
+    pub fn list(&self) -> &[Run] {
+        &self.list
+    }
+
+    /// Each run, after the number of elements before it.
+    #[inline]
+    pub fn placed(&self) -> impl Iterator<Item = (usize, Run)> {
+        self.list
+            .iter()
+            .scan(0, |before, &run| Some((std::mem::replace(before, *before + run.length), run)))
+    }
+
+    #[inline]
+    pub fn offsets(&self) -> Offsets<'_> {
+        Offsets { later: &self.list, run: Run { offset: 0, length: 0 }, stride: self.stride }
+    }
+
+    #[inline]
+    pub fn stride(&self) -> isize {
+        self.stride
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The first offset, if there is only one run.
+    #[inline]
+    pub fn only(&self) -> Option<isize> {
+        if let [run] = *self.list { Some(run.offset) } else { None }
+    }
+}
+
+pub struct Offsets<'a> {
+    run: Run,
+    later: &'a [Run],
+    stride: isize,
+}
+
+impl Iterator for Offsets<'_> {
+    type Item = isize;
+
+    #[inline]
+    fn next(&mut self) -> Option<isize> {
+        if self.run.length == 0 {
+            self.run = *self.later.split_off_first()?;
+        }
+        let offset = self.run.offset;
+        self.run = Run { offset: offset + self.stride, length: self.run.length - 1 };
+        Some(offset)
+    }
+}
+
+/// Each element is at `origin`, plus its line's offset, plus its offset along the inner axis. All of
+/// them are inside `data`, which the microkernels rely on.
+pub struct Block<'a> {
+    data: &'a [u8],
+    width: usize,
+    origin: isize,
+    lines: Runs,
+    inner: Runs,
+}
+
+impl<'a> Block<'a> {
+    /// Panics if an element, of `width` bytes, is outside `data`.
+    #[inline]
+    pub fn new(data: &'a [u8], width: usize, origin: isize, lines: Runs, inner: Runs) -> Self {
+        let block = Self { data, width, origin, lines, inner };
+        let least = origin + block.lines.extremes[0] + block.inner.extremes[0];
+        assert!(least >= 0 && block.has_room_for(0), "a block stays inside its buffer");
+        block
+    }
+
+    /// Lines that follow one another.
+    #[inline]
+    pub fn dense(data: &'a [u8], width: usize, lines: usize, inner: usize) -> Self {
+        Self::new(data, width, 0, Runs::even(0, lines, inner as isize), Runs::even(0, inner, 1))
+    }
+
+    /// Whether so many elements after each of its own are inside the buffer too.
+    #[inline]
+    pub fn has_room_for(&self, more: usize) -> bool {
+        let greatest = self.origin + self.lines.extremes[1] + self.inner.extremes[1];
+        (greatest as usize + more + 1) * self.width <= self.data.len()
+    }
+
+    /// Complex numbers as their parts, along the inner axis.
+    pub fn parts(&self) -> Self {
+        let (lines, inner) = (self.lines.first_halves(), self.inner.halved());
+        Self::new(self.data, self.width / 2, 2 * self.origin, lines, inner)
+    }
+
+    #[inline]
+    pub fn data(&self) -> &'a [u8] {
+        self.data
+    }
+
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline]
+    pub fn origin(&self) -> isize {
+        self.origin
+    }
+
+    #[inline]
+    pub fn lines(&self) -> &Runs {
+        &self.lines
+    }
+
+    #[inline]
+    pub fn inner(&self) -> &Runs {
+        &self.inner
+    }
+
+    #[inline]
+    pub fn address(&self, offset: isize) -> *const u8 {
+        self.data.as_ptr().wrapping_offset((self.origin + offset) * self.width as isize)
+    }
+}
+
+/// Consecutive ranges of at most `size` that cover `all`.
+#[inline]
+pub fn ranges(all: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let after = move |start: usize| (start < all.end).then(|| start..all.end.min(start + size));
+    std::iter::successors(after(all.start), move |last| after(last.end))
+}

@@ -1,0 +1,37 @@
+//! Batches of matmuls, `[m, k] × [k, n]`, after BLIS (Van Zee and van de Geijn, 2015) and rten.
+//!
+//! Three things vary, and each is chosen when the graph is compiled:
+//!
+//! - An [`Operand`] says where a matrix is, or which loop nest computes it. It is read a block at a
+//!   time, so a convolution's patches and widened weights never exist as a whole.
+//! - The microkernel, by type and instruction set, keeps a *tile* of the result in registers: a
+//!   few rows by a few vectors, BLIS's MR × NR.
+//! - The strategy, by shape and layout, cuts the work into blocks that fit the host's caches.
+//!
+//! A *pass* adds up `depth` terms (BLIS's KC) for a block of the right operand, which stays in the
+//! second-level cache as *panels* one tile wide. A tile's rows of the left operand stay in the first
+//! while it goes across them. Finished rows go through a loop nest, the epilogue, while they are hot.
+//!
+//! The order of each sum follows from the strategy alone. Tasks may follow the thread count, since
+//! they never cut the inner axis elsewhere.
+
+mod attention;
+mod block;
+mod encoding;
+mod matmul;
+mod microkernel;
+mod multiplier;
+mod operand;
+mod packing;
+mod partial;
+mod plan;
+mod slices;
+mod sources;
+mod strategy;
+mod tasks;
+
+pub use attention::{Attention, Stage};
+pub use encoding::multiplies_narrow_integers;
+pub use matmul::Matmul;
+pub use operand::{Matrices, Operand, Source};
+pub use slices::{Strided, multiply_into};

@@ -1,0 +1,194 @@
+//! Safe calls of the microkernels.
+
+use super::dots::{Dots, MOST_LINES};
+use super::table::Microkernel;
+use super::tiles::{MOST_ROWS, Tiles};
+use super::upcoming::Upcoming;
+use crate::block::{Block, ranges};
+use std::marker::PhantomData;
+use std::ops::Range;
+
+/// A block of the right operand, whose rows can be read in whole vectors.
+pub struct Panels<'a> {
+    first: *const u8,
+    kernel: &'a Microkernel,
+    depth: usize,
+    columns: usize,
+    /// Of a whole panel.
+    vectors: usize,
+    /// In cells: from one row of a panel to the next, and from one panel to the next.
+    row_stride: isize,
+    panel_stride: usize,
+    data: PhantomData<&'a [u8]>,
+}
+
+impl<'a> Panels<'a> {
+    /// Panels of `depth` rows of so many `vectors`, one after another.
+    #[inline]
+    pub fn packed(
+        kernel: &'a Microkernel,
+        data: &'a [u8],
+        [depth, columns, vectors]: [usize; 3],
+    ) -> Self {
+        let width = vectors * kernel.lanes();
+        assert!(data.len() >= depth * columns.next_multiple_of(width) * kernel.cell());
+        let (first, row_stride, panel_stride) = (data.as_ptr(), width as isize, depth * width);
+        Self { first, kernel, depth, columns, vectors, row_stride, panel_stride, data: PhantomData }
+    }
+
+    /// A block where it is. The last vector of each row may take in whatever follows, if that is
+    /// inside the buffer.
+    #[inline]
+    pub fn in_place(kernel: &'a Microkernel, block: &Block<'a>, vectors: usize) -> Option<Self> {
+        let (lines, inner) = (block.lines(), block.inner());
+        let (depth, columns) = (inner.count(), lines.count());
+        let first = block.address(lines.only()? + inner.only()?);
+        let beyond = columns.wrapping_neg() & (kernel.lanes() - 1);
+        let fits =
+            block.width() == kernel.cell() && lines.stride() == 1 && block.has_room_for(beyond);
+        let (row_stride, panel_stride) = (inner.stride(), vectors * kernel.lanes());
+        fits.then_some(Self {
+            first,
+            kernel,
+            depth,
+            columns,
+            vectors,
+            row_stride,
+            panel_stride,
+            data: PhantomData,
+        })
+    }
+
+    /// Multiplies the next `height` of a block's `rows` by the panels from column `skipped` on, which
+    /// is rounded down to a panel's first.
+    #[inline]
+    pub fn multiply(
+        &self,
+        rows: &mut Rows,
+        height: usize,
+        skipped: usize,
+        out: Accumulators,
+        upcoming: &mut Upcoming,
+    ) {
+        let (kernel, left) = (self.kernel, rows.block);
+        let (cell, lanes) = (kernel.cell(), kernel.lanes());
+        assert!(left.width() == cell && left.inner().count() == self.depth);
+        assert!(out.data.len() >= ((height - 1) * out.stride + self.columns) * cell);
+        let mut job = Tiles {
+            rows: [std::ptr::null(); MOST_ROWS],
+            runs: left.inner().list(),
+            left_stride: left.inner().stride(),
+            first_panel: self.first,
+            panels: 0,
+            right_stride: self.row_stride,
+            panel_stride: self.panel_stride,
+            last_lanes: lanes,
+            out: out.data.as_mut_ptr(),
+            out_stride: out.stride,
+            adds_to_out: out.are_started,
+            upcoming,
+        };
+        for row in &mut job.rows[..height] {
+            *row = left.address(rows.offsets.next().expect("that many rows are left"));
+        }
+
+        let (width, first_out) = (self.vectors * lanes, job.out);
+        let mut run = |panel: usize, column: usize, panels: usize, columns: usize| {
+            let vectors = columns.div_ceil(lanes);
+            job.first_panel = self.first.wrapping_add((panel * self.panel_stride + column) * cell);
+            job.out = first_out.wrapping_add((panel * width + column) * cell);
+            (job.panels, job.last_lanes) = (panels, columns - (vectors - 1) * lanes);
+            let tiles = (kernel.tiles)(height, vectors).expect("a tile fits the registers");
+            // SAFETY: a block has all of its terms in each row. The constructors saw that the panels
+            // have these vectors, and `out` has these columns. A microkernel suits the processor.
+            unsafe { tiles(&mut job) }
+        };
+        let (whole, rest) = (self.columns / width, self.columns % width);
+        let first = if skipped == 0 { 0 } else { skipped / width };
+        if first < whole {
+            run(first, 0, whole - first, width);
+        }
+        // Tiles have no width between four vectors and eight.
+        for columns in ranges(0..rest, 4 * lanes).filter(|_| first <= whole) {
+            run(whole, columns.start, 1, columns.len());
+        }
+    }
+}
+
+/// The rows of a left block that have not been multiplied yet.
+pub struct Rows<'a> {
+    block: &'a Block<'a>,
+    offsets: crate::block::Offsets<'a>,
+}
+
+impl<'a> Rows<'a> {
+    #[inline]
+    pub fn of(block: &'a Block<'a>) -> Self {
+        Self { block, offsets: block.lines().offsets() }
+    }
+}
+
+/// Rows of sums, `stride` cells apart.
+pub struct Accumulators<'a> {
+    pub data: &'a mut [u8],
+    pub stride: usize,
+    /// Whether they hold earlier passes' sums.
+    pub are_started: bool,
+}
+
+impl Microkernel {
+    /// Multiplies blocks that each have one contiguous run along the inner axis.
+    pub fn multiply_by_dots(&self, left: &Block, right: &Block, out: Accumulators) {
+        let (length, [rows, columns]) =
+            (left.inner().count(), [left, right].map(|x| x.lines().count()));
+        let first_term = |block: &Block| {
+            let inner = block.inner();
+            assert!(block.width() == self.cell() && inner.stride() == 1 && inner.count() == length);
+            inner.only().expect("one run of terms")
+        };
+        assert!(out.data.len() >= ((rows - 1) * out.stride + columns) * self.cell());
+        let ((few, few_stride), (many, many_stride)) = match rows <= columns {
+            true => ((left, out.stride), (right, 1)),
+            false => ((right, 1), (left, out.stride)),
+        };
+        let addresses = |block: &Block| -> smallvec::SmallVec<[*const u8; 64]> {
+            let first = first_term(block);
+            block.lines().offsets().map(|line| block.address(line + first)).collect()
+        };
+        let (few, many) = (addresses(few), addresses(many));
+        let most =
+            (1..MOST_LINES).rfind(|&count| (self.dots)(count).is_some()).expect("it has dots");
+        let size = few.len().div_ceil(few.len().div_ceil(most));
+        let (_, together) = (self.dots)(size).expect("it has dots of fewer lines");
+
+        // The lines of one call are far apart, since memory is quickest when several long stretches
+        // are read side by side.
+        let (apart, first_out) = (many.len().div_ceil(together), out.data.as_mut_ptr());
+        let mut job = Dots {
+            few: [few[0]; MOST_LINES],
+            many: [many[0]; MOST_LINES],
+            length,
+            out: first_out,
+            few_stride,
+            places: [0; MOST_LINES],
+            kept: 0,
+            adds_to_out: out.are_started,
+        };
+        for first in 0..apart {
+            job.kept = 0;
+            for line in (first..many.len()).step_by(apart) {
+                (job.many[job.kept], job.places[job.kept]) = (many[line], line * many_stride);
+                job.kept += 1;
+            }
+            for Range { start, end } in ranges(0..few.len(), size) {
+                let (dots, taken) = (self.dots)(end - start).expect("it has dots of fewer lines");
+                assert!(taken >= job.kept);
+                job.few[..end - start].copy_from_slice(&few[start..end]);
+                job.out = first_out.wrapping_add(start * few_stride * self.cell());
+                // SAFETY: every address is that of a block's line, which has `length` cells, and
+                // `out` has a place for each pair. A microkernel suits the processor.
+                unsafe { dots(&job) }
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The registers of 64-bit Arm, and the choice among them.
+
+use super::portable::{self, words};
+use super::register::register;
+use super::table::{Cells, Microkernel};
+use std::arch::aarch64::*;
+use std::arch::{asm, is_aarch64_feature_detected};
+
+pub fn microkernel(cells: Cells) -> Option<Microkernel> {
+    Some(match cells {
+        Cells::F32 => Microkernel::of::<F32x4>(),
+        Cells::F64 => Microkernel::of::<F64x2>(),
+        Cells::S32 => Microkernel::of::<S32x4>(),
+        Cells::S64 => Microkernel::of::<portable::S64>(),
+        Cells::Pairs => return None,
+        Cells::Quads { .. } if !is_aarch64_feature_detected!("dotprod") => return None,
+        Cells::Quads { left_is_signed: true } => Microkernel::of_tiles::<SignedQuadsx4>(),
+        Cells::Quads { left_is_signed: false } => Microkernel::of_tiles::<UnsignedQuadsx4>(),
+    })
+}
+
+/// Arm's dot product multiplies bytes that are both signed, or both unsigned.
+pub const QUADS_DIFFER_IN_SIGN: bool = false;
+
+register! {
+    F32x4: 32 of float32x4_t = [f32; 4],
+    partial: words, add: vaddq_f32, sum: vaddvq_f32,
+    multiply_add: |sum, left, right| vfmaq_f32(sum, right, left),
+}
+
+register! {
+    F64x2: 32 of float64x2_t = [f64; 2],
+    partial: words, add: vaddq_f64, sum: vaddvq_f64,
+    multiply_add: |sum, left, right| vfmaq_f64(sum, right, left),
+}
+
+register! {
+    S32x4: 32 of int32x4_t = [i32; 4],
+    partial: words, add: vaddq_s32, sum: vaddvq_s32,
+    multiply_add: |sum, left, right| vmlaq_s32(sum, right, left),
+}
+
+/// The intrinsics for these two instructions are not stable yet.
+macro_rules! dot_product {
+    ($name:ident) => {
+        #[inline]
+        #[target_feature(enable = "dotprod")]
+        fn $name(mut sum: int32x4_t, left: int32x4_t, right: int32x4_t) -> int32x4_t {
+            // SAFETY: it touches these registers only, and the processor has the instruction.
+            unsafe {
+                asm!(
+                    concat!(stringify!($name), " {0:v}.4s, {1:v}.16b, {2:v}.16b"),
+                    inout(vreg) sum, in(vreg) left, in(vreg) right,
+                    options(pure, nomem, nostack, preserves_flags),
+                )
+            };
+            sum
+        }
+    };
+}
+
+dot_product!(sdot);
+dot_product!(udot);
+
+register! {
+    SignedQuadsx4: 32 of int32x4_t = [i32; 4],
+    features: "dotprod", partial: words, add: vaddq_s32, sum: vaddvq_s32,
+    multiply_add: |sum, left, right| sdot(sum, left, right),
+}
+
+register! {
+    UnsignedQuadsx4: 32 of int32x4_t = [i32; 4],
+    features: "dotprod", partial: words, add: vaddq_s32, sum: vaddvq_s32,
+    multiply_add: |sum, left, right| udot(sum, left, right),
+}

@@ -1,0 +1,113 @@
+//! What a microkernel asks of an instruction set.
+
+use super::dots::Dots;
+use super::tiles::Tiles;
+use bytemuck::Pod;
+
+/// A vector of *cells*. A cell is one number of 4 or 8 bytes, or several narrow integers that
+/// follow one another along the inner axis.
+///
+/// # Safety
+/// Every function needs the processor to have the register's instructions.
+pub trait Register: Copy {
+    type Cell: Pod;
+    const LANES: usize = size_of::<Self>() / size_of::<Self::Cell>();
+    /// How many the processor has.
+    const COUNT: usize;
+
+    unsafe fn splat(cell: Self::Cell) -> Self;
+    /// Adds the products of each lane's cells.
+    unsafe fn multiply_add(self, left: Self, right: Self) -> Self;
+    unsafe fn add(self, other: Self) -> Self;
+    /// Of all the lanes.
+    unsafe fn sum(self) -> Self::Cell;
+
+    /// Reads only so many lanes, and zeroes the others.
+    unsafe fn load_first(from: *const Self::Cell, lanes: usize) -> Self;
+    unsafe fn store_first(self, to: *mut Self::Cell, lanes: usize);
+
+    /// The microkernels, compiled with these instructions.
+    unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(job: &mut Tiles);
+    unsafe fn dots<const FEW: usize, const MANY: usize>(job: &Dots);
+}
+
+/// Defines a register. `$partial` is a module with `load_first` and `store_first` for its bytes.
+macro_rules! register {
+    (
+        $(#[doc = $doc:literal])*
+        $name:ident: $count:literal of $vector:ty = [$cell:ty; $lanes:literal],
+        $(features: $features:literal,)? partial: $partial:ident, add: $add:expr, sum: $sum_of_lanes:expr,
+        multiply_add: |$sum:ident, $left:ident, $right:ident| $multiply_add:expr $(,)?
+    ) => {
+        $(#[doc = $doc])*
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        pub struct $name($vector);
+
+        #[allow(unsafe_op_in_unsafe_fn, reason = "each function only passes its own promise on")]
+        #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute)]
+        impl $crate::microkernel::register::Register for $name {
+            type Cell = $cell;
+            const COUNT: usize = $count;
+
+            #[inline(always)]
+            unsafe fn splat(cell: $cell) -> Self {
+                std::mem::transmute([cell; $lanes])
+            }
+
+            #[inline(always)]
+            unsafe fn multiply_add(self, Self($left): Self, Self($right): Self) -> Self {
+                let Self($sum) = self;
+                Self($multiply_add)
+            }
+
+            #[inline(always)]
+            unsafe fn add(self, other: Self) -> Self {
+                Self($add(self.0, other.0))
+            }
+
+            #[inline(always)]
+            unsafe fn sum(self) -> $cell {
+                $sum_of_lanes(self.0)
+            }
+
+            #[inline(always)]
+            unsafe fn load_first(from: *const $cell, lanes: usize) -> Self {
+                std::mem::transmute($partial::load_first(from.cast(), lanes * size_of::<$cell>() / 4))
+            }
+
+            #[inline(always)]
+            unsafe fn store_first(self, to: *mut $cell, lanes: usize) {
+                $partial::store_first(std::mem::transmute(self), to.cast(), lanes * size_of::<$cell>() / 4)
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(
+                job: &mut $crate::microkernel::tiles::Tiles,
+            ) {
+                job.run::<Self, HEIGHT, VECTORS>()
+            }
+
+            $(#[target_feature(enable = $features)])?
+            unsafe fn dots<const FEW: usize, const MANY: usize>(job: &$crate::microkernel::dots::Dots) {
+                job.run::<Self, FEW, MANY>()
+            }
+        }
+    };
+}
+
+/// A loop of up to 8 iterations that is always unrolled. One that is not would keep the arrays that
+/// it indexes on the stack.
+macro_rules! each {
+    ($index:ident < $count:expr => $body:expr) => {
+        each!(@ $index, $count, $body, 0 1 2 3 4 5 6 7)
+    };
+    (@ $index:ident, $count:expr, $body:expr, $($number:literal)*) => {{
+        $(if const { $number < $count } {
+            let $index = std::convert::identity::<usize>($number);
+            $body;
+        })*
+    }};
+}
+
+pub(super) use {each, register};

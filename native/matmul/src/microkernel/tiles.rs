@@ -1,0 +1,131 @@
+//! The main microkernel. For each term it loads a row of a panel, and multiplies that by one cell of
+//! each left row, with the whole tile of accumulators in registers.
+
+use super::register::{Register, each};
+use super::upcoming::Upcoming;
+use crate::block::Run;
+use rexla_kernels::simd::{CACHE_LINE, prefetch};
+
+pub const MOST_ROWS: usize = 8;
+/// The terms in one iteration.
+pub const UNROLLED: usize = 4;
+/// How many rows of a panel ahead to prefetch.
+const AHEAD: isize = 8;
+
+/// A row of tiles. Strides and offsets count cells.
+pub struct Tiles<'a> {
+    pub rows: [*const u8; MOST_ROWS],
+    /// Where the terms are in each row.
+    pub runs: &'a [Run],
+    pub left_stride: isize,
+    pub first_panel: *const u8,
+    pub panels: usize,
+    /// From one row of a panel to the next, and from one panel to the next.
+    pub right_stride: isize,
+    pub panel_stride: usize,
+    /// How many lanes of each tile's last vector are kept.
+    pub last_lanes: usize,
+    pub out: *mut u8,
+    pub out_stride: usize,
+    pub adds_to_out: bool,
+    pub upcoming: &'a mut Upcoming,
+}
+
+#[allow(clippy::needless_range_loop, reason = "constant indices keep the arrays in registers")]
+impl Tiles<'_> {
+    /// # Safety
+    /// The first `HEIGHT` rows must have every term. Each panel must have a row of `VECTORS` for each
+    /// term, and `out` room for all the tiles. The processor must have `R`'s instructions.
+    #[inline(always)]
+    pub unsafe fn run<R: Register, const HEIGHT: usize, const VECTORS: usize>(&mut self) {
+        for panel in 0..self.panels {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                let right = self.first_panel.cast::<R::Cell>().add(panel * self.panel_stride);
+                let sums = self.multiply::<R, HEIGHT, VECTORS>(right);
+                self.store(sums, self.out.cast::<R::Cell>().add(panel * VECTORS * R::LANES));
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn multiply<R: Register, const HEIGHT: usize, const VECTORS: usize>(
+        &mut self,
+        mut right: *const R::Cell,
+    ) -> [[R; VECTORS]; HEIGHT] {
+        let (rows, left_stride, right_stride) = (self.rows, self.left_stride, self.right_stride);
+        // SAFETY: the processor has these instructions.
+        let zero = unsafe { R::splat(bytemuck::Zeroable::zeroed()) };
+        let mut sums = [[zero; VECTORS]; HEIGHT];
+        for run in self.runs {
+            let mut offset = run.offset;
+            macro_rules! add_term {
+                () => {
+                    // With few rows or few registers, the processor's own prefetching does better.
+                    if HEIGHT > 2 && R::COUNT > 16 {
+                        let ahead = right.wrapping_offset(AHEAD * right_stride);
+                        for line in 0..(VECTORS * size_of::<R>()).div_ceil(CACHE_LINE) {
+                            prefetch(ahead.wrapping_byte_add(line * CACHE_LINE));
+                        }
+                    }
+                    // SAFETY: `offset` is that of a term, and `right` is at its row of the panel.
+                    unsafe {
+                        let mut vectors = [zero; VECTORS];
+                        for j in 0..VECTORS {
+                            vectors[j] = right.cast::<R>().add(j).read_unaligned();
+                        }
+                        for i in 0..HEIGHT {
+                            let cell = rows[i].cast::<R::Cell>().wrapping_offset(offset);
+                            let left = R::splat(cell.read_unaligned());
+                            for j in 0..VECTORS {
+                                sums[i][j] = sums[i][j].multiply_add(left, vectors[j]);
+                            }
+                        }
+                    }
+                    offset += left_stride;
+                    right = right.wrapping_offset(right_stride);
+                };
+            }
+            for _ in 0..run.length / UNROLLED {
+                self.upcoming.advance();
+                add_term!();
+                add_term!();
+                add_term!();
+                add_term!();
+            }
+            for _ in 0..run.length % UNROLLED {
+                add_term!();
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn store<R: Register, const HEIGHT: usize, const VECTORS: usize>(
+        &self,
+        mut sums: [[R; VECTORS]; HEIGHT],
+        out: *mut R::Cell,
+    ) {
+        let (stride, lanes) = (self.out_stride, self.last_lanes);
+        macro_rules! for_each_vector {
+            (|$sum:ident, $place:ident| $whole:expr, $ragged:expr) => {
+                each!(i < HEIGHT => each!(j < VECTORS => {
+                    let ($sum, $place) = (&mut sums[i][j], out.wrapping_add(i * stride + j * R::LANES));
+                    // SAFETY: `out` has the lanes that are kept.
+                    unsafe { if j + 1 < VECTORS || lanes == R::LANES { $whole } else { $ragged } }
+                }))
+            };
+        }
+        // All are read before any is written: a load cannot take its lanes from a masked store.
+        if self.adds_to_out {
+            for_each_vector!(
+                |sum, place| *sum = sum.add(place.cast::<R>().read_unaligned()),
+                *sum = sum.add(R::load_first(place, lanes))
+            );
+        }
+        for_each_vector!(
+            |sum, place| place.cast::<R>().write_unaligned(*sum),
+            sum.store_first(place, lanes)
+        );
+    }
+}

@@ -1,0 +1,169 @@
+//! The registers of AVX2 and AVX-512, and the choice among them.
+
+use super::portable;
+use super::register::register;
+use super::table::{Cells, Microkernel};
+use rexla_simd::{has_basic_avx512, instruction_set};
+use std::arch::x86_64::*;
+
+pub fn microkernel(cells: Cells) -> Option<Microkernel> {
+    let has_vnni = is_x86_feature_detected!("avx512vnni");
+    Some(match cells {
+        _ if has_basic_avx512() => match cells {
+            Cells::F32 => Microkernel::of::<F32x16>(),
+            Cells::F64 => Microkernel::of::<F64x8>(),
+            Cells::S32 => Microkernel::of::<S32x16>(),
+            Cells::S64 => Microkernel::of::<S64x8>(),
+            Cells::Pairs => Microkernel::of_tiles::<Pairsx16>(),
+            Cells::Quads { .. } if !has_vnni => return None,
+            Cells::Quads { left_is_signed: true } => Microkernel::of_tiles::<SignedQuadsx16>(),
+            Cells::Quads { left_is_signed: false } => Microkernel::of_tiles::<UnsignedQuadsx16>(),
+        },
+        Cells::S64 => Microkernel::of::<portable::S64>(),
+        _ if instruction_set().name() != "baseline" => match cells {
+            Cells::F32 => Microkernel::of::<F32x8>(),
+            Cells::F64 => Microkernel::of::<F64x4>(),
+            Cells::S32 => Microkernel::of::<S32x8>(),
+            Cells::Pairs => Microkernel::of_tiles::<Pairsx8>(),
+            _ => return None,
+        },
+        Cells::F32 => Microkernel::of::<portable::F32>(),
+        Cells::F64 => Microkernel::of::<portable::F64>(),
+        Cells::S32 => Microkernel::of::<portable::S32>(),
+        Cells::Pairs | Cells::Quads { .. } => return None,
+    })
+}
+
+/// VNNI multiplies signed bytes by unsigned ones.
+pub const QUADS_DIFFER_IN_SIGN: bool = true;
+
+/// Parts of an AVX-512 register, in words of 4 bytes.
+mod zmm {
+    use super::*;
+
+    #[inline(always)]
+    pub unsafe fn load_first(from: *const i32, count: usize) -> __m512i {
+        // SAFETY: only the caller's words are read.
+        unsafe { _mm512_maskz_loadu_epi32(((1u32 << count) - 1) as u16, from) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn store_first(words: __m512i, to: *mut i32, count: usize) {
+        // SAFETY: only the caller's words are written.
+        unsafe { _mm512_mask_storeu_epi32(to, ((1u32 << count) - 1) as u16, words) }
+    }
+}
+
+/// The same for AVX2, and the sums of its lanes.
+mod ymm {
+    use super::*;
+
+    #[inline(always)]
+    unsafe fn mask(count: usize) -> __m256i {
+        // SAFETY: the caller has AVX2.
+        unsafe {
+            _mm256_cmpgt_epi32(
+                _mm256_set1_epi32(count as i32),
+                _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+            )
+        }
+    }
+
+    #[inline(always)]
+    pub unsafe fn load_first(from: *const i32, count: usize) -> __m256i {
+        // SAFETY: only the caller's words are read.
+        unsafe { _mm256_maskload_epi32(from, mask(count)) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn store_first(words: __m256i, to: *mut i32, count: usize) {
+        // SAFETY: only the caller's words are written.
+        unsafe { _mm256_maskstore_epi32(to, mask(count), words) }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn sum_f32(x: __m256) -> f32 {
+        let four = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps::<1>(x));
+        let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn sum_f64(x: __m256d) -> f64 {
+        let two = _mm_add_pd(_mm256_castpd256_pd128(x), _mm256_extractf128_pd::<1>(x));
+        _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+    }
+
+    #[inline(always)]
+    pub fn sum_s32(x: __m256i) -> i32 {
+        bytemuck::cast::<_, [i32; 8]>(x).into_iter().fold(0, i32::wrapping_add)
+    }
+}
+
+register! {
+    F32x16: 32 of __m512 = [f32; 16],
+    features: "avx512f,avx512vl", partial: zmm, add: _mm512_add_ps, sum: _mm512_reduce_add_ps,
+    multiply_add: |sum, left, right| _mm512_fmadd_ps(left, right, sum),
+}
+
+register! {
+    F64x8: 32 of __m512d = [f64; 8],
+    features: "avx512f,avx512vl", partial: zmm, add: _mm512_add_pd, sum: _mm512_reduce_add_pd,
+    multiply_add: |sum, left, right| _mm512_fmadd_pd(left, right, sum),
+}
+
+register! {
+    S32x16: 32 of __m512i = [i32; 16],
+    features: "avx512f,avx512vl", partial: zmm, add: _mm512_add_epi32, sum: _mm512_reduce_add_epi32,
+    multiply_add: |sum, left, right| _mm512_add_epi32(sum, _mm512_mullo_epi32(left, right)),
+}
+
+register! {
+    S64x8: 32 of __m512i = [i64; 8],
+    features: "avx512f,avx512vl,avx512dq", partial: zmm, add: _mm512_add_epi64, sum: _mm512_reduce_add_epi64,
+    multiply_add: |sum, left, right| _mm512_add_epi64(sum, _mm512_mullo_epi64(left, right)),
+}
+
+register! {
+    Pairsx16: 32 of __m512i = [i32; 16],
+    features: "avx512f,avx512bw", partial: zmm, add: _mm512_add_epi32, sum: _mm512_reduce_add_epi32,
+    multiply_add: |sum, left, right| _mm512_add_epi32(sum, _mm512_madd_epi16(left, right)),
+}
+
+register! {
+    SignedQuadsx16: 32 of __m512i = [i32; 16],
+    features: "avx512f,avx512vnni", partial: zmm, add: _mm512_add_epi32, sum: _mm512_reduce_add_epi32,
+    multiply_add: |sum, left, right| _mm512_dpbusd_epi32(sum, right, left),
+}
+
+register! {
+    UnsignedQuadsx16: 32 of __m512i = [i32; 16],
+    features: "avx512f,avx512vnni", partial: zmm, add: _mm512_add_epi32, sum: _mm512_reduce_add_epi32,
+    multiply_add: |sum, left, right| _mm512_dpbusd_epi32(sum, left, right),
+}
+
+register! {
+    F32x8: 16 of __m256 = [f32; 8],
+    features: "avx2,fma", partial: ymm, add: _mm256_add_ps, sum: ymm::sum_f32,
+    multiply_add: |sum, left, right| _mm256_fmadd_ps(left, right, sum),
+}
+
+register! {
+    F64x4: 16 of __m256d = [f64; 4],
+    features: "avx2,fma", partial: ymm, add: _mm256_add_pd, sum: ymm::sum_f64,
+    multiply_add: |sum, left, right| _mm256_fmadd_pd(left, right, sum),
+}
+
+register! {
+    S32x8: 16 of __m256i = [i32; 8],
+    features: "avx2", partial: ymm, add: _mm256_add_epi32, sum: ymm::sum_s32,
+    multiply_add: |sum, left, right| _mm256_add_epi32(sum, _mm256_mullo_epi32(left, right)),
+}
+
+register! {
+    Pairsx8: 16 of __m256i = [i32; 8],
+    features: "avx2", partial: ymm, add: _mm256_add_epi32, sum: ymm::sum_s32,
+    multiply_add: |sum, left, right| _mm256_add_epi32(sum, _mm256_madd_epi16(left, right)),
+}

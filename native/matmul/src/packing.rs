@@ -1,0 +1,94 @@
+//! Copies a block of plain cells into panels. Each panel holds `width` lines, term after term, so a
+//! microkernel reads it from start to end.
+
+use crate::block::Block;
+use crate::encoding::for_each_part;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use rexla_kernels::movement::transpose;
+use rexla_kernels::simd::prefetch;
+use rexla_kernels::with_simd;
+
+/// How far ahead to prefetch, in bytes of the block.
+const AHEAD: usize = 2048;
+/// Below this, a transpose by vectors is not worth its set-up.
+const SMALLEST_TRANSPOSED: usize = 8;
+
+pub fn pack(block: &Block, width: usize, out: &mut [u8]) {
+    // The chunks that rows are copied in: the widest that a panel has a whole number of.
+    let chunk = 1 << (width * block.width()).trailing_zeros().min(6);
+    let are_rows_whole = block.lines().stride() == 1
+        && block
+            .lines()
+            .list()
+            .iter()
+            .rev()
+            .skip(1)
+            .all(|run| (run.length * block.width()).is_multiple_of(chunk));
+    match (are_rows_whole, chunk) {
+        (true, 64) => by_rows::<64>(block, width, out),
+        (true, 32) => by_rows::<32>(block, width, out),
+        (true, 16) => by_rows::<16>(block, width, out),
+        _ if block.width() == 4 => by_parts::<u32>(block, width, cast_slice_mut(out)),
+        _ => by_parts::<u64>(block, width, cast_slice_mut(out)),
+    }
+}
+
+/// A row's last chunk takes in whatever follows it. Those lanes' sums are never stored.
+fn by_rows<const CHUNK: usize>(block: &Block, width: usize, out: &mut [u8]) {
+    let (data, cell, inner) = (block.data(), block.width(), block.inner());
+    let (chunks, out) = (width * cell / CHUNK, out.as_chunks_mut::<CHUNK>().0);
+    let (ahead, to_next_panel) = (
+        AHEAD.div_ceil(block.lines().count() * cell) as isize * inner.stride() * cell as isize,
+        (inner.count() - 1) * chunks,
+    );
+    with_simd!(_ => for (term, offset) in inner.offsets().enumerate() {
+        let (mut at, mut room) = (term * chunks, chunks);
+        for run in block.lines().list() {
+            let row = &data[(block.origin() + offset + run.offset) as usize * cell..];
+            let wanted = (run.length * cell).div_ceil(CHUNK);
+            let (whole, last) = row.as_chunks::<CHUNK>();
+            for chunk in whole.iter().take(wanted) {
+                prefetch(chunk.as_ptr().wrapping_offset(ahead));
+                out[at] = *chunk;
+                (at, room) = if room == 1 { (at + 1 + to_next_panel, chunks) } else { (at + 1, room - 1) };
+            }
+            if whole.len() < wanted {
+                out[at] = [0; CHUNK];
+                out[at][..last.len()].copy_from_slice(last);
+            }
+        }
+    })
+}
+
+fn by_parts<T: Pod>(block: &Block, width: usize, out: &mut [T]) {
+    let (data, stride, inner): (&[T], _, _) =
+        (cast_slice(block.data()), block.lines().stride(), block.inner());
+    let (depth, lines) = (inner.count(), block.lines().count());
+    // Leftovers in the padding could be subnormal, and slow.
+    if !lines.is_multiple_of(width) {
+        out[lines / width * depth * width..][..depth * width].fill(T::zeroed());
+    }
+    for_each_part(block, width, |panel, column, first, length| {
+        for (before, run) in inner.placed() {
+            let (first, to) =
+                (first + run.offset, &mut out[(panel * depth + before) * width + column..]);
+            if inner.stride() == 1 && stride > 0 && run.length.min(length) >= SMALLEST_TRANSPOSED {
+                let shape = (run.length, length);
+                let from = ArrayView2::from_shape(
+                    shape.strides((1, stride as usize)),
+                    &data[first as usize..],
+                );
+                let to = ArrayViewMut2::from_shape(shape.strides((width, 1)), to);
+                transpose(from.expect("a block is in its buffer"), to.expect("room for a panel"));
+                continue;
+            }
+            for (term, row) in (0..run.length as isize).zip(to.chunks_mut(width)) {
+                let first = first + term * inner.stride();
+                (0..)
+                    .zip(&mut row[..length])
+                    .for_each(|(line, to)| *to = data[(first + line * stride) as usize]);
+            }
+        }
+    });
+}

@@ -1,0 +1,88 @@
+//! Cuts a matmul's result into tasks for the threads that there are.
+
+use crate::multiplier::Task;
+use crate::plan::Plan;
+use crate::strategy::{GROUP, Method, caches};
+use rexla_kernels::parallel;
+
+/// The most rows in a task that packs blocks of its own: enough that doing so costs little.
+const MOST_ROWS: usize = 1536;
+/// Threads that run at different speeds still finish together, with about so many tasks each.
+const TASKS_PER_THREAD: usize = 8;
+
+/// A grid of tasks over each matrix. Rows vary fastest, so neighbours can use the same panels.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub rows: usize,
+    pub columns: usize,
+    down: usize,
+    across: usize,
+}
+
+impl Grid {
+    pub fn new(plan: &Plan, threads: usize, needs_whole_rows: bool) -> Self {
+        let ([m, k, n], strategy, panel) = (plan.sizes, &plan.strategy, plan.panel());
+        let is_uneven = |tasks: usize| {
+            let tasks = plan.batch * tasks;
+            tasks < TASKS_PER_THREAD * threads && !tasks.is_multiple_of(threads)
+        };
+        // A task of several blocks prefetches each while it multiplies the one before.
+        let held = caches()[1] / 4 / plan.element();
+        let widest = if m * strategy.width <= held / 2 && k > strategy.depth {
+            (held / m).max(strategy.width)
+        } else {
+            strategy.width
+        };
+        let mut across = if needs_whole_rows { 1 } else { n.div_ceil(widest) };
+        // Cutting a tall result by rows packs little twice, and keeps the epilogue's stretches long.
+        while !needs_whole_rows && m < 2 * n && is_uneven(across) && across < n / panel {
+            across += 1;
+        }
+        let columns =
+            if across == 1 { n } else { n.div_ceil(across).next_multiple_of(panel).min(n) };
+        let across = n.div_ceil(columns);
+
+        let keeps_panels =
+            k <= strategy.depth && columns <= strategy.width || strategy.method == Method::Dots;
+        let tallest = match keeps_panels {
+            true if threads > 1 && strategy.method != Method::InPlace => {
+                let by_work = parallel::TASK * 4 / (plan.work() / plan.batch / m / across).max(1);
+                by_work
+                    .max(m * across * plan.batch / (2 * TASKS_PER_THREAD * threads))
+                    .max(GROUP)
+                    .min(MOST_ROWS)
+            }
+            true => MOST_ROWS,
+            false => (2 * held / columns).clamp(2 * GROUP, MOST_ROWS),
+        };
+        let mut down = m.div_ceil(tallest);
+        while is_uneven(across * down) && down < m / (2 * strategy.height) {
+            down += 1;
+        }
+        let rows = if down == 1 {
+            m
+        } else {
+            m.div_ceil(down).next_multiple_of(strategy.height.min(m / down / 8).max(1))
+        };
+        Self { rows: rows.min(m), columns, down: m.div_ceil(rows), across }
+    }
+
+    /// In each matrix.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.down * self.across
+    }
+
+    #[inline]
+    pub fn task(&self, plan: &Plan, number: usize) -> Task {
+        let [m, k, n] = plan.sizes;
+        let (matrix, within) = (number / self.count(), number % self.count());
+        let (top, left) = (within % self.down * self.rows, within / self.down * self.columns);
+        Task {
+            matrix,
+            rows: top..m.min(top + self.rows),
+            inner: 0..k,
+            columns: left..n.min(left + self.columns),
+        }
+    }
+}

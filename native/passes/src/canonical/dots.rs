@@ -1,0 +1,194 @@
+//! A dot becomes a batch of matmuls, or a sum of products where a loop nest does better.
+
+use super::Canonicalizer;
+use crate::rewrite::Rewrite;
+use rexla_hlo::{BinaryOp, DotAxes, Id, Op, Result, limits, other_axes};
+use rexla_tensor::{ArrayShape, Dims, Layout};
+use smallvec::smallvec;
+
+/// Up to so many multiplications, or with so small an operand, a matmul is
+/// a loop nest.
+const TINY_MATMUL: usize = 1024;
+/// Nor is one of so few steps along its rows worth the start of a kernel.
+const BRIEF_MATMUL: usize = 2048;
+const TINY_OPERAND: usize = 32;
+const SHORT_AXIS: usize = 9;
+/// So few terms cost less than storing their sum.
+const FEW_TERMS: usize = 6;
+const DEEPEST_WIDENING: usize = 8;
+const MOST_VIEWS: usize = 8;
+const SMALLEST_GROUP: usize = 16;
+
+impl Canonicalizer {
+    pub(super) fn dot(
+        &mut self,
+        lhs: Id,
+        rhs: Id,
+        axes: &DotAxes,
+        result: &ArrayShape,
+    ) -> Result<Id> {
+        let (lhs, rhs) = (self.widen_first(lhs)?, self.widen_first(rhs)?);
+        let free = |x, batch: &[usize], contracting: &[usize]| {
+            other_axes(self.array(x).rank(), &[batch, contracting].concat())
+        };
+        let lhs_free = free(lhs, &axes.lhs_batch, &axes.lhs_contracting);
+        let rhs_free = free(rhs, &axes.rhs_batch, &axes.rhs_contracting);
+        let has_plain_rows =
+            rhs_free.last().is_some_and(|&last| last + 1 == self.array(rhs).rank())
+                && !matches!(&self.0[rhs].op, Op::Transpose(order) if !order.is_sorted());
+        let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
+        let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
+
+        let batch = axes.lhs_batch.len();
+        if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
+            return self.reshape(sums, &result.dims);
+        } else if let Some(sums) = self.as_widening_reduction(lhs, rhs)? {
+            return self.reshape(sums, &result.dims);
+        }
+        let standard = DotAxes {
+            lhs_batch: (0..batch).collect(),
+            lhs_contracting: smallvec![batch + 1],
+            rhs_batch: (0..batch).collect(),
+            rhs_contracting: smallvec![batch],
+        };
+        let product = self.0.add(Op::Dot(Box::new(standard)), &[lhs, rhs])?;
+        self.reshape(product, &result.dims)
+    }
+
+    /// Tiny matrices leave a matmul's vectors empty, and an inner product has nothing to reuse. As
+    /// sums of products they fuse, and the batch can fill the lanes.
+    fn as_reduction(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Option<Id>> {
+        let (mut dims, columns) =
+            (self.array(lhs).dims, self.array(rhs).dims[self.array(rhs).rank() - 1]);
+        let (batch, [rows, inner]) = (dims.len() - 2, [2, 1].map(|back| dims[dims.len() - back]));
+        let is_tiny = rows.saturating_mul(inner).saturating_mul(columns) <= TINY_MATMUL;
+        let is_short = inner.saturating_mul(rows.min(columns)) <= TINY_OPERAND
+            && inner.max(rows.min(columns)) <= SHORT_AXIS;
+        let vectors = rows.saturating_mul(inner).saturating_mul(columns.div_ceil(8).max(4));
+        let is_brief = has_plain_rows
+            && vectors <= BRIEF_MATMUL
+            && dims[..batch].iter().all(|&size| size == 1);
+        if !is_tiny && !is_short && !is_brief && inner > FEW_TERMS && rows * columns > 1
+            || dims.len() == limits::RANK
+        {
+            return Ok(None);
+        }
+        dims.push(columns);
+        let places = [(0..batch + 2).collect(), (0..batch).chain([batch + 1, batch + 2]).collect()];
+        let mut factors = [lhs, rhs];
+        for (factor, axes) in factors.iter_mut().zip(places) {
+            *factor = self.emit(Op::Broadcast { dims: dims.clone(), axes }, &[*factor])?;
+        }
+        let terms = self.emit(Op::Binary(BinaryOp::Multiply), &factors)?;
+        self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: smallvec![batch + 1] }, &[terms])
+            .map(Some)
+    }
+
+    /// A vector uses each weight once, so narrow ones are best widened in registers, on their way
+    /// from memory to the sum. The sum takes them in the order that they are stored in.
+    fn as_widening_reduction(&mut self, lhs: Id, rhs: Id) -> Result<Option<Id>> {
+        let (left, right) = (self.array(lhs).dims, self.array(rhs).dims);
+        let (batch, inner) = (left.len() - 2, left[left.len() - 1]);
+        let swapped = || (0..batch).chain([batch + 1, batch]);
+        // The weights are `[batch.., inner, lines]`.
+        let (vector, weights) = match (left[batch], right[batch + 1]) {
+            _ if left.len() + 1 >= limits::RANK => return Ok(None),
+            (1, _) if self.is_widened(rhs, DEEPEST_WIDENING) => (lhs, rhs),
+            (_, 1) if self.is_widened(lhs, DEEPEST_WIDENING) => {
+                (rhs, self.transpose(lhs, swapped())?)
+            }
+            _ => return Ok(None),
+        };
+        let lines = self.array(weights).dims[batch + 1];
+        let (weights, terms, first_term): (_, Dims, _) = if self.strides(weights)[batch] == 1 {
+            // Each lane keeps to one place in every group, so a group's scale is the same in all.
+            let group = self.group(weights, inner, DEEPEST_WIDENING).unwrap_or(inner);
+            let (rows, terms) = (self.transpose(weights, swapped())?, [inner / group, group]);
+            (
+                self.reshape(rows, &[&left[..batch], &[lines], &terms].concat())?,
+                terms[..].into(),
+                batch + 1,
+            )
+        } else {
+            (weights, smallvec![inner], batch)
+        };
+        let vector = self.reshape(vector, &[&left[..batch], &terms].concat())?;
+        let (dims, summed) = (self.array(weights).dims, first_term..first_term + terms.len());
+        let vector = self.emit(
+            Op::Broadcast { dims, axes: (0..batch).chain(summed.clone()).collect() },
+            &[vector],
+        )?;
+        let products = self.emit(Op::Binary(BinaryOp::Multiply), &[vector, weights])?;
+        let sum = |x, _| {
+            self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: smallvec![first_term] }, &[x])
+        };
+        summed.into_iter().try_fold(products, sum).map(Some)
+    }
+
+    /// How many neighbouring weights share a scale, if rows of `inner` are made in such groups.
+    fn group(&self, x: Id, inner: usize, depth: usize) -> Option<usize> {
+        let instruction = &self.0[x];
+        match instruction.op {
+            Op::Broadcast { ref dims, .. } => dims.last().copied().filter(|&size| {
+                (SMALLEST_GROUP..inner).contains(&size) && inner.is_multiple_of(size)
+            }),
+            ref op if depth > 0 && keeps_elements(op) => instruction
+                .operands
+                .iter()
+                .find_map(|&operand| self.group(operand, inner, depth - 1)),
+            _ => None,
+        }
+    }
+
+    /// In the array behind the views that lead to it.
+    fn strides(&self, x: Id) -> Vec<isize> {
+        let sources = std::iter::successors(Some(x), |&id| {
+            self.0[id].op.is_view().then(|| self.0[id].operands[0])
+        });
+        let sources: Vec<Id> = sources.take(2 * MOST_VIEWS).collect();
+        let layout = sources.into_iter().rev().fold(None, |layout: Option<Layout>, id| {
+            let viewed =
+                layout.and_then(|layout| self.0[id].op.view_layout(&layout, self.0[id].array()));
+            viewed.or_else(|| Some(Layout::dense(&self.0[id].array().dims)))
+        });
+        layout.map_or_else(Vec::new, |layout| layout.strides.to_vec())
+    }
+
+    /// Whether it is made, element by element, from an array of a narrower type.
+    fn is_widened(&self, x: Id, depth: usize) -> bool {
+        let instruction = &self.0[x];
+        let widens = |&operand: &Id| {
+            let from = self.0[operand].array().dtype;
+            matches!(instruction.op, Op::Convert(to) if from.width() < to.width())
+                && !matches!(self.0[operand].op, Op::Broadcast { .. })
+        };
+        depth > 0
+            && keeps_elements(&instruction.op)
+            && instruction
+                .operands
+                .iter()
+                .any(|operand| widens(operand) || self.is_widened(*operand, depth - 1))
+    }
+
+    /// Moves a widening ahead of the views before it. A matmul can then widen stretches of memory as
+    /// it reads them, and leave the views to its strides.
+    fn widen_first(&mut self, x: Id) -> Result<Id> {
+        let Op::Convert(dtype) = self.0[x].op else { return Ok(x) };
+        let (mut source, mut views) = (self.0[x].operands[0], Vec::new());
+        while matches!(self.0[source].op, Op::Transpose(_) | Op::Reshape(_))
+            && views.len() < MOST_VIEWS
+        {
+            views.push(self.0[source].op.clone());
+            source = self.0[source].operands[0];
+        }
+        if views.is_empty() || self.array(source).dtype.width() >= dtype.width() {
+            return Ok(x);
+        }
+        let wide = self.convert(source, dtype)?;
+        views.into_iter().rev().try_fold(wide, |viewed, view| self.emit(view, &[viewed]))
+    }
+}
+
+fn keeps_elements(op: &Op) -> bool {
+    op.is_elementwise() || matches!(op, Op::Reshape(_) | Op::Transpose(_))
+}

@@ -1,0 +1,153 @@
+//! What the passes make of matmuls: computed operands, attention, and transposed convolutions.
+
+use crate::harness::{Case, run};
+use fastrand::Rng;
+use rexla_compose::{Value, compose};
+use rexla_hlo::{BinaryOp, Computation, Convolution, DotAxes, Id, Op, Padding, UnaryOp};
+use rexla_kernels::parallel;
+use rexla_runtime::{Detail, Executable, explain};
+use rexla_tensor::DType::{self, *};
+use rexla_tensor::{ArrayShape, Scalar};
+use rexla_vector::Target;
+use std::sync::Arc;
+
+fn integers(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
+    let mut rng = Rng::with_seed(case.arguments.len() as u64);
+    case.argument(
+        ArrayShape::new(dtype, dims),
+        std::iter::repeat_with(|| Scalar::Int(rng.i128(-3..=3))),
+    )
+}
+
+fn explained(case: &Case, result: Id) -> String {
+    let graph: Computation = case.builder.clone().build(result).unwrap();
+    explain(&graph, Detail::Nest, Target::of_host()).unwrap()
+}
+
+/// `[batch, m, k]` by `[batch, k, n]`.
+fn batched<'a>(left: Value<'a>, right: Value<'a>) -> Value<'a> {
+    let [lhs_batch, lhs_contracting, rhs_batch, rhs_contracting] =
+        [0, 2, 0, 1].map(|axis| [axis][..].into());
+    left.draft.add(
+        Op::Dot(Box::new(DotAxes { lhs_batch, lhs_contracting, rhs_batch, rhs_contracting })),
+        &[left, right],
+    )
+}
+
+#[test]
+fn narrow_weights_and_their_scales_are_never_widened_in_memory() {
+    let (k, n) = (192, 70);
+    for (dtype, rows) in [BF16, F16, F8E4M3FN, S8, S4]
+        .into_iter()
+        .flat_map(|dtype| [1, 3, 70].map(|rows| (dtype, rows)))
+    {
+        for (group, is_transposed) in [(k, false), (k, true), (32, false), (32, true)] {
+            let mut case = Case::new();
+            let (stored, scales, axes) = match is_transposed {
+                true => ([n, k / group, group], [n, k / group], [0, 1]),
+                false => ([k / group, group, n], [k / group, n], [0, 2]),
+            };
+            let arguments = [(F32, &[rows, k][..]), (dtype, &stored), (F32, &scales)]
+                .map(|(dtype, dims)| integers(&mut case, dtype, dims));
+            let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+                let weights = x[1].convert(F32) * x[2].broadcast(&stored, &axes);
+                x[0].dot(if is_transposed {
+                    weights.reshape(&[n, k]).transposed()
+                } else {
+                    weights.reshape(&[k, n])
+                })
+            });
+            let (result, context) = (result.unwrap(), format!("{dtype}, {rows} rows, {stored:?}"));
+            let text = explained(&case, result);
+            assert_eq!(text.matches(" fusion\n").count(), 1, "{context}\n{text}");
+            case.check(&[result], &context);
+        }
+    }
+}
+
+#[test]
+fn narrow_integers_sum_in_s32() {
+    for types in [[S8, S8], [U8, S8], [S8, U8], [U8, U8], [S16, S8], [U16, U8]] {
+        let mut case = Case::new();
+        let arguments =
+            [integers(&mut case, types[0], &[37, 67]), integers(&mut case, types[1], &[67, 75])];
+        let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+            x[0].convert(S32).dot(x[1].convert(S32))
+        });
+        case.check(&[result.unwrap()], &format!("{types:?}"));
+    }
+}
+
+fn attention(dtype: DType, [heads, queries, keys, width]: [usize; 4]) -> (Case, Id) {
+    let mut case = Case::new();
+    let arguments =
+        [queries, keys, keys].map(|count| integers(&mut case, dtype, &[heads, count, width]));
+    let result = compose(&mut case.builder, "attention", &arguments, |_, x| {
+        let scores = batched(x[0], x[1].transposed()) / 16;
+        let [query, key] = scores.grid();
+        let masked = scores.unless(key.greater(query + (keys - queries)), -1000);
+        let weights = (masked - masked.reduce_keeping(BinaryOp::Max, 2)).unary(UnaryOp::Exp);
+        batched(weights / weights.sum_keeping(2), x[2])
+    });
+    (case, result.unwrap())
+}
+
+#[test]
+fn attention_runs_as_one_kernel() {
+    parallel::set_threads(3).unwrap();
+    for (dtype, sizes, tolerance) in [
+        (F32, [3, 53, 211, 12], 3e-6),
+        (F64, [1, 100, 3100, 9], 1e-14),
+        (BF16, [2, 61, 300, 16], 0.02),
+    ] {
+        let (case, result) = attention(dtype, sizes);
+        let text = explained(&case, result);
+        assert!(text.contains("attention fusion"), "{text}");
+        case.check_with(&[result], &format!("{dtype}"), |a, b| {
+            (a.to_f64() - b.to_f64()).abs() <= tolerance
+        });
+    }
+}
+
+#[test]
+fn attention_holds_no_scores_and_has_the_same_bits_on_any_threads() {
+    let (case, result) = attention(F32, [1, 2100, 2100, 64]);
+    let (graph, arguments) = case.finish(&[result]);
+    let executable = Arc::new(Executable::compile(&graph).unwrap());
+    assert!(executable.footprint(&[]) < 4 * arguments[0].bytes().len());
+    let [one, three] = [1, 3].map(|threads| {
+        parallel::set_threads(threads).unwrap();
+        run(&executable, &arguments).0
+    });
+    assert!(one == three);
+}
+
+#[test]
+fn transposed_convolutions_of_every_phase() {
+    for seed in 0..400 {
+        let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
+        let [feature_groups, batch_groups] =
+            *rng.choice(&[[1, 1], [1, 1], [2, 1], [1, 2]]).unwrap();
+        let x = integers(&mut case, F32, &[2, rng.usize(1..6), rng.usize(2..6), 4]);
+        let kernel = integers(
+            &mut case,
+            F32,
+            &[rng.usize(1..6), rng.usize(1..5), 4 / feature_groups, 2 * rng.usize(1..3)],
+        );
+        let mut padding =
+            || Padding { low: rng.isize(-1..5), high: rng.isize(-1..5), interior: rng.usize(..4) };
+        let spec = Convolution {
+            input_order: [0, 3, 1, 2][..].into(),
+            kernel_order: [3, 2, 0, 1][..].into(),
+            output_order: [1, 0, 3, 2][..].into(),
+            padding: vec![padding(), padding()],
+            strides: [1, rng.usize(1..3)][..].into(),
+            kernel_dilations: [1, 1][..].into(),
+            feature_groups,
+            batch_groups,
+        };
+        if let Ok(result) = case.builder.add(Op::Convolution(Box::new(spec)), &[x, kernel]) {
+            case.check(&[result], &format!("seed {seed}"));
+        }
+    }
+}

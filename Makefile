@@ -50,7 +50,7 @@ test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L
 test-arm:
 	REXLA_SEEDS=$${REXLA_SEEDS:-0..400} REXLA_SWEEP_STEP=40009 scripts/with-cross-rust cargo test --quiet --locked \
 		--target aarch64-unknown-linux-gnu --tests --package rexla-tensor --package rexla-vector \
-		--package rexla-elementwise --package rexla-kernels --package rexla-runtime
+		--package rexla-elementwise --package rexla-kernels --package rexla-matmul --package rexla-runtime
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

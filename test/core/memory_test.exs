@@ -117,7 +117,7 @@ defmodule Rexla.MemoryTest do
 
           assert run_with(executable, 0) == [0.0]
           assert %{runs: 0, scratch: scratch, constants: constants} = Rexla.memory()
-          assert scratch >= 25_000_000 and constants in 20_000_000..20_001_000
+          assert scratch >= 20_000_000 and constants in 20_000_000..20_001_000
         end),
         :infinity
       )

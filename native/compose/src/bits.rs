@@ -56,6 +56,12 @@ impl Value<'_> {
         }
     }
 
+    /// What [`Op::Pack`] gives.
+    pub fn packed(self) -> Self {
+        let bytes = self.reshape(&[self.array().packed_bytes(), 8 / self.dtype().bits()]);
+        bytes.apply(Op::Reverse([1][..].into())).bitcast(DType::U8)
+    }
+
     /// The float that follows this one on the way to `target`.
     pub fn next_after(self, target: Self) -> Self {
         let dtype = self.dtype();

@@ -36,19 +36,21 @@ impl Value<'_> {
         let across = |x: Self| (rank - lengths.len()..last).fold(x, along);
         let is_single = matches!(dtype, DType::F32 | DType::C64)
             && lengths.iter().product::<usize>() >= SMALLEST_IN_SINGLE;
-        let x = self.convert(if is_single { DType::C64 } else { DType::C128 });
+        let complex = if is_single { DType::C64 } else { DType::C128 };
+        let real_fft = |x: Self, dtype, size| match length {
+            0 => draft.zeros(dtype, &x.dims_with(last, size)),
+            _ => x.apply(Op::RealFft { inverse, length }),
+        };
         match transform {
-            Transform::Forward | Transform::Inverse => across(along(x, last)).convert(dtype),
+            Transform::Forward | Transform::Inverse => {
+                across(along(self.convert(complex), last)).convert(dtype)
+            }
             Transform::FromReal => {
                 let result = if dtype == DType::F64 { DType::C128 } else { DType::C64 };
-                across(along(x, last).slice_along(last, 0, half)).convert(result)
+                across(real_fft(self.convert(complex.real()), complex, half)).convert(result)
             }
-            Transform::ToReal => {
-                let x = across(x);
-                let mirrored = x.slice_along(last, half.min(1), length - half);
-                let mirrored = mirrored.apply(Op::Reverse([last][..].into())).conjugate();
-                along(x.join(mirrored, last), last).convert(dtype.real())
-            }
+            Transform::ToReal => real_fft(across(self.convert(complex)), complex.real(), length)
+                .convert(dtype.real()),
         }
     }
 }

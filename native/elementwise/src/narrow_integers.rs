@@ -22,9 +22,15 @@ pub fn unused_bits(dtype: DType) -> u8 {
 }
 
 pub fn as_signed(dtype: DType, x: Bits) -> Bits {
-    (x << unused_bits(dtype)).shift_signed(unused_bits(dtype))
+    let unused = unused_bits(dtype);
+    if x.made_by(ShiftRightSigned(unused)).is_some() {
+        x
+    } else {
+        (x << unused).shift_signed(unused)
+    }
 }
 
 pub fn as_unsigned(dtype: DType, x: Bits) -> Bits {
-    if dtype.bits() < 32 { x & (0xffff_ffff >> unused_bits(dtype)) } else { x }
+    let fits = dtype.bits() >= 32 || x.made_by(ShiftRightUnsigned(unused_bits(dtype))).is_some();
+    if fits { x } else { x & (0xffff_ffff >> unused_bits(dtype)) }
 }

@@ -29,6 +29,7 @@ impl Computation {
                 2.0 * written() * read(1) / operand(1).dims[spec.kernel_order[0]].max(1) as f64
             }
             Op::Fft { .. } => 5.0 * written() * from_end(1).max(1.0).log2(),
+            Op::RealFft { length, .. } => 2.5 * written().max(read(0)) * (*length as f64).log2(),
             Op::TriangularSolve { .. } => written() * from_end(1),
             // The leading terms for a square matrix, in units of its size cubed.
             Op::Factor(kind) => {

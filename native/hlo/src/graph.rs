@@ -85,6 +85,15 @@ impl Computation {
         &self.name
     }
 
+    /// Whether a loop's body gives this element of its state back unchanged.
+    pub fn hands_on(&self, index: usize) -> bool {
+        let next = &self[self.root];
+        next.op == Op::Tuple && {
+            let element = &self[next.operands[index]];
+            element.op == Op::GetTupleElement(index) && *element.operands == *self.parameters
+        }
+    }
+
     pub fn root(&self) -> Id {
         self.root
     }

@@ -25,6 +25,9 @@ pub enum Op {
     Select,
     Convert(DType),
     Bitcast(DType),
+    /// The bytes of a sub-byte array as an argument has them, high bits first. In an optimised graph it
+    /// is the only user of a parameter, and costs nothing.
+    Pack,
 
     Reshape(Dims),
     Transpose(Dims),
@@ -86,9 +89,14 @@ pub enum Op {
     ScatterWith(Box<ScatterAxes>),
     Convolution(Box<Convolution>),
     Sort(Sort),
-    /// Of c128, along the last axis. The inverse divides by the length.
+    /// Of c64 or c128, along the last axis. The inverse divides by the length.
     Fft {
         inverse: bool,
+    },
+    /// From real rows of this length to the first `length / 2 + 1` terms of their transform, or back.
+    RealFft {
+        inverse: bool,
+        length: usize,
     },
     Factor(Factorization),
     /// Solves `a x = b` for batches of f32, f64 or c128 matrices, reading one triangle of `a`.
@@ -140,6 +148,7 @@ impl Op {
             Op::Select => "select",
             Op::Convert(_) => "convert",
             Op::Bitcast(_) => "bitcast",
+            Op::Pack => "pack",
             Op::Reshape(_) => "reshape",
             Op::Transpose(_) => "transpose",
             Op::Broadcast { .. } => "broadcast",
@@ -167,6 +176,8 @@ impl Op {
             Op::Sort(_) => "sort",
             Op::Fft { inverse: true } => "ifft",
             Op::Fft { .. } => "fft",
+            Op::RealFft { inverse: true, .. } => "irfft",
+            Op::RealFft { .. } => "rfft",
             Op::Factor(Factorization::Cholesky) => "cholesky",
             Op::Factor(Factorization::Lu) => "lu",
             Op::Factor(Factorization::Qr { .. }) => "qr",

@@ -17,6 +17,7 @@
 
 mod attention;
 mod block;
+mod blocking;
 mod encoding;
 mod matmul;
 mod microkernel;

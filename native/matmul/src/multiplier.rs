@@ -250,14 +250,14 @@ struct Sums<'a> {
 
 impl Sums<'_> {
     #[inline]
-    fn from_row(&mut self, row: usize) -> &mut [u8] {
+    fn starting_at(&mut self, row: usize) -> &mut [u8] {
         &mut self.data[(row - self.first_row) * self.row_bytes..]
     }
 
     #[inline]
     fn hand_on(&mut self, end: usize, finished: Finished) {
         let (first, row_bytes) = (self.handed_on, self.row_bytes);
-        finished(first, &self.from_row(first)[..(end - first) * row_bytes]);
+        finished(first, &self.starting_at(first)[..(end - first) * row_bytes]);
         self.handed_on = end;
         if self.are_reused {
             self.first_row = end;
@@ -315,7 +315,7 @@ impl Group<'_> {
             (sums.row_bytes >> cell.ilog2(), Rows::of(left), self.rows.start);
         while top < self.rows.end {
             let left_over = self.rows.end - top;
-            let data = &mut sums.from_row(top)[self.first_byte..];
+            let data = &mut sums.starting_at(top)[self.first_byte..];
             let out = Accumulators { data, stride, are_started: self.are_started };
             let height = match right {
                 Right::Lines(right) => {
@@ -348,7 +348,8 @@ impl Group<'_> {
             };
             for row in (top..top + height).filter(|_| plan.encoding.needs_correcting()) {
                 let terms = &left.data()[(row - self.rows.start) * depth * cell..][..depth * cell];
-                let sums = &mut sums.from_row(row)[self.first_byte..][..self.columns.len() * cell];
+                let sums =
+                    &mut sums.starting_at(row)[self.first_byte..][..self.columns.len() * cell];
                 plan.encoding.correct(plan.left.dtype, terms, sums);
             }
             top += height;

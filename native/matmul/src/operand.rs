@@ -8,27 +8,41 @@ use std::ops::Range;
 
 /// Passes and parts start at multiples of this along the inner axis.
 pub const INNER_GRANULE: usize = 32;
+/// Tasks and blocks start at multiples of this many columns.
+pub const COLUMN_GRANULE: usize = 4;
 /// A loop nest is not worth starting for fewer elements.
 const SHORTEST_COMPUTED: usize = 32;
 
 /// Where a batch of matrices is in an array. Each of the three axes may be several of a layout's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Matrices {
     pub(crate) batch: Layout,
     pub(crate) lines: Layout,
     pub(crate) inner: Layout,
+    /// Blocks start at multiples of so many lines.
+    line_granule: usize,
 }
 
 impl Matrices {
     /// `layout` has the elements of `[batch, m, k]` in order. Gives nothing if its axes cannot be
     /// cut there.
     pub fn left(layout: &Layout, sizes: [usize; 3]) -> Option<Self> {
-        layout.split(sizes).map(|[batch, lines, inner]| Self { batch, lines, inner })
+        layout.split(sizes).map(|[batch, lines, inner]| Self {
+            batch,
+            lines,
+            inner,
+            line_granule: 1,
+        })
     }
 
     /// The same for `[batch, k, n]`.
     pub fn right(layout: &Layout, sizes: [usize; 3]) -> Option<Self> {
-        layout.split(sizes).map(|[batch, inner, lines]| Self { batch, lines, inner })
+        layout.split(sizes).map(|[batch, inner, lines]| Self {
+            batch,
+            lines,
+            inner,
+            line_granule: COLUMN_GRANULE,
+        })
     }
 
     /// Whether they lie in stretches that a loop nest could compute one by one.
@@ -38,15 +52,20 @@ impl Matrices {
 
     /// Every stretch that is read starts and ends at a multiple of this.
     pub fn granule(&self) -> usize {
-        if !self.is_read_along_inner() {
-            return 1;
-        }
-        let others = [&self.batch, &self.lines].into_iter().filter(|axis| axis.count() > 1);
+        let (along, across, cuts) = match self.is_read_along_inner() {
+            true => (&self.inner, &self.lines, INNER_GRANULE),
+            false => (&self.lines, &self.inner, self.line_granule),
+        };
+        let others = [&self.batch, across].into_iter().filter(|axis| axis.count() > 1);
         let strides =
-            others.flat_map(|axis| &axis.strides).chain(self.inner.strides.iter().rev().skip(1));
-        let all = strides
-            .fold(self.batch.offset | stretch(&self.inner), |all, &stride| all | stride as usize);
-        1 << (all | INNER_GRANULE).trailing_zeros()
+            others.flat_map(|axis| &axis.strides).chain(along.strides.iter().rev().skip(1));
+        let all =
+            strides.fold(self.batch.offset | stretch(along), |all, &stride| all | stride as usize);
+        1 << (all | cuts).trailing_zeros()
+    }
+
+    pub(crate) fn axes(&self) -> [&Layout; 3] {
+        [&self.batch, &self.lines, &self.inner]
     }
 
     fn is_read_along_inner(&self) -> bool {

@@ -29,7 +29,7 @@ impl Plan {
         let sizes = [left.matrices.lines.count(), k, right.matrices.lines.count()];
         let (encoding, kernel) =
             Encoding::choose([left.dtype, right.dtype]).expect("a microkernel takes these types");
-        let is_symmetric = left.matrices == right.matrices
+        let is_symmetric = left.matrices.axes() == right.matrices.axes()
             && matches!((&left.source, &right.source), (Source::Input(a), Source::Input(b)) if a == b);
         let problem = Problem {
             batch,

@@ -1,22 +1,18 @@
 //! Chooses how a matmul runs, from its shape, its layouts and the host's caches.
 
+use crate::blocking::{Blocking, caches};
 use crate::encoding::Encoding;
 use crate::microkernel::{MOST_ROWS, Microkernel};
-use crate::operand::{INNER_GRANULE, Operand, stretch};
-use gemm_common::cache::CACHE_INFO;
+use crate::operand::{COLUMN_GRANULE, Operand, stretch};
 use rexla_tensor::Layout;
 use std::fmt;
 
 /// Up to this many rows, packing the right operand costs more than it gains.
 const MOST_ROWS_IN_PLACE: usize = 64;
-const MOST_ROWS_OF_BRIEF: usize = 160;
-const LONG_STRETCH_BYTES: usize = 2048;
 const MOST_ROWS_OF_DOTS: usize = 32;
 /// About what summing a vector's lanes costs, in multiply-adds.
 const SUM_OF_LANES: usize = 8;
-/// Rows of the right operand that are read side by side, at the least.
-const STREAMS: usize = 8;
-/// Left rows are computed or copied this many at a time. Each height of a tile divides it.
+/// Left rows are computed or copied this many at a time.
 pub const GROUP: usize = 48;
 /// A transposed left operand with rows further apart than this is packed.
 const NEAR_BYTES: usize = 512;
@@ -37,7 +33,7 @@ pub enum Method {
     Packed,
     /// It is read where it is.
     InPlace,
-    /// So few rows that memory sets the pace. It is quickest when several long stretches are read side
+    /// With one row, memory sets the pace. It is quickest when several long stretches are read side
     /// by side, so each pass takes one row of the right operand from each of `depth` stretches.
     Streamed,
     /// By dot products along the inner axis.
@@ -74,12 +70,6 @@ pub struct Problem<'a> {
     pub kernel: &'a Microkernel,
 }
 
-/// The bytes of one core's first two levels of cache.
-pub fn caches() -> [usize; 2] {
-    let [first, second, _] = CACHE_INFO.map(|level| level.cache_bytes);
-    [first.clamp(32 << 10, 128 << 10), second.clamp(256 << 10, 2 << 20)]
-}
-
 impl Problem<'_> {
     pub fn strategy(&self) -> Strategy {
         let ([m, _, n], method) = (self.sizes, self.method());
@@ -93,7 +83,15 @@ impl Problem<'_> {
             && self.sizes[1].saturating_mul(left_stride * self.kernel.cell()) > caches()[0] / 2
             && (n > 2 * panel || left_stride * self.kernel.cell() > NEAR_BYTES);
         let (height, vectors) = self.tile(method, packs_left);
-        let (depth, width) = self.block(method, height, vectors, packs_left);
+        let blocking = self.blocking(vectors);
+        let (depth, width) = match method {
+            Method::Packed => {
+                blocking.packed(height, packs_left, stretch(&self.right.matrices.lines) > 1)
+            }
+            Method::InPlace => blocking.in_place(),
+            Method::Streamed => blocking.streamed(),
+            Method::Dots => blocking.dots(),
+        };
         let result_bytes =
             [self.batch, m, n].into_iter().fold(self.element(), usize::saturating_mul);
         let is_symmetric = self.is_symmetric
@@ -137,7 +135,7 @@ impl Problem<'_> {
             Method::Dots
         } else if !has_rows || m > MOST_ROWS_IN_PLACE {
             Method::Packed
-        } else if m <= 4
+        } else if m == 1
             && k.saturating_mul(n * self.element()) > caches()[1]
             && n * self.element() >= NEAR_BYTES
             && is_even(&left.inner)
@@ -183,80 +181,17 @@ impl Problem<'_> {
         (height, vectors)
     }
 
-    /// The depth and the width.
-    fn block(
-        &self,
-        method: Method,
-        height: usize,
-        vectors: usize,
-        packs_left: bool,
-    ) -> (usize, usize) {
-        let ([m, k, n], [first_level, second_level]) = (self.sizes, caches());
-        let (element, panel) =
-            (self.element(), (vectors * self.kernel.lanes()).max(2) / self.encoding.cells());
-        // Of so many terms, in a left row and in a right column.
-        let left_bytes = |terms| self.encoding.depth(terms) * self.kernel.cell();
-        let right_bytes = |terms| self.encoding.depth(terms) * element;
-        let evenly = |most: usize| match k.div_ceil(most.max(INNER_GRANULE)) {
-            1 => k,
-            passes => k.div_ceil(passes).next_multiple_of(INNER_GRANULE),
-        };
-        let columns = |most: usize| {
-            let most = (most / panel).max(1) * panel;
-            n.div_ceil(n.div_ceil(most)).next_multiple_of(panel)
-        };
-        match method {
-            Method::Streamed => (
-                STREAMS.max(4 * m),
-                columns(first_level / 3 / element * if m > 2 { 2 } else { 1 } / m.min(2)),
-            ),
-            Method::Dots => {
-                let depth = evenly(first_level / element / m.min(n).min(4) * 2 / 3);
-                (
-                    depth,
-                    columns(
-                        if self.right.is_computed() {
-                            first_level / right_bytes(depth)
-                        } else {
-                            512
-                        }
-                        .max(STREAMS),
-                    ),
-                )
-            }
-            // Whole rows are one stretch of memory. The accumulators stay in the second level.
-            Method::InPlace => {
-                let width =
-                    columns((second_level / 8 / element / m).min(if self.right.is_computed() {
-                        1024
-                    } else {
-                        usize::MAX
-                    }));
-                let room = if self.right.is_computed() && m <= MOST_ROWS {
-                    first_level / 2
-                } else {
-                    second_level / 8
-                };
-                (evenly((room / element / width).clamp(4 * m.min(16), 512)), width)
-            }
-            // A tile's left rows take half of the first level, and a block half of the second.
-            Method::Packed => {
-                let deepest = 64 * (first_level / 2 / height) / left_bytes(64);
-                let widest = 64 * (second_level / 2 / (2 * panel)) / right_bytes(64);
-                let most = deepest.min(widest) / if packs_left { 3 } else { 1 };
-                let room = 64 * (second_level / 2);
-                // Under few rows, packing is much of the work, and memory is quickest in long stretches.
-                let is_brief = m <= MOST_ROWS_OF_BRIEF && stretch(&self.right.matrices.lines) > 1;
-                let shallow = room / right_bytes(64) / n.min(LONG_STRETCH_BYTES / element);
-                let depth = evenly(if is_brief {
-                    most.min(shallow)
-                } else if k <= most + most / 2 {
-                    k
-                } else {
-                    most
-                });
-                (depth, columns((room / 64 / right_bytes(depth)).min(first_level / 4 / element)))
-            }
+    fn blocking(&self, vectors: usize) -> Blocking {
+        // Terms are encoded in groups of up to four.
+        let term_bytes =
+            [self.kernel.cell(), self.element()].map(|cell| self.encoding.depth(4) * cell / 4);
+        Blocking {
+            sizes: self.sizes,
+            term_bytes,
+            element: self.element(),
+            panel: (vectors * self.kernel.lanes() / self.encoding.cells())
+                .next_multiple_of(COLUMN_GRANULE),
+            are_computed: [self.left, self.right].map(Operand::is_computed),
         }
     }
 

@@ -1,8 +1,10 @@
 //! Cuts a matmul's result into tasks for the threads that there are.
 
+use crate::blocking::caches;
 use crate::multiplier::Task;
+use crate::operand::COLUMN_GRANULE;
 use crate::plan::Plan;
-use crate::strategy::{GROUP, Method, caches};
+use crate::strategy::{GROUP, Method};
 use rexla_kernels::parallel;
 
 /// The most rows in a task that packs blocks of its own: enough that doing so costs little.
@@ -21,12 +23,13 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(plan: &Plan, threads: usize, needs_whole_rows: bool) -> Self {
-        let ([m, k, n], strategy, panel) = (plan.sizes, &plan.strategy, plan.panel());
+        let ([m, k, n], strategy, panel) =
+            (plan.sizes, &plan.strategy, plan.panel().next_multiple_of(COLUMN_GRANULE));
         let is_uneven = |tasks: usize| {
             let tasks = plan.batch * tasks;
             tasks < TASKS_PER_THREAD * threads && !tasks.is_multiple_of(threads)
         };
-        // A task of several blocks prefetches each while it multiplies the one before.
+        // If it takes several passes anyway, a task of few rows holds the sums of several blocks.
         let held = caches()[1] / 4 / plan.element();
         let widest = if m * strategy.width <= held / 2 && k > strategy.depth {
             (held / m).max(strategy.width)
@@ -49,8 +52,7 @@ impl Grid {
                 let by_work = parallel::TASK * 4 / (plan.work() / plan.batch / m / across).max(1);
                 by_work
                     .max(m * across * plan.batch / (2 * TASKS_PER_THREAD * threads))
-                    .max(GROUP)
-                    .min(MOST_ROWS)
+                    .clamp(GROUP, MOST_ROWS)
             }
             true => MOST_ROWS,
             false => (2 * held / columns).clamp(2 * GROUP, MOST_ROWS),

@@ -56,6 +56,7 @@ fn can_make_nan(op: &Op) -> bool {
                 | Op::Dot(_)
                 | Op::Convolution(_)
                 | Op::Fft { .. }
+                | Op::RealFft { .. }
                 | Op::Factor(_)
                 | Op::TriangularSolve { .. }
         )

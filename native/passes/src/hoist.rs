@@ -126,13 +126,6 @@ struct Invariants {
 impl Invariants {
     /// In the condition or the body of a loop with this `body`.
     fn of(region: &Computation, body: &Computation) -> Self {
-        let next = &body[body.root()];
-        let is_handed_on = |index: usize| {
-            next.op == Op::Tuple && {
-                let element = &body[next.operands[index]];
-                element.op == Op::GetTupleElement(index) && *element.operands == *body.parameters()
-            }
-        };
         let (mut read_bytes, mut is_worth_it) = (Vec::<Option<usize>>::new(), Vec::new());
         let is_repacked = repacked(region);
         for (id, instruction) in region.instructions() {
@@ -142,7 +135,7 @@ impl Invariants {
             });
             let (read, is_worth) = match &instruction.op {
                 &Op::GetTupleElement(index) if *instruction.operands == *region.parameters() => {
-                    (is_handed_on(index).then_some(bytes), false)
+                    (body.hands_on(index).then_some(bytes), false)
                 }
                 Op::Constant(_) => (Some(bytes), false),
                 Op::Parameter { .. } | Op::While | Op::Conditional | Op::HostCall(_) => {
@@ -178,7 +171,7 @@ impl Invariants {
             }
         }
         hoisted.reverse();
-        if next.op != Op::Tuple {
+        if body[body.root()].op != Op::Tuple {
             hoisted.clear();
         }
         Self { read_bytes, hoisted }

@@ -8,6 +8,7 @@ mod checks;
 mod expand;
 mod fuse;
 mod hoist;
+mod packed;
 mod rewrite;
 mod simplify;
 mod slices;
@@ -20,9 +21,10 @@ use rexla_hlo::{Computation, Result};
 pub type Pass = fn(&Computation) -> Result<Computation>;
 
 /// In order. Each relies on those before it.
-pub const PASSES: [(&str, Pass); 5] = [
+pub const PASSES: [(&str, Pass); 6] = [
     ("canonicalize", canonical::run),
     ("simplify", simplify::run),
+    ("pack", packed::run),
     ("hoist", hoist::run),
     ("slices", slices::run),
     ("fuse", fuse::run),

@@ -94,6 +94,9 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
         }
         (Op::Dot(axes), [a, b]) => each(&|i| dot(a, b, axes, from, i)),
         (Op::Fft { inverse }, [x]) => each(&|i| matrices::fourier(x, *inverse, i)),
+        (&Op::RealFft { inverse, length }, [x]) => {
+            each(&|i| matrices::real_fourier(x, inverse, length, i))
+        }
         (&Op::TriangularSolve { lower, unit_diagonal }, [a, b]) => {
             matrices::triangular_solve(a, b, lower, unit_diagonal)
         }

@@ -21,6 +21,17 @@ pub fn fourier(x: &Array, inverse: bool, index: &[usize]) -> Scalar {
     Scalar::Complex((0..n).map(term).sum::<Complex64>() / scale)
 }
 
+/// The other half of a real row's spectrum is the first one's mirror image.
+pub fn real_fourier(x: &Array, inverse: bool, length: usize, index: &[usize]) -> Scalar {
+    let (&k, leading) = index.split_last().expect("a row");
+    let term = |j: usize| x[&*[leading, &[j]].concat()].to_complex();
+    let whole = (0..length).map(|j| {
+        Scalar::Complex(if inverse && 2 * j > length { term(length - j).conj() } else { term(j) })
+    });
+    let result = fourier(&Array1::from_iter(whole).into_dyn(), inverse, &[k]);
+    if inverse { Scalar::Float(result.to_complex().re) } else { result }
+}
+
 pub fn triangular_solve(a: &Array, b: &Array, lower: bool, unit_diagonal: bool) -> Array {
     let (a, mut x) = (matrix(a), matrix(b));
     let n = a.nrows();

@@ -9,7 +9,7 @@ mod fourier;
 mod layout;
 
 pub use factor::factor;
-pub use fourier::FourierPlan;
+pub use fourier::{FourierPlan, Transform};
 
 use bytemuck::Pod;
 use faer::traits::{ComplexField, RealField};

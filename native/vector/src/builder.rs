@@ -2,11 +2,12 @@
 //! methods panic on a mistake.
 //!
 //! An expression without effects goes to the outermost block that has all that it needs, and equal
-//! ones are shared. Operations on constants are folded, and unused values are dropped. That is all
-//! the optimisation that a program gets.
+//! ones are shared. Operations on constants are folded, a scalar that was just stored is not loaded
+//! again, and unused values are dropped. That is all the optimisation that a program gets.
 
 use crate::program::{Expression, Statement, Type};
 use crate::semantics::evaluate;
+use crate::stored::Stored;
 use crate::uses::remove_unused;
 use crate::{
     Access, Bounds, Cell, Counter, Operation, Program, ScalarFunction, Value, Variable, Width,
@@ -38,14 +39,16 @@ pub struct Builder {
     /// Of each counter, with its least and greatest count.
     counters: Vec<(Scope, [usize; 2])>,
     shared: FxHashMap<(Expression, Type), Value>,
+    stored: Stored,
 }
 
 impl Builder {
     pub fn new(inputs: usize, outputs: usize) -> Self {
         let (reach, is_read_back) = (vec![0; inputs + outputs], vec![false; inputs + outputs]);
         let program = Program { inputs, reach, is_read_back, ..Program::default() };
-        let (open, values, operations, counters, shared) = Default::default();
-        let mut builder = Self { program, open, blocks: 0, values, operations, counters, shared };
+        let (open, values, operations, counters, shared, stored) = Default::default();
+        let mut builder =
+            Self { program, open, blocks: 0, values, operations, counters, shared, stored };
         builder.begin(false);
         builder
     }
@@ -173,6 +176,9 @@ impl Builder {
         if access.stride == 0 && access.indices.iter().all(|index| self.lanes(index.value) == 1) {
             access.lanes = 1;
         }
+        if let Some(value) = self.stored.get(cell, &access) {
+            return value;
+        }
         let (kind, depth) =
             (Type { width: cell.width(), lanes: access.lanes }, self.needs(&access));
         let is_input = access.buffer.0 < self.program.inputs;
@@ -186,6 +192,7 @@ impl Builder {
         assert_eq!(self.width(value), cell.width());
         let access = Box::new(self.confined(access, cell));
         let value = self.at_least(value, access.lanes);
+        self.stored.set(cell, &access, Some(value).filter(|&value| self.lanes(value) == 1));
         self.push(Statement::Store { cell, access, value, is_streamed });
     }
 
@@ -383,11 +390,13 @@ impl Builder {
     fn begin(&mut self, is_loop: bool) -> Scope {
         let scope = Scope { depth: self.open.len(), number: self.blocks };
         self.blocks += 1;
+        self.stored.clear();
         self.open.push(Block { scope, is_loop, statements: Vec::new() });
         scope
     }
 
     fn end(&mut self) -> Vec<Statement> {
+        self.stored.clear();
         self.open.pop().expect("a block is open").statements
     }
 }

@@ -12,6 +12,7 @@ mod operation;
 mod printer;
 mod program;
 mod semantics;
+mod stored;
 mod target;
 mod uses;
 

@@ -24,6 +24,7 @@ pub fn of(instruction: &Instruction) -> Colours {
         Op::Dot(_)
         | Op::Convolution(_)
         | Op::Fft { .. }
+        | Op::RealFft { .. }
         | Op::Factor(_)
         | Op::TriangularSolve { .. } => dark("#1565c0", "#003c8f"),
         Op::Reduce { .. }

@@ -11,6 +11,9 @@ defmodule Rexla.Lowering.LinAlg do
   alias Rexla.{Backend, Builder, Instruction, Op, Shape}
   alias Rexla.Lowering.SingularValues
 
+  # As for the factorisations whose precision the engine picks.
+  @smallest_in_single 128
+
   @impl true
   @spec operations() :: [atom]
   def operations,
@@ -45,22 +48,24 @@ defmodule Rexla.Lowering.LinAlg do
   defp wide(_builder, :triangular_solve, out, [a, b, options]) do
     transposed? = !options[:left_side] != (options[:transform_a] == :transpose)
     sides_transposed? = !options[:left_side] and Nx.rank(b) == Nx.rank(a)
-    matrix = double(a, out)
+    type = working_type(a, out)
+    matrix = cast(a, type)
 
     matrix
     |> then(&if(options[:transform_a] == :conjugate, do: Op.conjugate(&1), else: &1))
     |> transpose_if(transposed?)
-    |> substitute(transpose_if(columns(b, a, out), sides_transposed?),
+    |> substitute(transpose_if(columns(b, a, type), sides_transposed?),
       lower: !!options[:lower] != transposed?
     )
     |> transpose_if(sides_transposed?)
   end
 
   defp wide(builder, Solve, out, [_block, a, b]) do
-    [packed, _pivots, sources] = factor(:lu, double(a, out))
+    type = working_type(a, out)
+    [packed, _pivots, sources] = factor(:lu, cast(a, type))
 
     forward =
-      substitute(packed, take_rows(builder, columns(b, a, out), sources), unit_diagonal: true)
+      substitute(packed, take_rows(builder, columns(b, a, type), sources), unit_diagonal: true)
 
     substitute(packed, forward, lower: false)
   end
@@ -80,7 +85,7 @@ defmodule Rexla.Lowering.LinAlg do
   end
 
   defp wide(builder, LU, _out, [_block, a]) do
-    [packed, _pivots, sources] = factor(:lu, double(a, a))
+    [packed, _pivots, sources] = factor(:lu, cast(a, working_type(a, a)))
     {row, column} = positions(builder, a)
     identity = Op.convert_element_type(Op.equal(row, column), Op.get_shape(packed).dtype)
 
@@ -119,13 +124,19 @@ defmodule Rexla.Lowering.LinAlg do
   defp single_or_double(%{type: {:f, 32}} = x, _like), do: cast(x, {:f, 32})
   defp single_or_double(x, like), do: double(x, like)
 
-  defp double(x, %{type: type}),
-    do: cast(x, if(Nx.Type.complex?(type), do: {:c, 128}, else: {:f, 64}))
+  defp double(x, like), do: cast(x, double_type(like))
+  defp double_type(%{type: type}), do: if(Nx.Type.complex?(type), do: {:c, 128}, else: {:f, 64})
+
+  # Of an LU or a solve. A determinant stays in double, for the range that its product needs.
+  defp working_type(a, out) do
+    single? = out.type == {:f, 32} and Nx.axis_size(a, -1) >= @smallest_in_single
+    if single?, do: {:f, 32}, else: double_type(out)
+  end
 
   # Right-hand sides as matrices: a vector is one column.
-  defp columns(b, a, out) do
+  defp columns(b, a, type) do
     dims = if Nx.rank(b) < Nx.rank(a), do: Tuple.insert_at(b.shape, Nx.rank(b), 1), else: b.shape
-    Op.reshape(double(b, out), dims)
+    Op.reshape(cast(b, type), dims)
   end
 
   defp positions(builder, a) do

@@ -55,6 +55,7 @@ fn spell_out<'a>(
         (Op::Iota { shape, axis }, []) if shape.dtype == DType::Pred => {
             draft.positions(&shape.dims, *axis).convert(DType::Pred)
         }
+        (Op::Pack, [x]) => x.packed(),
         (Op::Entropy, []) => {
             let low = draft.zeros(DType::U64, &[]);
             draft.add(

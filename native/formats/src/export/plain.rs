@@ -121,6 +121,10 @@ pub fn describe(
                     .with("fft_length", &operand().dims[operand().rank() - 1..]),
             )
         }
+        &Op::RealFft { inverse, length } => {
+            let kind = Attribute::word(if inverse { "IRFFT" } else { "RFFT" });
+            ("fft", none.with("fft_type", kind).with("fft_length", &[length][..]))
+        }
         Op::Factor(_) => ("cholesky", none.with("lower", true)),
         Op::TriangularSolve { lower, unit_diagonal } => {
             let attributes = none

@@ -9,6 +9,18 @@ pub fn fft(x: &ArrayShape) -> Rule<ArrayShape> {
     Ok(x.clone())
 }
 
+pub fn real_fft(x: &ArrayShape, inverse: bool, length: usize) -> Rule<ArrayShape> {
+    let complex = if x.dtype.real() == DType::F32 { DType::C64 } else { DType::C128 };
+    let mut sides = [(complex.real(), length), (complex, length / 2 + 1)];
+    sides.rotate_left(usize::from(inverse));
+    let [(from, given), (dtype, size)] = sides;
+    require!(
+        length > 0 && x.dtype == from && x.dims.last() == Some(&given),
+        "expected {from} rows of {given}"
+    );
+    Ok(ArrayShape::new(dtype, &[&x.dims[..x.rank() - 1], &[size]].concat()))
+}
+
 /// The batch sizes, the rows and the columns.
 fn matrices(x: &ArrayShape) -> Rule<(&[usize], usize, usize)> {
     match (x.dtype, &*x.dims) {

@@ -31,6 +31,12 @@ pub fn bitcast(x: &ArrayShape, dtype: DType) -> Rule<ArrayShape> {
     Ok(ArrayShape::new(dtype, &x.dims))
 }
 
+pub fn pack(x: &ArrayShape) -> Rule<ArrayShape> {
+    let fills_bytes = x.dtype.is_sub_byte() && x.count().is_multiple_of(8 / x.dtype.bits());
+    require!(fills_bytes, "expected sub-byte elements that fill whole bytes");
+    Ok(ArrayShape::new(DType::U8, &[x.packed_bytes()]))
+}
+
 pub fn random(
     kind: Distribution,
     a: &ArrayShape,

@@ -8,9 +8,8 @@ pub mod words {
     #[inline(always)]
     pub unsafe fn load_first(from: *const u32, count: usize) -> [u32; 4] {
         // SAFETY: the caller has that many words.
-        std::array::from_fn(
-            |at| if at < count { unsafe { from.add(at).read_unaligned() } } else { 0 },
-        )
+        let read = |at: usize| unsafe { from.add(at).read_unaligned() };
+        std::array::from_fn(|at| if at < count { read(at) } else { 0 })
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use super::Canonicalizer;
 use crate::rewrite::Rewrite;
 use rexla_hlo::{BinaryOp, DotAxes, Id, Op, Result, limits, other_axes};
-use rexla_tensor::{ArrayShape, Dims, Layout};
+use rexla_tensor::{ArrayShape, DType, Dims, Layout};
 use smallvec::smallvec;
 
 /// Up to so many multiplications, or with so small an operand, a matmul is
@@ -18,6 +18,7 @@ const FEW_TERMS: usize = 6;
 const DEEPEST_WIDENING: usize = 8;
 const MOST_VIEWS: usize = 8;
 const SMALLEST_GROUP: usize = 16;
+const LANES: usize = 64;
 
 impl Canonicalizer {
     pub(super) fn dot(
@@ -91,38 +92,73 @@ impl Canonicalizer {
         let (batch, inner) = (left.len() - 2, left[left.len() - 1]);
         let swapped = || (0..batch).chain([batch + 1, batch]);
         // The weights are `[batch.., inner, lines]`.
-        let (vector, weights) = match (left[batch], right[batch + 1]) {
-            _ if left.len() + 1 >= limits::RANK => return Ok(None),
-            (1, _) if self.is_widened(rhs, DEEPEST_WIDENING) => (lhs, rhs),
-            (_, 1) if self.is_widened(lhs, DEEPEST_WIDENING) => {
-                (rhs, self.transpose(lhs, swapped())?)
+        let (vector, weights, stored) = match (left[batch], right[batch + 1]) {
+            _ if left.len() + 2 >= limits::RANK => return Ok(None),
+            (1, _) if let Some(stored) = self.narrow_type(rhs, DEEPEST_WIDENING) => {
+                (lhs, rhs, stored)
+            }
+            (_, 1) if let Some(stored) = self.narrow_type(lhs, DEEPEST_WIDENING) => {
+                (rhs, self.transpose(lhs, swapped())?, stored)
             }
             _ => return Ok(None),
         };
-        let lines = self.array(weights).dims[batch + 1];
-        let (weights, terms, first_term): (_, Dims, _) = if self.strides(weights)[batch] == 1 {
-            // Each lane keeps to one place in every group, so a group's scale is the same in all.
-            let group = self.group(weights, inner, DEEPEST_WIDENING).unwrap_or(inner);
-            let (rows, terms) = (self.transpose(weights, swapped())?, [inner / group, group]);
-            (
-                self.reshape(rows, &[&left[..batch], &[lines], &terms].concat())?,
-                terms[..].into(),
-                batch + 1,
-            )
-        } else {
-            (weights, smallvec![inner], batch)
+        let (leading, lines) = (&left[..batch], self.array(weights).dims[batch + 1]);
+        let sharing_a_byte = |size: usize| {
+            Some(8 / stored.bits())
+                .filter(|&count| count > 1 && size.is_multiple_of(count))
+                .unwrap_or(1)
         };
-        let vector = self.reshape(vector, &[&left[..batch], &terms].concat())?;
-        let (dims, summed) = (self.array(weights).dims, first_term..first_term + terms.len());
-        let vector = self.emit(
-            Op::Broadcast { dims, axes: (0..batch).chain(summed.clone()).collect() },
-            &[vector],
+        if self.strides(weights)[batch] != 1 {
+            // Lanes take neighbouring bytes, so the sums of a byte's elements are kept apart.
+            let together = sharing_a_byte(lines);
+            let rows =
+                self.reshape(weights, &[leading, &[inner, lines / together, together]].concat())?;
+            let rows = self.transpose(rows, (0..=batch).chain([batch + 2, batch + 1]))?;
+            let vector = self.reshape(vector, &[leading, &[inner]].concat())?;
+            let products = self.times(rows, vector, (0..=batch).collect())?;
+            let sums = self.sum(products, batch)?;
+            return self.transpose(sums, swapped()).map(Some);
+        }
+
+        // A row is `[groups, lanes, together]`. Each lane keeps to one byte or element of every group,
+        // so a group's scale is the same in all lanes.
+        let together = sharing_a_byte(inner);
+        let plain_group = [LANES * together, LANES * together / 2]
+            .into_iter()
+            .find(|&size| together > 1 && inner.is_multiple_of(size));
+        let group = self
+            .group(weights, inner, DEEPEST_WIDENING)
+            .filter(|size| size.is_multiple_of(together))
+            .or(plain_group)
+            .unwrap_or(inner);
+        let terms = [inner / group, group / together, together];
+        let rows = self.transpose(weights, swapped())?;
+        let rows = self.reshape(rows, &[leading, &[lines], &terms].concat())?;
+        let vector = self.reshape(vector, &[leading, &terms].concat())?;
+        let vector = self.transpose(vector, (0..=batch).chain([batch + 2, batch + 1]))?;
+        let products = self.times(
+            rows,
+            vector,
+            (0..batch).chain([batch + 1, batch + 3, batch + 2]).collect(),
         )?;
-        let products = self.emit(Op::Binary(BinaryOp::Multiply), &[vector, weights])?;
-        let sum = |x, _| {
-            self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: smallvec![first_term] }, &[x])
-        };
-        summed.into_iter().try_fold(products, sum).map(Some)
+        [batch + 1, batch + 2, batch + 1]
+            .into_iter()
+            .try_fold(products, |x, axis| self.sum(x, axis))
+            .map(Some)
+    }
+
+    /// The axes of `vector` land on these of `x`.
+    fn times(&mut self, x: Id, vector: Id, axes: Dims) -> Result<Id> {
+        let repeated = self.emit(Op::Broadcast { dims: self.array(x).dims, axes }, &[vector])?;
+        self.emit(Op::Binary(BinaryOp::Multiply), &[repeated, x])
+    }
+
+    fn sum(&mut self, x: Id, axis: usize) -> Result<Id> {
+        let mut dims = self.array(x).dims;
+        match dims.remove(axis) {
+            1 => self.reshape(x, &dims),
+            _ => self.emit(Op::Reduce { combiner: BinaryOp::Add, axes: smallvec![axis] }, &[x]),
+        }
     }
 
     /// How many neighbouring weights share a scale, if rows of `inner` are made in such groups.
@@ -154,20 +190,15 @@ impl Canonicalizer {
         layout.map_or_else(Vec::new, |layout| layout.strides.to_vec())
     }
 
-    /// Whether it is made, element by element, from an array of a narrower type.
-    fn is_widened(&self, x: Id, depth: usize) -> bool {
-        let instruction = &self.0[x];
-        let widens = |&operand: &Id| {
-            let from = self.0[operand].array().dtype;
-            matches!(instruction.op, Op::Convert(to) if from.width() < to.width())
-                && !matches!(self.0[operand].op, Op::Broadcast { .. })
-        };
-        depth > 0
-            && keeps_elements(&instruction.op)
-            && instruction
-                .operands
-                .iter()
-                .any(|operand| widens(operand) || self.is_widened(*operand, depth - 1))
+    /// The type of the narrower array that it is made from element by element, if there is one.
+    fn narrow_type(&self, x: Id, depth: usize) -> Option<DType> {
+        let instruction = Some(&self.0[x]).filter(|own| depth > 0 && keeps_elements(&own.op))?;
+        instruction.operands.iter().find_map(|&operand| {
+            let (source, from) = (&self.0[operand], self.0[operand].array().dtype);
+            let widens = matches!(instruction.op, Op::Convert(to) if from.width() < to.width());
+            let own = (widens && !matches!(source.op, Op::Broadcast { .. })).then_some(from);
+            self.narrow_type(operand, depth - 1).or(own)
+        })
     }
 
     /// Moves a widening ahead of the views before it. A matmul can then widen stretches of memory as

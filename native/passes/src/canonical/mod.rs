@@ -46,7 +46,7 @@ impl Rewrite for Canonicalizer {
     }
 
     fn emit(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
-        if matches!(op, Op::Rng { .. } | Op::Unsupported(_)) {
+        if matches!(op, Op::Rng { .. } | Op::Pack | Op::Unsupported(_)) {
             return self.emit_control(op, operands, &[]);
         }
         let shape = self.0.infer(&op, operands, &[])?;

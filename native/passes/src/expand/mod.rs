@@ -33,6 +33,7 @@ pub fn expansion(
         (_, Some(search)) => search.expand(values, &regions[0]),
         (Op::Fold(axes), _) => fold::expand(values, &regions[0], axes),
         (Op::ScanWith(axis), _) => draft.scan_by_loop(values, &regions[0], *axis),
+        (Op::Pack, _) => values[0].packed(),
         (Op::Map, _) => map::expand(values, &regions[0]),
         (Op::SortBy(axis), _) => sort::expand(values, &regions[0], *axis),
         (Op::ScatterWith(axes), _) => scatter::expand(values, &regions[0], axes),

@@ -5,6 +5,7 @@
 
 mod algebra;
 mod fold;
+mod fourier;
 mod loops;
 mod views;
 
@@ -54,6 +55,7 @@ impl Rewrite for Simplifier {
             Some(literal) => Some(self.emit(Op::Constant(literal), &[])?),
             None if op.is_view() => self.simplify_view(op, operands[0])?,
             None if op.is_elementwise() => self.simplify_elementwise(op, operands)?,
+            None if *op == (Op::Fft { inverse: false }) => self.simplify_fft(operands[0])?,
             None => self.simplify_movement(op, operands)?,
         };
         let id = simpler.map_or_else(|| self.graph.add(op.clone(), operands), Ok)?;

@@ -15,7 +15,7 @@ pub struct Narrowed {
 
 /// Whether it would otherwise compute all of its result.
 pub fn is_costly(op: &Op) -> bool {
-    matches!(op, Op::Dot(_) | Op::Sort(_) | Op::Fft { .. } | Op::Scan { .. })
+    matches!(op, Op::Dot(_) | Op::Sort(_) | Op::Fft { .. } | Op::RealFft { .. } | Op::Scan { .. })
 }
 
 pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
@@ -72,7 +72,11 @@ pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
             vec![axes]
         }
         Op::Scan { axis, .. } => vec![is_prefix(&axes[*axis]).then_some(axes)?],
-        Op::Fft { .. } => vec![axes.last()?.is_whole().then_some(axes)?],
+        Op::Fft { .. } | Op::RealFft { .. } => {
+            axes.pop().filter(Part::is_whole)?;
+            axes.push(wholes(0).pop()?);
+            vec![axes]
+        }
         Op::Sort(Sort { keep, .. }) => {
             *keep = axes.pop().filter(is_prefix)?.count();
             axes.push(wholes(0).pop()?);

@@ -41,7 +41,9 @@ impl Kernel {
         let operand = |position: usize| graph[instruction.operands[position]].array();
         match instruction.op {
             Op::Sort(sort) => Kernel::Sort(RowSort::new(sort, operand(0))),
-            Op::Fft { inverse } => Kernel::Fourier(Fourier::new(operand(0), inverse)),
+            Op::Fft { inverse } | Op::RealFft { inverse, .. } => {
+                Kernel::Fourier(Fourier::new(operand(0), instruction.array(), inverse))
+            }
             Op::Factor(kind) => Kernel::Factor(Factor::new(kind, operand(0))),
             Op::TriangularSolve { lower, unit_diagonal } => {
                 Kernel::TriangularSolve(TriangularSolve::new(lower, unit_diagonal, operand(1)))

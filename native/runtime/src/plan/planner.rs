@@ -36,10 +36,15 @@ impl Plan {
         let mut planner =
             Planner { small_bytes: small_bytes(computation), is_timed, ..Planner::default() };
         planner.plan.work = Some(0);
-        let arguments: Vec<Slots> =
-            computation.parameter_shapes().map(|shape| planner.slots_for(shape)).collect();
-        planner.plan.parameters =
-            computation.parameter_shapes().flat_map(Shape::leaves).cloned().collect();
+        let mut shapes: Vec<&Shape> = computation.parameter_shapes().collect();
+        for (_, packed) in computation.instructions().filter(|(_, own)| own.op == Op::Pack) {
+            let Op::Parameter { index, .. } = computation[packed.operands[0]].op else {
+                unreachable!("only arguments stay packed")
+            };
+            shapes[index] = &packed.shape;
+        }
+        let arguments: Vec<Slots> = shapes.iter().map(|shape| planner.slots_for(shape)).collect();
+        planner.plan.parameters = shapes.into_iter().flat_map(Shape::leaves).cloned().collect();
 
         let mut owned = Vec::new();
         let results = planner.region(computation, None, &arguments, &mut owned);
@@ -134,7 +139,7 @@ impl Planner {
                     }
                     slots
                 }
-                Op::Tuple | Op::Reshape(_) | Op::AfterAll => operands(),
+                Op::Tuple | Op::Reshape(_) | Op::Pack | Op::AfterAll => operands(),
                 Op::GetTupleElement(index) => {
                     let tuple = instruction.operands[0];
                     let starts = &mut element_starts[tuple.index()];

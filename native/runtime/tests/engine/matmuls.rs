@@ -24,6 +24,10 @@ fn explained(case: &Case, result: Id) -> String {
     explain(&graph, Detail::Nest, Target::of_host()).unwrap()
 }
 
+fn footprint(case: &Case, result: Id) -> usize {
+    Executable::compile(&case.builder.clone().build(result).unwrap()).unwrap().footprint(&[])
+}
+
 /// `[batch, m, k]` by `[batch, k, n]`.
 fn batched<'a>(left: Value<'a>, right: Value<'a>) -> Value<'a> {
     let [lhs_batch, lhs_contracting, rhs_batch, rhs_contracting] =
@@ -36,8 +40,8 @@ fn batched<'a>(left: Value<'a>, right: Value<'a>) -> Value<'a> {
 
 #[test]
 fn narrow_weights_and_their_scales_are_never_widened_in_memory() {
-    let (k, n) = (192, 70);
-    for (dtype, rows) in [BF16, F16, F8E4M3FN, S8, S4]
+    let (k, n) = (192, 68);
+    for (dtype, rows) in [BF16, F16, F8E4M3FN, S8, S4, U4, S2]
         .into_iter()
         .flat_map(|dtype| [1, 3, 70].map(|rows| (dtype, rows)))
     {
@@ -59,9 +63,26 @@ fn narrow_weights_and_their_scales_are_never_widened_in_memory() {
             });
             let (result, context) = (result.unwrap(), format!("{dtype}, {rows} rows, {stored:?}"));
             let text = explained(&case, result);
-            assert_eq!(text.matches(" fusion\n").count(), 1, "{context}\n{text}");
+            assert!(footprint(&case, result) < k * n + 8 * rows * n, "{context}\n{text}");
             case.check(&[result], &context);
         }
+    }
+}
+
+#[test]
+fn packed_arguments_reach_loops() {
+    for dtype in [S2, U2, S4, U4] {
+        let mut case = Case::new();
+        let arguments = [(S32, &[3, 64][..]), (dtype, &[64, 64]), (dtype, &[64, 64])]
+            .map(|(dtype, dims)| integers(&mut case, dtype, dims));
+        let result = compose(&mut case.builder, "steps", &arguments, |draft, state| {
+            // The first weights never change, and the second do.
+            let end = draft.count(9, state, |_, state| {
+                vec![state[0].dot(state[1].convert(S32)), state[1], state[2] + state[1]]
+            });
+            draft.tuple(&end)
+        });
+        case.check(&[result.unwrap(), arguments[1]], &format!("{dtype}"));
     }
 }
 

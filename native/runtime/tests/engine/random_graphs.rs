@@ -83,7 +83,8 @@ fn missing_ops(found: &BTreeSet<&str>) -> Vec<&'static str> {
     let others = "parameter constant iota select convert bitcast reshape transpose broadcast slice \
                   reverse windows concatenate pad dynamic_slice dynamic_update_slice gather scatter \
                   reduce argmax argmin scan dot fold scan_with map sort_by scatter_with convolution sort \
-                  argsort fft ifft cholesky lu qr eigh svd triangular_solve rng_uniform rng_normal \
+                  argsort fft ifft rfft irfft cholesky lu qr eigh svd reflections reflected_identity \
+                  triangular_solve rng_uniform rng_normal \
                   after_all infeed outfeed tuple get_tuple_element call while conditional";
     let unary = UnaryOp::ALL.iter().map(|op| op.name());
     let wanted = unary.chain(BinaryOp::ALL.iter().map(|op| op.name())).chain(others.split(' '));

@@ -198,15 +198,9 @@ fn gather_constants(graph: &Computation, constants: &mut Vec<Literal>) -> bool {
 pub fn changing_leaves(body: &Computation) -> Vec<bool> {
     let root = &body[body.root()];
     let Shape::Tuple(elements) = &root.shape else { return vec![true; root.shape.leaves().len()] };
-    let is_handed_on = |index: usize| {
-        root.op == Op::Tuple && {
-            let element = &body[root.operands[index]];
-            element.op == Op::GetTupleElement(index) && *element.operands == *body.parameters()
-        }
-    };
     elements
         .iter()
         .enumerate()
-        .flat_map(|(index, shape)| vec![!is_handed_on(index); shape.leaves().len()])
+        .flat_map(|(index, shape)| vec![!body.hands_on(index); shape.leaves().len()])
         .collect()
 }

@@ -27,9 +27,19 @@ impl Generator {
 
     pub(super) fn transform(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
         let flags = [self.rng.bool(), self.rng.bool()];
-        match self.rng.usize(..5) {
+        match self.rng.usize(..6) {
             0 if *shape.dims.last()? <= 65 => self.try_compose(&[x], |_, x| {
                 coarse(small(x[0]).convert(DType::C128).apply(Op::Fft { inverse: flags[0] }))
+            }),
+            2 if (1..=65).contains(shape.dims.last()?) => self.try_compose(&[x], |_, x| {
+                let (x, size) = (small(x[0]), shape.dims[shape.rank() - 1]);
+                coarse(match flags {
+                    [false, _] => x.apply(Op::RealFft { inverse: false, length: size }),
+                    [true, is_odd] => x.complex(x * x).apply(Op::RealFft {
+                        inverse: true,
+                        length: 2 * size - 2 + usize::from(is_odd),
+                    }),
+                })
             }),
             1 => self.random(shape, flags[0]),
             _ => self.matrix(flags),

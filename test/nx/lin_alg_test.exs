@@ -228,15 +228,19 @@ defmodule Rexla.LinAlgTest do
   end
 
   test "a gradient through singular vectors and QR sees consistent signs" do
-    {x, weights} = {random({3, 3}, :f64), Nx.iota({3, 3}, type: :f64)}
+    # With the wrong signs, one matrix in four would still pass.
+    for shape <- [{3, 3}, {4, 4}, {5, 3}], seed <- 1..4 do
+      x = Nx.Random.normal_split(Nx.Random.key(seed), 0.0, 1.0, shape: shape, type: :f64)
+      weights = Nx.iota(shape, type: :f64)
 
-    gradient =
-      Rexla.jit_apply(fn x, weights -> grad(x, &weighted_reconstruction(&1, weights)) end, [
-        x,
-        weights
-      ])
+      gradient =
+        Rexla.jit_apply(fn x, weights -> grad(x, &weighted_reconstruction(&1, weights)) end, [
+          x,
+          weights
+        ])
 
-    assert_close(gradient, Nx.multiply(weights, 2), 1.0e-3)
+      assert_close(gradient, Nx.multiply(weights, 2), 1.0e-3)
+    end
   end
 
   test "transforms of any length, along any axis" do

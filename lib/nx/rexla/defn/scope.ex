@@ -168,20 +168,34 @@ defmodule Rexla.Defn.Scope do
 
   @doc """
   Whether the function also holds a block's default body in the open, which is how Nx
-  differentiates a block. It shows by a loop of the same state.
+  differentiates a block. It shows by a loop of the same state, or an `eigh` of the same shape and
+  options, which is all that a thin SVD has.
   """
   @spec differentiates?(t, term) :: boolean
   def differentiates?(%__MODULE__{outputs: outputs}, body),
-    do: not MapSet.disjoint?(loop_states(outputs), loop_states(body))
+    do: not MapSet.disjoint?(landmarks(outputs), landmarks(body))
 
-  defp loop_states(container) do
-    for loop <- find(container, &choose_loops/1), into: MapSet.new() do
-      [hd(loop.data.args)] |> Composite.flatten_list() |> Enum.map(&{&1.type, &1.shape})
+  defp landmarks(container) do
+    for %Tensor{data: %Expr{op: op, args: args}} <- find(container, &choose_landmarks/1),
+        into: MapSet.new() do
+      case {op, args} do
+        {:while, [state | _rest]} -> signature([state])
+        {:block, [block, inputs | _rest]} -> {block, signature(Enum.reject(inputs, &is_list/1))}
+      end
     end
   end
 
-  defp choose_loops(%Tensor{data: %Expr{op: :while}}), do: :take_and_enter
-  defp choose_loops(%Tensor{}), do: :scope
+  defp signature(containers),
+    do: containers |> Composite.flatten_list() |> Enum.map(&{&1.type, &1.shape})
+
+  defp choose_landmarks(%Tensor{data: %Expr{op: :while}}), do: :take_and_enter
+
+  defp choose_landmarks(%Tensor{
+         data: %Expr{op: :block, args: [%Nx.Block.LinAlg.Eigh{} | _rest]}
+       }),
+       do: :take_and_continue
+
+  defp choose_landmarks(%Tensor{}), do: :scope
 
   # Visits each node once. `choose` says whether to take it, and how far to go past it.
   defp find(container, choose) do

@@ -128,24 +128,21 @@ impl Factor {
                 bytes.saturating_mul(SCRATCH_FACTOR * 8usize.div_ceil(dtype.width())),
             )
         };
-        self.batch.for_each(
-            self.work(),
-            input,
-            outputs,
-            start,
-            |_room, matrix, results| match dtype {
-                DType::F32 if orthogonal::takes(kind, sizes) => {
-                    orthogonal::factor::<f32>(kind, cast_slice(matrix), sizes, results)
+        self.batch.for_each(self.work(), input, outputs, start, |_room, matrix, results| {
+            match (kind, dtype) {
+                (Factorization::Cholesky, _) => {
+                    rexla_solvers::cholesky(dtype, matrix, rows, results[0])
                 }
-                DType::F64 if orthogonal::takes(kind, sizes) => {
-                    orthogonal::factor::<f64>(kind, cast_slice(matrix), sizes, results)
+                (_, DType::F32) => {
+                    orthogonal::factor::<f32>(kind, cast_slice(matrix), sizes, results)?
                 }
-                _ => {
-                    rexla_solvers::factor(kind, dtype, matrix, sizes, results);
-                    Ok(())
+                (_, DType::F64) => {
+                    orthogonal::factor::<f64>(kind, cast_slice(matrix), sizes, results)?
                 }
-            },
-        )
+                _ => rexla_solvers::factor_complex(kind, matrix, sizes, results),
+            }
+            Ok(())
+        })
     }
 
     fn lu<T: Field>(&self, input: &[u8], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {

@@ -6,6 +6,7 @@ use num_complex::{Complex64, ComplexFloat};
 use rexla_kernels::movement::transpose;
 use rexla_matmul::{Strided, multiply_into};
 use rexla_tensor::{DType, OutOfMemory};
+use std::hint::black_box;
 
 /// Enough sums at once to fill two vectors.
 const LANES: usize = 32;
@@ -54,12 +55,20 @@ pub fn dot<T: Field>(x: &[T], y: &[T]) -> T {
             sums[lane] = sums[lane] + x[lane] * y[lane];
         }
     }
-    for half in [16, 8, 4, 2, 1] {
-        for lane in 0..half {
-            sums[lane] = sums[lane] + sums[lane + half];
-        }
+    // If the compiler saw the lanes being summed, it would narrow the vectors above to suit that.
+    let (sums, mut eight) = (black_box(sums), [T::zero(); 8]);
+    for lane in 0..8 {
+        eight[lane] = (sums[lane] + sums[lane + 16]) + (sums[lane + 8] + sums[lane + 24]);
     }
-    sums[0] + rest
+    let [a, b, c, d, e, f, g, h] = black_box(eight);
+    ((a + e) + (c + g)) + ((b + f) + (d + h)) + rest
+}
+
+/// Where to start so that `first..end` is covered by whole vectors, if that is possible. What is before
+/// `first` must not matter.
+#[inline(always)]
+pub fn whole_vectors(first: usize, end: usize) -> usize {
+    end.checked_sub((end - first).next_multiple_of(LANES)).unwrap_or(first)
 }
 
 pub fn strided<T>(data: &[T], strides: [usize; 2]) -> Strided<'_, T> {

@@ -6,9 +6,9 @@
 
 use crate::field::{
     Field, copy_transposed, divide, dot, multiply, rows_of, strided, subtract_multiple,
-    subtract_product,
+    subtract_product, whole_vectors,
 };
-use num_traits::Float;
+use num_traits::{Float, NumCast};
 use rexla_kernels::{cancellation, with_simd};
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
@@ -18,7 +18,15 @@ const BLOCK: usize = 32;
 const NARROW: usize = 8;
 const SMALL: usize = 1024;
 
-pub trait Real: Field + Float {}
+pub trait Real: Field + Float {
+    fn rounded(x: f64) -> Self {
+        <Self as NumCast>::from(x).expect("a float takes any other")
+    }
+
+    fn wide(self) -> f64 {
+        self.re().into()
+    }
+}
 
 impl<T: Field + Float> Real for T {}
 
@@ -62,6 +70,23 @@ impl<T: Real> Reflections<T> {
         Self { columns, rows: m, scales }
     }
 
+    /// So many that change nothing, to be filled in.
+    pub fn identity(n: usize) -> Self {
+        Self { columns: vec![T::zero(); n * n], rows: n, scales: vec![T::zero(); n] }
+    }
+
+    /// One's vector and τ.
+    pub fn at(&mut self, k: usize) -> (&mut [T], &mut T) {
+        (&mut self.columns[k * self.rows..][..self.rows], &mut self.scales[k])
+    }
+
+    /// One's vector, and the next one's vector and τ. After the last there is no τ.
+    pub fn with_next(&mut self, k: usize) -> (&[T], &mut [T], Option<&mut T>) {
+        let (own, later) = self.columns[k * self.rows..].split_at_mut(self.rows);
+        let length = later.len().min(self.rows);
+        (own, &mut later[..length], self.scales.get_mut(k + 1))
+    }
+
     /// Writes the tails below the diagonal of a row-major matrix, whose first rows hold R.
     pub fn pack_below(&self, r: &[T], out: &mut [T]) {
         let (m, n) = (self.rows, self.columns.len() / self.rows);
@@ -100,17 +125,11 @@ impl<T: Real> Reflections<T> {
         let m = self.rows;
         with_simd!(_ => for k in steps {
             let (column, later) = self.columns[k * m..end * m].split_at_mut(m);
-            let (head, tail) = (column[k], norm(&column[k + 1..]));
-            if !tail.is_zero() {
-                column[k] = -Float::hypot(head, tail).copysign(head);
-                self.scales[k] = (column[k] - head) / column[k];
-                let divisor = head - column[k];
-                divide(&mut column[k + 1..], divisor);
+            (r[k * n + k], self.scales[k]) = make_reflection(&mut column[k..]);
+            for (row, x) in column[..k].iter_mut().enumerate() {
+                r[row * n + k] = std::mem::replace(x, T::zero());
             }
-            for (row, x) in column[..=k].iter_mut().enumerate() {
-                r[row * n + k] = std::mem::replace(x, if row == k { T::one() } else { T::zero() });
-            }
-            reflect(&column[k..], self.scales[k], later, m);
+            reflect(&column[whole_vectors(k, m)..], self.scales[k], later, m);
         })
     }
 
@@ -121,7 +140,7 @@ impl<T: Real> Reflections<T> {
         if steps <= NARROW / 2 || columns.len() <= SMALL {
             let firsts: Vec<usize> = (0..steps).map(skipped).collect();
             with_simd!(_ => for k in (0..steps).rev() {
-                reflect(&self.columns[k * m..][k..m], self.scales[k], &mut columns[firsts[k]..], m);
+                reflect(&self.columns[k * m..][whole_vectors(k, m)..m], self.scales[k], &mut columns[firsts[k]..], m);
             });
             return Ok(());
         }
@@ -149,6 +168,36 @@ impl<T: Real> Reflections<T> {
         self.apply(&mut q, true)?;
         Ok(q)
     }
+}
+
+/// Replaces `x` by the vector of the reflection that clears its tail. Gives its new head, and τ.
+#[inline(always)]
+pub fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
+    let (head, tail) = (std::mem::replace(&mut x[0], T::one()), norm(&x[1..]));
+    if tail.is_zero() {
+        return (head, T::zero());
+    }
+    // Subnormal numbers have too few digits for a reflection, but scaling them up is exact.
+    let is_tiny = Float::hypot(head, tail) < T::min_positive_value() / T::epsilon();
+    let unit = if is_tiny { T::epsilon() * T::epsilon() } else { T::one() };
+    let (head, tail) = if is_tiny {
+        divide(&mut x[1..], unit);
+        (head / unit, norm(&x[1..]))
+    } else {
+        (head, tail)
+    };
+    let reflected = -Float::hypot(head, tail).copysign(head);
+    divide(&mut x[1..], head - reflected);
+    (reflected * unit, (reflected - head) / reflected)
+}
+
+/// Divides by a power of two near the greatest magnitude, and gives it. Squares then neither overflow
+/// nor vanish.
+pub fn normalise<T: Real>(x: &mut [T]) -> T {
+    let greatest = with_simd!(_ => x.iter().fold(0, |most, x| x.wide().abs().to_bits().max(most)));
+    let scale = T::rounded(f64::from_bits(greatest >> 52 << 52)).max(T::min_positive_value());
+    with_simd!(_ => divide(x, scale));
+    scale
 }
 
 /// Reflects the end of each of the `columns`, which are `m` long.

@@ -1,11 +1,14 @@
 //! Batches of factorisations, triangular solves and Fourier transforms, shared among threads.
 
+mod eigenvalues;
 mod factor;
 mod field;
 mod fourier;
 mod householder;
 mod lu;
 mod orthogonal;
+mod rotations;
+mod singular_values;
 mod triangular;
 
 pub use factor::{Factor, TriangularSolve};

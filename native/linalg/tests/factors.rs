@@ -133,7 +133,7 @@ fn a_column_close_to_another_keeps_what_sets_it_apart() {
 
 #[test]
 fn singular_values_with_and_without_vectors() {
-    for (a, dtype) in cases() {
+    for (a, dtype) in cases().chain(awkward_cases()) {
         let steps = a.nrows().min(a.ncols());
         for full in [false, a.nrows().max(a.ncols()) < 400] {
             let [u, values, v_transposed] = factors(Factorization::Svd { full }, &a, dtype);
@@ -148,6 +148,40 @@ fn singular_values_with_and_without_vectors() {
             );
             assert_near(&factors::<1>(Factorization::SingularValues, &a, dtype)[0], &values, dtype);
         }
+    }
+}
+
+/// Of low rank, graded, with repeated values, and with zeros on the diagonal.
+fn awkward(n: usize) -> [Matrix; 7] {
+    let (x, thin) = (random([n, n]), random([n, 2]));
+    let by_place = |element: &dyn Fn(usize, usize) -> f64| {
+        Matrix::from_shape_fn((n, n), |(i, j)| element(i, j))
+    };
+    [
+        thin.dot(&thin.t()),
+        by_place(&|i, j| x[[i, j]] * 0.1f64.powi((i + j) as i32)),
+        by_place(&|i, j| x[[i, j]] * 0.1f64.powi((2 * n - 2 - i - j) as i32)),
+        by_place(&|_, _| 1.0),
+        by_place(&|_, _| 0.0),
+        by_place(&|i, j| f64::from(i == j + 1)),
+        by_place(&|i, j| f64::from(j == i + 1 || i == j && i % 3 > 0)),
+    ]
+}
+
+fn awkward_cases() -> impl Iterator<Item = (Matrix, DType)> {
+    let matrices = [2, 3, 10, 70].into_iter().flat_map(awkward);
+    matrices.flat_map(|a| [(a.mapv(|x| f64::from(x as f32)), DType::F32), (a, DType::F64)])
+}
+
+#[test]
+fn eigenvalues_with_and_without_vectors() {
+    for (given, dtype) in cases().filter(|(a, _)| a.is_square()).chain(awkward_cases()) {
+        let a = Matrix::from_shape_fn(given.dim(), |(i, j)| given[[i.max(j), i.min(j)]]);
+        let [values, vectors] = factors(Factorization::Eigh { rising: true }, &given, dtype);
+        assert!(values.iter().is_sorted());
+        assert_near(&((&vectors * &values).dot(&vectors.t()) + 1.0), &(a + 1.0), dtype);
+        assert_near(&vectors.t().dot(&vectors), &Matrix::eye(vectors.ncols()), dtype);
+        assert_eq!(factors(Factorization::Eigenvalues { rising: true }, &given, dtype), [values]);
     }
 }
 

@@ -1,26 +1,29 @@
 defmodule Bench.Engines do
-  @moduledoc "MiniLM and ResNet-50 beside PyTorch and ONNX Runtime, which engines.py runs."
+  @moduledoc "Models beside PyTorch, ONNX Runtime and OpenVINO, which engines.py runs."
 
   import Bench.Timing
   alias Bench.{Comparison, Models, Peer}
 
   def report do
     case System.get_env("ENGINES_PYTHON") do
-      nil -> IO.puts("\nENGINES_PYTHON is not set, so PyTorch and ONNX Runtime are left out.")
+      nil -> IO.puts("\nENGINES_PYTHON is not set, so the other engines are left out.")
       # With this folder on its path, transformers would take kernels.py for a package it knows.
       python -> compare(Peer.start(python, "engines.py", PYTHONSAFEPATH: 1))
     end
   end
 
   defp compare(peer) do
-    [torch, onnx] = Peer.call(peer, :versions)
-    IO.puts("\n| Model | Rexla | PyTorch #{torch} | Ratio | ONNX Runtime #{onnx} | Ratio |")
-    IO.puts("|---|--:|--:|--:|--:|--:|")
+    engines = Peer.call(peer, :versions)
+    headings = for [engine, version] <- engines, do: "#{engine} #{version} | Ratio"
+    IO.puts("\n| Model | Rexla | #{Enum.join(headings, " | ")} |")
+    IO.puts("|---|--:|" <> String.duplicate("--:|--:|", length(engines)))
 
     for {name, model, make} <- [
+          {"MiniLM, 1 × 16 tokens", :mini_lm, fn -> Models.mini_lm(1, 16) end},
           {"MiniLM, 1 × 128 tokens", :mini_lm, fn -> Models.mini_lm(1) end},
           {"MiniLM, 8 × 128 tokens", :mini_lm, fn -> Models.mini_lm(8) end},
-          {"ResNet-50", :resnet, &Models.resnet/0}
+          {"ResNet-50", :resnet, fn -> Models.image_classifier(:resnet) end},
+          {"ViT-base", :vit, fn -> Models.image_classifier(:vit) end}
         ] do
       {fun, [_params, inputs] = args} = make.()
       {_compile, run} = Comparison.defn(fun, args)
@@ -32,7 +35,7 @@ defmodule Bench.Engines do
              Peer.call_with_arrays(peer, :load, [input, run.()], arguments),
            do: raise("#{name}: #{problem}")
 
-      sides = for engine <- [:torch, :onnx], do: &Peer.call(peer, :run, [engine, &1])
+      sides = for [engine, _version] <- engines, do: &Peer.call(peer, :run, [engine, &1])
       [ours | theirs] = batches([in_new_process(run) | sides])
       cells = for time <- theirs, do: "#{format(time)} | #{digits(time / ours)}"
       IO.puts("| #{name} | #{format(ours)} | #{Enum.join(cells, " | ")} |")

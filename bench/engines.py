@@ -1,4 +1,4 @@
-"""PyTorch's and ONNX Runtime's side of the benchmark. It speaks as xla.py does."""
+"""The other engines' side of the benchmark. It speaks as xla.py does."""
 
 import contextlib
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import openvino
 import torch
 import transformers
 
@@ -24,7 +25,7 @@ class MiniLM(torch.nn.Module):
         return self.model(input_ids=ids).last_hidden_state
 
 
-class ResNet(torch.nn.Module):
+class ImageClassifier(torch.nn.Module):
     def __init__(self, folder):
         super().__init__()
         model = transformers.AutoModelForImageClassification.from_pretrained(folder)
@@ -39,11 +40,15 @@ class ResNet(torch.nn.Module):
 
 class Peer:
     def versions(self):
-        return [torch.__version__, onnxruntime.__version__]
+        return [
+            ["PyTorch", torch.__version__],
+            ["ONNX Runtime", onnxruntime.__version__],
+            ["OpenVINO", openvino.__version__.split("-")[0]],
+        ]
 
     def load(self, files, name, folder, shape):
         """Reads Rexla's input and result, and says if an engine's result differs."""
-        model = {"mini_lm": MiniLM, "resnet": ResNet}[name](folder).eval()
+        model = (MiniLM if name == "mini_lm" else ImageClassifier)(folder).eval()
         given, exported = model.read(Path(files, "0"), shape), Path(files, "model.onnx")
         torch.onnx.export(model, (given,), exported, input_names=["given"], dynamo=False)
         options = onnxruntime.SessionOptions()
@@ -51,9 +56,12 @@ class Peer:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         session = onnxruntime.InferenceSession(exported, options)
         feeds = {"given": np.ascontiguousarray(given.numpy())}
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+        request = openvino.compile_model(exported, "CPU", settings).create_infer_request()
         self.engines = {
-            "torch": torch.inference_mode()(lambda: model(given).numpy()),
-            "onnx": lambda: session.run(None, feeds)[0],
+            "PyTorch": torch.inference_mode()(lambda: model(given).numpy()),
+            "ONNX Runtime": lambda: session.run(None, feeds)[0],
+            "OpenVINO": lambda: request.infer(feeds)[0],
         }
         expected = np.fromfile(Path(files, "1"), np.float32)
         for engine, run in self.engines.items():

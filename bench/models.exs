@@ -15,13 +15,14 @@ defmodule Bench.Models do
       {"MiniLM, 1 × 128 tokens", fn -> mini_lm(1) end},
       {"MiniLM, 8 × 128 tokens", fn -> mini_lm(8) end},
       {"distilgpt2, 64 + 64 tokens", &distilgpt2/0},
-      {"ResNet-50", &resnet/0},
+      {"ResNet-50", fn -> image_classifier(:resnet) end},
       {"whisper-tiny, 30 s and 32 tokens", &whisper/0},
       {"MLP training step", fn -> training_step(mlp()) end},
       {"CNN training step", fn -> training_step(cnn()) end}
     ]
   end
 
+  def repository_name(:vit), do: "google/vit-base-patch16-224"
   def repository_name(:mini_lm), do: "sentence-transformers/all-MiniLM-L6-v2"
   def repository_name(:resnet), do: "microsoft/resnet-50"
 
@@ -42,12 +43,12 @@ defmodule Bench.Models do
     Bench.Comparison.defn(fun, args)
   end
 
-  def mini_lm(batch) do
+  def mini_lm(batch, length \\ 128) do
     {:ok, %{model: model, params: params}} =
       pretrained(repository_name(:mini_lm), :load_model)
 
     {_init, predict} = Axon.build(model)
-    {&predict.(&1, &2).hidden_state, [params, tokens({batch, 128})]}
+    {&predict.(&1, &2).hidden_state, [params, tokens({batch, length})]}
   end
 
   defp distilgpt2 do
@@ -55,8 +56,8 @@ defmodule Bench.Models do
     {&generate.(&1, &2).token_ids, [params, Map.put(tokens({1, 64}), "seed", Nx.tensor([0]))]}
   end
 
-  def resnet do
-    {:ok, %{model: model, params: params}} = pretrained(repository_name(:resnet), :load_model)
+  def image_classifier(name) do
+    {:ok, %{model: model, params: params}} = pretrained(repository_name(name), :load_model)
     {_init, predict} = Axon.build(model)
     {&predict.(&1, &2).logits, [params, %{"pixel_values" => normal({1, 224, 224, 3})}]}
   end

@@ -13,9 +13,9 @@ demo:
 # Kernels are tested again on each narrower instruction set, and without machine code.
 test:
 	cargo test --quiet --locked --workspace
-	REXLA_SIMD=avx2 cargo test --quiet --locked --workspace --test engine
+	REXLA_SIMD=avx2 cargo test --quiet --locked --workspace --test engine --test matmul
 	REXLA_MACHINE_CODE=off cargo test --quiet --locked --workspace --test engine
-	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine
+	REXLA_SIMD=baseline cargo test --quiet --locked --workspace --test engine --test matmul
 	scripts/valgrind-tests in_a_vector optimised_graphs small_nests misaligned parallel::
 	$(ELIXIR) mix test --warnings-as-errors
 
@@ -44,13 +44,14 @@ test-simd:
 	done
 
 # The engine's tests on 64-bit Arm, with NEON machine code. Needs Debian's gcc-aarch64-linux-gnu,
-# libc6-dev-arm64-cross and qemu-user.
+# libc6-dev-arm64-cross and qemu-user. The largest matmuls are left out, since each emulates for minutes.
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
 test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
 test-arm:
 	REXLA_SEEDS=$${REXLA_SEEDS:-0..400} REXLA_SWEEP_STEP=40009 scripts/with-cross-rust cargo test --quiet --locked \
 		--target aarch64-unknown-linux-gnu --tests --package rexla-tensor --package rexla-vector \
-		--package rexla-elementwise --package rexla-kernels --package rexla-matmul --package rexla-runtime
+		--package rexla-elementwise --package rexla-kernels --package rexla-matmul --package rexla-runtime \
+		-- --skip large_shapes --skip large::products --skip attention_holds_no_scores
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

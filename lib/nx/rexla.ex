@@ -20,8 +20,10 @@ defmodule Rexla do
       Compiling does not count.
     * `:debug` - logs cache hits and timings, unless it is `false`, the default, or `nil`.
     * `:client` and `:device_id` - see `Rexla.Client`. Both are checked, and change nothing.
-    * `:precision` and `:lazy_transfers` - accepted as in EXLA. Products always have the full
-      precision of their type, and arguments that are not used are never read.
+    * `:precision` - `:highest` keeps convolutions from Winograd's algorithm, which is faster and
+      [errs a little more](numerics.md). `:default` and `:high` allow it.
+
+    * `:lazy_transfers` - accepted as in EXLA. Arguments that are not used are never read.
 
   Other options are ignored, since libraries pass their own through.
 

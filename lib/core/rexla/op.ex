@@ -28,7 +28,7 @@ defmodule Rexla.Op do
   @type axes :: [non_neg_integer]
   @type padding :: [{low :: integer, high :: integer}]
   @type state :: %{:builder => Builder.t(), optional(atom) => term}
-  @typedoc "Accepted for EXLA's sake. Products always use the full precision of their type."
+  @typedoc "`:highest` keeps a convolution from Winograd's algorithm. Nothing else differs."
   @type precision :: :default | :high | :highest
 
   ## Sources
@@ -495,7 +495,8 @@ defmodule Rexla.Op do
         strides: strides,
         kernel_dilations: kernel_dilations,
         feature_groups: feature_groups,
-        batch_groups: batch_groups
+        batch_groups: batch_groups,
+        highest_precision: precision == :highest
       )
 
     emit({:op, {:convolution, convolution}}, [x, kernel])

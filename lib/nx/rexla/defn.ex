@@ -50,8 +50,8 @@ defmodule Rexla.Defn do
   def cached?(key, vars, options),
     do: Cache.member?(options.table, cache_key(key, Enum.map(vars, &Template.new/1), options))
 
-  defp cache_key(key, templates, %Options{hooks: hooks, check: check, cache: cache}),
-    do: Cache.Key.new({key, templates, Map.keys(hooks), check, cache})
+  defp cache_key(key, templates, %Options{hooks: hooks, check: check} = options),
+    do: Cache.Key.new({key, templates, Map.keys(hooks), check, options.precision, options.cache})
 
   @doc "The executables of all traced functions that are in the cache."
   @spec executables() :: [reference]
@@ -59,10 +59,10 @@ defmodule Rexla.Defn do
 
   @doc "What an executable was compiled from, if it is still in the cache."
   @spec origin(reference) ::
-          {function, templates :: list, hooks :: [atom], [Rexla.CheckError.check()]} | nil
+          {function, templates :: list, hooks :: [atom], [Rexla.CheckError.check()], Rexla.Op.precision()} | nil
   def origin(executable) do
     case Enum.flat_map(@tables, &Cache.keys_of(&1, %{executable: executable})) do
-      [key | _] -> Tuple.delete_at(key, 4)
+      [key | _] -> Tuple.delete_at(key, 5)
       [] -> nil
     end
   end
@@ -96,7 +96,7 @@ defmodule Rexla.Defn do
   @spec compile(term, Options.t(), SourceLines.t() | nil) :: t
   def compile(expressions, %Options{cache: cache} = options \\ %Options{}, lines \\ nil) do
     {computation, used_arguments, callbacks} =
-      Expression.lower(expressions, Map.keys(options.hooks), lines)
+      Expression.lower(expressions, Map.keys(options.hooks), lines, options.precision)
 
     computation = Computation.with_checks(computation, options.check)
 

@@ -2,7 +2,9 @@
 //! becomes the op that has a kernel.
 
 use crate::{Draft, Value, expect};
-use rexla_hlo::{BinaryOp, Computation, DotAxes, Id, Op, Padding, Region, ScatterAxes, Window};
+use rexla_hlo::{
+    BinaryOp, Computation, DotAxes, Id, Op, Padding, Region, ScaledDot, ScatterAxes, Window,
+};
 use rexla_tensor::{DType, Dims, Scalar, Shape};
 use smallvec::smallvec;
 use std::sync::Arc;
@@ -85,6 +87,24 @@ impl<'a> Value<'a> {
         let (lhs_contracting, rhs_contracting) = (smallvec![self.rank() - 1], smallvec![0]);
         let axes = DotAxes { lhs_contracting, rhs_contracting, ..DotAxes::default() };
         self.draft.add(Op::Dot(Box::new(axes)), &[self, other])
+    }
+
+    /// What [`Op::ScaledDot`] gives, but for rounding.
+    pub fn scaled_dot(
+        [values, left_scales, mut weights, scales]: [Self; 4],
+        spec: ScaledDot,
+    ) -> Self {
+        if let Some(dtype) = spec.nibbles {
+            let pairs = weights.bitcast(dtype).apply(Op::Reverse(smallvec![2]));
+            weights = pairs.reshape(&[weights.size(0), 2 * weights.size(1)]);
+        }
+        let scaled = |rows: Self, scales: Self| {
+            let dims = [scales.size(0), scales.size(1), rows.size(1) / scales.size(1)];
+            let scales = scales.broadcast(&dims, &[0, 1]).reshape(&rows.dims());
+            rows.convert(DType::F32) * scales
+        };
+        let columns = if spec.is_transposed { weights } else { weights.transposed() };
+        scaled(values, left_scales).dot(scaled(columns, scales.transposed()).transposed())
     }
 
     /// The result's axes are the window's own, then those of its places.

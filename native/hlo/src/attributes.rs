@@ -63,7 +63,7 @@ pub enum Fusion {
     /// A loop nest.
     #[serde(rename = "Nest")]
     Loop,
-    /// One dot, with a loop nest as its epilogue.
+    /// One op that [is a matmul](crate::Op::is_matmul), with a loop nest as its epilogue.
     Matmul,
     /// Two matmul fusions, of which the first gives the second's left operand.
     Attention,
@@ -131,6 +131,27 @@ pub struct Convolution {
     pub kernel_dilations: Dims,
     pub feature_groups: usize,
     pub batch_groups: usize,
+    /// Rules out algorithms that err more than a plain sum does.
+    #[serde(default)]
+    pub highest_precision: bool,
+}
+
+/// A matmul of integers, in which groups of neighbouring terms share an f32 scale on each side.
+///
+/// Operands: s8 rows `[m, k]`, their scales `[m, groups]`, weights `[k, n]` of s8, s4 or u4, and their
+/// scales `[groups, n]`. Each side has its own number of groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename = "scaled_dot")]
+pub struct ScaledDot {
+    /// The weights are `[n, k]`.
+    pub is_transposed: bool,
+    /// The weights are bytes, with two elements of this type along the last axis in each.
+    pub nibbles: Option<DType>,
+}
+
+impl ScaledDot {
+    /// A group has a multiple of so many terms.
+    pub const STEP: usize = 32;
 }
 
 /// A stable sort in which NaN is the greatest value and the two zeros are equal.

@@ -25,6 +25,7 @@ impl Computation {
                 let summed = axes.lhs_contracting.iter().map(|&axis| operand(0).dims[axis] as f64);
                 2.0 * written() * summed.product::<f64>()
             }
+            Op::ScaledDot(_) => 2.0 * written() * from_end(1),
             Op::Convolution(spec) => {
                 2.0 * written() * read(1) / operand(1).dims[spec.kernel_order[0]].max(1) as f64
             }

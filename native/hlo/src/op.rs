@@ -73,6 +73,7 @@ pub enum Op {
         axis: usize,
     },
     Dot(Box<DotAxes>),
+    ScaledDot(ScaledDot),
     /// Operands: arrays, then an initial scalar for each. Region: from the totals and the elements
     /// to the next totals. Elements come in row-major order.
     Fold(Dims),
@@ -166,6 +167,7 @@ impl Op {
             Op::ArgReduce(_) => "argmin",
             Op::Scan { .. } => "scan",
             Op::Dot(_) => "dot",
+            Op::ScaledDot(_) => "scaled_dot",
             Op::Fold(_) => "fold",
             Op::ScanWith(_) => "scan_with",
             Op::Map => "map",
@@ -223,6 +225,11 @@ impl Op {
 
     pub fn is_elementwise(&self) -> bool {
         matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Convert(_) | Op::Bitcast(_))
+    }
+
+    /// Whether it runs on the matmul's microkernels, which feed their result to an epilogue.
+    pub fn is_matmul(&self) -> bool {
+        matches!(self, Op::Dot(_) | Op::ScaledDot(_) | Op::Convolution(_))
     }
 
     /// Whether the op only rearranges its operand, so that a reader can use strides instead.

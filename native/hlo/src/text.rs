@@ -37,7 +37,7 @@ impl Op {
             Op::Windows(window) => {
                 vec![list("strides", &window.strides), list("dilations", &window.dilations)]
             }
-            Op::Convolution(convolution) => vec![
+            Op::Convolution(convolution) => [
                 list("input_order", &convolution.input_order),
                 list("kernel_order", &convolution.kernel_order),
                 list("output_order", &convolution.output_order),
@@ -46,7 +46,14 @@ impl Op {
                 list("kernel_dilations", &convolution.kernel_dilations),
                 format!("feature_groups={}", convolution.feature_groups),
                 format!("batch_groups={}", convolution.batch_groups),
-            ],
+            ]
+            .into_iter()
+            .chain(convolution.highest_precision.then(|| "precision=highest".into()))
+            .collect(),
+            Op::ScaledDot(spec) => {
+                let nibbles = spec.nibbles.map(|dtype| format!("nibbles={dtype}"));
+                [format!("transposed={}", spec.is_transposed)].into_iter().chain(nibbles).collect()
+            }
             Op::Sort(sort) => {
                 vec![format!("axis={}", sort.axis), format!("descending={}", sort.descending)]
             }

@@ -26,13 +26,17 @@ mod operand;
 mod packing;
 mod partial;
 mod plan;
+mod scaled;
 mod slices;
 mod sources;
 mod strategy;
 mod tasks;
+mod winograd;
 
 pub use attention::{Attention, Stage};
 pub use encoding::multiplies_narrow_integers;
 pub use matmul::Matmul;
 pub use operand::{Matrices, Operand, Source};
+pub use scaled::ScaledMatmul;
 pub use slices::{Strided, multiply_into};
+pub use winograd::{Images, Winograd};

@@ -10,8 +10,6 @@ use std::ops::Range;
 pub const INNER_GRANULE: usize = 32;
 /// Tasks and blocks start at multiples of this many columns.
 pub const COLUMN_GRANULE: usize = 4;
-/// A loop nest is not worth starting for fewer elements.
-const SHORTEST_COMPUTED: usize = 32;
 
 /// Where a batch of matrices is in an array. Each of the three axes may be several of a layout's.
 #[derive(Clone, Debug)]
@@ -45,9 +43,9 @@ impl Matrices {
         })
     }
 
-    /// Whether they lie in stretches that a loop nest could compute one by one.
-    pub fn has_long_stretches(&self) -> bool {
-        [&self.lines, &self.inner].into_iter().any(|axis| stretch(axis) >= SHORTEST_COMPUTED)
+    /// A loop nest would compute them in such stretches, one by one.
+    pub fn longest_stretch(&self) -> usize {
+        stretch(&self.lines).max(stretch(&self.inner))
     }
 
     /// Every stretch that is read starts and ends at a multiple of this.
@@ -68,7 +66,7 @@ impl Matrices {
         [&self.batch, &self.lines, &self.inner]
     }
 
-    fn is_read_along_inner(&self) -> bool {
+    pub(crate) fn is_read_along_inner(&self) -> bool {
         stretch(&self.inner) >= stretch(&self.lines)
     }
 }

@@ -6,31 +6,45 @@ use crate::plan::Plan;
 use rexla_loops::Bound;
 use rexla_tensor::OutOfMemory;
 
+pub struct Supplier<'a> {
+    operand: &'a Operand,
+    inputs: &'a [&'a [u8]],
+    nest: Option<Bound<'a>>,
+}
+
+impl<'a> Supplier<'a> {
+    #[inline]
+    pub fn new(operand: &'a Operand, inputs: &'a [&'a [u8]]) -> Self {
+        let nest = match &operand.source {
+            Source::Input(_) => None,
+            Source::Computed(nest) => Some(nest.bind(inputs, &mut [])),
+        };
+        Self { operand, inputs, nest }
+    }
+
+    #[inline]
+    pub fn reader(&self) -> Result<Reader<'_>, OutOfMemory> {
+        let supply = match (&self.operand.source, &self.nest) {
+            (&Source::Input(position), _) => Supply::Memory(self.inputs[position]),
+            (_, nest) => Supply::Nest(nest.as_ref().expect("it has been bound").worker()?),
+        };
+        Ok(Reader { operand: self.operand, supply })
+    }
+}
+
 pub struct Sources<'a> {
     plan: &'a Plan,
-    inputs: &'a [&'a [u8]],
-    nests: [Option<Bound<'a>>; 2],
+    suppliers: [Supplier<'a>; 2],
 }
 
 impl<'a> Sources<'a> {
     #[inline]
     pub fn new(plan: &'a Plan, inputs: &'a [&'a [u8]]) -> Self {
-        let nests = [&plan.left, &plan.right].map(|operand| match &operand.source {
-            Source::Input(_) => None,
-            Source::Computed(nest) => Some(nest.bind(inputs, &mut [])),
-        });
-        Self { plan, inputs, nests }
+        Self { plan, suppliers: [&plan.left, &plan.right].map(|own| Supplier::new(own, inputs)) }
     }
 
     #[inline]
     pub fn multiplier(&self) -> Result<Multiplier<'_>, OutOfMemory> {
-        let reader = |operand: &'a Operand, side: usize| {
-            let supply = match (&operand.source, &self.nests[side]) {
-                (&Source::Input(position), _) => Supply::Memory(self.inputs[position]),
-                (_, nest) => Supply::Nest(nest.as_ref().expect("it has been bound").worker()?),
-            };
-            Ok(Reader { operand, supply })
-        };
-        Ok(Multiplier::new(self.plan, [reader(&self.plan.left, 0)?, reader(&self.plan.right, 1)?]))
+        Ok(Multiplier::new(self.plan, [self.suppliers[0].reader()?, self.suppliers[1].reader()?]))
     }
 }

@@ -164,7 +164,7 @@ fn random_shapes_layouts_and_types() {
         let [left, right] = [(types[0], m), (types[1], n)].map(|(dtype, lines)| {
             let layout = random_layout(&mut rng, [batch, lines, k]);
             let is_readable =
-                Matrices::left(&layout, [batch, lines, k]).unwrap().has_long_stretches();
+                Matrices::left(&layout, [batch, lines, k]).unwrap().longest_stretch() >= 32;
             let is_kept = is_readable || multiplies_narrow_integers(types) && types.contains(&S16);
             Side::new(
                 &mut rng,

@@ -54,6 +54,7 @@ fn can_make_nan(op: &Op) -> bool {
                 | Op::Scatter { combiner: Some(_), .. }
                 | Op::ScatterWith(_)
                 | Op::Dot(_)
+                | Op::ScaledDot(_)
                 | Op::Convolution(_)
                 | Op::Fft { .. }
                 | Op::RealFft { .. }

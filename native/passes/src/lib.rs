@@ -13,6 +13,7 @@ mod rewrite;
 mod simplify;
 mod slices;
 
+pub use canonical::winograd_images;
 pub use checks::with_checks;
 pub use fuse::Operand as MatmulOperand;
 

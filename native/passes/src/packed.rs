@@ -6,7 +6,9 @@
 
 use crate::rewrite::Rewrite;
 use crate::simplify::Simplifier;
-use rexla_hlo::{BinaryOp, Builder, Computation, Id, Instruction, Op, Operands, Region, Result};
+use rexla_hlo::{
+    BinaryOp, Builder, Computation, Id, Instruction, Op, Operands, Region, Result, ScaledDot,
+};
 use rexla_tensor::{ArrayShape, Class, DType, Scalar, Shape};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -61,6 +63,7 @@ impl Packer {
                 Op::Parameter { index, .. } => arguments[*index],
                 Op::While => self.while_loop(instruction, operands[0])?,
                 Op::Conditional => self.conditional(instruction, operands)?,
+                &Op::ScaledDot(spec) => self.scaled_dot(spec, operands)?,
                 op @ Op::GetTupleElement(_) => self.new.emit(op.clone(), &operands)?,
                 op => self.new.builder_mut().add_with_regions(
                     op.clone(),
@@ -70,6 +73,21 @@ impl Packer {
             });
         }
         Ok(new_ids[graph.root().index()])
+    }
+
+    /// Its kernel takes the bytes themselves.
+    fn scaled_dot(&mut self, mut spec: ScaledDot, mut operands: Operands) -> Result<Id> {
+        let (weights, graph) = (self.new.array(operands[2]), self.new.builder());
+        let is_reshaped = matches!(graph[operands[2]].op, Op::Reshape(_));
+        let stored = if is_reshaped { &graph[operands[2]].operands[..] } else { &[] };
+        if let Some(&bytes) =
+            [&operands[2..3], stored].concat().iter().find_map(|x| self.bytes.get(x))
+            && weights.dims[1].is_multiple_of(2)
+        {
+            operands[2] = self.new.reshape(bytes, &[weights.dims[0], weights.dims[1] / 2])?;
+            spec.nibbles = Some(weights.dtype);
+        }
+        self.new.emit(Op::ScaledDot(spec), &operands)
     }
 
     /// Only what the body hands on unchanged is packed in every iteration.

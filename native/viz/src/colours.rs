@@ -22,6 +22,7 @@ pub fn of(instruction: &Instruction) -> Colours {
         Op::Parameter { .. } => light("#ffe0b2", "#cbae82"),
         Op::Broadcast { .. } => light("#fff9c4", "#cbc693"),
         Op::Dot(_)
+        | Op::ScaledDot(_)
         | Op::Convolution(_)
         | Op::Fft { .. }
         | Op::RealFft { .. }

@@ -24,7 +24,7 @@ pub fn by_weight(computation: &Computation, id: Id) -> Vec<&Instruction> {
     let mut members = members(computation, id);
     members.reverse();
     members.sort_by_key(|member| match &member.op {
-        Op::Dot(_) | Op::Convolution(_) => 0,
+        op if op.is_matmul() => 0,
         Op::Reduce { .. } | Op::ArgReduce(_) | Op::Scan { .. } | Op::Fold(_) | Op::ScanWith(_) => 1,
         op if !op.is_view() => 2,
         _ => 3,

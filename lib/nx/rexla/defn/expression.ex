@@ -18,14 +18,15 @@ defmodule Rexla.Defn.Expression do
   Gives the computation, the position among the arguments of each of its parameters, and its
   callbacks. `hook_names` are the hooks that will be given a function when it runs.
   """
-  @spec lower(term, [atom], SourceLines.t() | nil) ::
+  @spec lower(term, [atom], SourceLines.t() | nil, Op.precision()) ::
           {Computation.t(), [non_neg_integer], Callbacks.t()}
-  def lower(outputs, hook_names \\ [], lines \\ nil) do
+  def lower(outputs, hook_names \\ [], lines \\ nil, precision \\ :default) do
     callbacks = %Callbacks{named: hook_names}
 
     scope = %Scope{
       builder: Builder.new(if(lines, do: lines.name, else: "defn")),
       places: if(lines, do: lines.places, else: %{}),
+      precision: precision,
       roots: outputs,
       outputs: outputs,
       callbacks: callbacks
@@ -210,6 +211,12 @@ defmodule Rexla.Defn.Expression do
     {earlier, scope} = lower_once(token, scope)
     {passed, scope} = lower_all(data, scope)
     as({Callbacks.wait_for(scope.builder, earlier, passed), scope}, node)
+  end
+
+  defp lower_node(:conv, _args, node, scope) do
+    {[x, kernel, options], scope} = Tree.apply_args(node, scope, &operand/2)
+    args = [x, kernel, [precision: scope.precision] ++ options]
+    {Lowering.lower(scope.builder, :conv, Nx.devectorize(node), args), scope}
   end
 
   defp lower_node(op, _args, node, scope) do

@@ -8,6 +8,7 @@ defmodule Rexla.Defn.Options do
             check: [],
             debug: false,
             hooks: %{},
+            precision: :default,
             timeout: :infinity,
             table: :rexla_functions
 
@@ -16,6 +17,7 @@ defmodule Rexla.Defn.Options do
           check: [CheckError.check()],
           debug: boolean,
           hooks: %{atom => function},
+          precision: Rexla.Op.precision(),
           timeout: timeout,
           table: Rexla.Cache.table()
         }
@@ -42,6 +44,7 @@ defmodule Rexla.Defn.Options do
       debug: options[:debug] || false,
       table: Keyword.get(options, __MODULE__, :rexla_functions),
       hooks: hooks,
+      precision: options[:precision] || :default,
       check: CheckError.checks!(options[:check]),
       timeout: Deadline.timeout!(options[:timeout])
     }

@@ -20,7 +20,7 @@ defmodule Rexla.Defn.Retrace do
                 "expected #{elem(Function.info(fun, :arity), 1)} arguments for #{inspect(inner)}, got #{length(args)}"
         end
 
-        graph(inner, args, [])
+        graph(inner, args, [], :default)
     end
   end
 
@@ -38,16 +38,18 @@ defmodule Rexla.Defn.Retrace do
   end
 
   defp twin(executable) do
-    with {fun, templates, hooks, checks} <- Defn.origin(executable),
-         do: Native.compile(Computation.with_checks(graph(fun, templates, hooks), checks).ref)
+    with {fun, templates, hooks, checks, precision} <- Defn.origin(executable) do
+      computation = graph(fun, templates, hooks, precision)
+      Native.compile(Computation.with_checks(computation, checks).ref)
+    end
   catch
     # It may depend on the process that first traced it. What was measured is still worth having.
     _kind, _reason -> nil
   end
 
-  defp graph(fun, args, hooks) do
+  defp graph(fun, args, hooks, precision) do
     {key, vars, trace, _options} = Interception.intercept(fun, args, [])
     {expressions, lines} = SourceLines.gather(key, vars, trace)
-    expressions |> Expression.lower(hooks, lines) |> elem(0)
+    expressions |> Expression.lower(hooks, lines, precision) |> elem(0)
   end
 end

@@ -10,15 +10,15 @@ defmodule Rexla.Defn.Scope do
 
   @enforce_keys [:builder, :roots, :outputs, :callbacks]
   defstruct @enforce_keys ++
-              [:parameters, :owners, :guard, depth: 0] ++
+              [:parameters, :owners, :guard, depth: 0, precision: :default] ++
               [places: %{}, inherited: %{}, lowered: %{}, used_arguments: %{}, parameter_ids: %{}]
 
   @typedoc "A tuple node lowers to a list."
   @type lowered :: Op.t() | [Op.t()]
 
   @typedoc """
-  `outputs`, `places` and `callbacks` belong to the whole function. Its own scope has no
-  `parameters`: it declares each argument when first used, and numbers it in `used_arguments`.
+  `outputs`, `places`, `precision` and `callbacks` belong to the whole function. Its own scope has
+  no `parameters`: it declares each argument when first used, and numbers it in `used_arguments`.
   A branch has `inherited` the nodes that it captures, so they are `lowered` from the start.
   `depth` counts the scopes around this one. With a `guard`, a node runs only if that holds.
   """
@@ -28,6 +28,7 @@ defmodule Rexla.Defn.Scope do
           outputs: term,
           callbacks: Callbacks.t(),
           places: Rexla.Defn.SourceLines.places(),
+          precision: Op.precision(),
           parameters: tuple | nil,
           parameter_ids: %{non_neg_integer => reference},
           depth: non_neg_integer,
@@ -41,7 +42,7 @@ defmodule Rexla.Defn.Scope do
   @doc "Runs `fun` in a scope of the same function that has the given `fields`."
   @spec within(t, keyword, (t -> {result, t})) :: {result, t} when result: term
   def within(%__MODULE__{} = scope, fields, fun) do
-    shared = [outputs: scope.outputs, places: scope.places, callbacks: scope.callbacks]
+    shared = Map.to_list(Map.take(scope, [:outputs, :places, :precision, :callbacks]))
     {result, inner} = fun.(struct!(__MODULE__, [depth: scope.depth + 1] ++ shared ++ fields))
     {result, %{scope | callbacks: inner.callbacks}}
   end

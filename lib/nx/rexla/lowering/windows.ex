@@ -30,7 +30,8 @@ defmodule Rexla.Lowering.Windows do
         strides: options[:strides],
         kernel_dilations: options[:kernel_dilation],
         feature_groups: options[:feature_group_size],
-        batch_groups: options[:batch_group_size]
+        batch_groups: options[:batch_group_size],
+        highest_precision: options[:precision] == :highest
       )
 
     Instruction.add({:convolution, convolution}, [cast(x, type), cast(kernel, type)])

@@ -111,6 +111,10 @@ pub fn describe(
                     .with(second.1, order[1])
                     .with(spatial, &order[2..]);
             }
+            if spec.highest_precision {
+                let both = vec![Attribute::word("HIGHEST"); 2];
+                attributes.set("precision_config", Attribute::List(both.into()));
+            }
             ("convolution", attributes)
         }
         Op::Fft { inverse } => {

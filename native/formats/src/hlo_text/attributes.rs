@@ -75,6 +75,13 @@ impl<'a> Parser<'a> {
                         );
                     }
                 }
+                "operand_precision" => {
+                    let case = |cursor: &mut Cursor| {
+                        cursor.dashed_word().map(|word| Attribute::word(&word.to_uppercase()))
+                    };
+                    let each = self.cursor.list(BRACES, case)?;
+                    op.attributes.set("precision_config", Attribute::List(each.into()));
+                }
                 "frontend_attributes" => self.composite(op)?,
                 "backend_config" => {
                     let value = self.embedded()?;

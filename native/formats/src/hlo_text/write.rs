@@ -278,6 +278,9 @@ fn attributes(op: &Operation, operands: &[Named]) -> Vec<String> {
             ));
             let [input, kernel, output] = labels::write(op).map(|labels| labels.concat());
             shown.push(format!("dim_labels={input}_{kernel}->{output}"));
+            if op.attribute("precision_config").is_some() {
+                shown.push("operand_precision={highest,highest}".into());
+            }
         }
         _ => {}
     }

@@ -3,6 +3,7 @@
 use super::site::{Imported, Site};
 use crate::error::Result;
 use crate::labels;
+use crate::module::Attribute;
 use rexla_compose::{Transform, Transposition, Triangle, Value};
 use rexla_hlo::{BinaryOp, Convolution, DotAxes, Op, Padding, UnaryOp, other_axes};
 use rexla_tensor::{DType, Dims};
@@ -112,7 +113,12 @@ impl<'a> Site<'a, '_, '_> {
         if !reversed.is_empty() {
             kernel = kernel.apply(Op::Reverse(reversed));
         }
+        let highest_precision = matches!(
+            op.attribute("precision_config"),
+            Some(Attribute::List(each)) if each.contains(&Attribute::word("HIGHEST"))
+        );
         let convolution = Convolution {
+            highest_precision,
             padding: self.padding(edges, op.sizes_or("lhs_dilation", 1, spatial)?)?,
             strides: op.sizes_or("window_strides", 1, spatial)?,
             kernel_dilations: op.sizes_or("rhs_dilation", 1, spatial)?,

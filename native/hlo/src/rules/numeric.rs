@@ -1,7 +1,7 @@
 //! Rules of the ops that compute.
 
 use super::{Rule, check_axes, other_axes, require};
-use crate::{ArgReduce, BinaryOp, Distribution, DotAxes, Sort, UnaryOp};
+use crate::{ArgReduce, BinaryOp, Distribution, DotAxes, ScaledDot, Sort, UnaryOp};
 use rexla_tensor::{ArrayShape, Class, DType, Dims};
 
 pub fn unary(op: UnaryOp, x: &ArrayShape) -> Rule<ArrayShape> {
@@ -104,4 +104,24 @@ pub fn sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
 
 pub fn other_sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
     sizes(x, &other_axes(x.rank(), axes))
+}
+
+pub fn scaled_dot(operands: [&ArrayShape; 4], spec: &ScaledDot) -> Rule<ArrayShape> {
+    let [&[m, k], &[rows, left_groups], &[down, across], &[groups, n]] = operands.map(|x| &*x.dims)
+    else {
+        return Err("expected matrices".into());
+    };
+    let [values, left_scales, weights, scales] = operands.map(|x| x.dtype);
+    let has_types = (values, left_scales, scales) == (DType::S8, DType::F32, DType::F32)
+        && matches!(
+            (weights, spec.nibbles),
+            (DType::S8 | DType::S4 | DType::U4, None) | (DType::U8, Some(DType::S4 | DType::U4))
+        );
+    require!(has_types, "expected s8 rows, narrow weights and f32 scales");
+    let stored = [down, across.saturating_mul(if spec.nibbles.is_some() { 2 } else { 1 })];
+    let divides = |groups: usize| k.is_multiple_of(groups.saturating_mul(ScaledDot::STEP));
+    let fits = stored == if spec.is_transposed { [n, k] } else { [k, n] } && rows == m;
+    require!(fits && m.min(k).min(n) > 0, "expected matrices that fit, and are not empty");
+    require!(divides(left_groups) && divides(groups), "expected groups of whole steps");
+    Ok(ArrayShape::new(DType::F32, &[m, n]))
 }

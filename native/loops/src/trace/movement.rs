@@ -17,7 +17,7 @@ const SHORT_REDUCTION: usize = 16;
 pub fn is_fusible(graph: &Computation, instruction: &Instruction) -> bool {
     let is_small = || fits_32_bits(graph, instruction);
     match &instruction.op {
-        Op::Iota { .. } | Op::Dot(_) | Op::Reduce { .. } | Op::ArgReduce(_) | Op::Fold(_) => true,
+        Op::Iota { .. } | Op::Reduce { .. } | Op::ArgReduce(_) | Op::Fold(_) => true,
         Op::Scan { .. } | Op::ScanWith(_) => true,
         Op::Concatenate(_) => instruction.operands.len() <= MOST_PIECES && is_small(),
         Op::Pad(padding) => {
@@ -27,7 +27,7 @@ pub fn is_fusible(graph: &Computation, instruction: &Instruction) -> bool {
         Op::DynamicSlice(_) | Op::DynamicUpdateSlice => is_small(),
         Op::Gather(axes) => !axes.start_index_map.is_empty() && is_small(),
         Op::Scatter { axes, .. } => !axes.scatter_dims_to_operand_dims.is_empty() && is_small(),
-        op => op.is_elementwise() || op.is_view(),
+        op => op.is_elementwise() || op.is_view() || op.is_matmul(),
     }
 }
 

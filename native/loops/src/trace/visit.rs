@@ -117,7 +117,7 @@ impl Trace {
                 position: self.demands[demand].position.clone(),
             });
         }
-        if let Op::Dot(_) = instruction.op {
+        if instruction.op.is_matmul() {
             let &[only] = distinct else { return Err(Refusal::NotEpilogue) };
             self.feed(graph, instruction, only)?;
         }
@@ -142,7 +142,8 @@ impl Trace {
         position: &Position,
     ) -> Result<Source, Refusal> {
         match &instruction.op {
-            Op::Constant(_) | Op::Iota { .. } | Op::Dot(_) => Ok(Source::Own),
+            Op::Constant(_) | Op::Iota { .. } => Ok(Source::Own),
+            op if op.is_matmul() => Ok(Source::Own),
             op if op.is_elementwise() => {
                 let operands = instruction.operands.iter();
                 Ok(Source::Elementwise(
@@ -183,7 +184,7 @@ impl Trace {
     ) -> Result<(), Refusal> {
         let position = self.demands[demand].position.clone();
         let [.., inner, columns] = *graph[dot.operands[1]].array().dims else {
-            unreachable!("a canonical dot takes matrices")
+            unreachable!("a canonical matmul takes matrices")
         };
         let (space, count) = (&self.loops.space, dot.array().count());
         let (linear, axes) = (position.linear(space), position.axes(space));
@@ -198,7 +199,7 @@ impl Trace {
         let is_shallow =
             inner <= SHORT_INNER && count / columns >= MANY_ROWS && columns <= LONGEST_HELD_ROW;
         let mut cut = axes;
-        if !self.varies_with(cut) && (is_one_block || is_shallow) {
+        if !self.varies_with(cut) && matches!(dot.op, Op::Dot(_)) && (is_one_block || is_shallow) {
             let rows = position.regrouped(&[count / columns, columns], &mut self.loops.space)?;
             cut = self.loops.space.axes_of(&rows[0]);
         }
@@ -237,7 +238,7 @@ impl Trace {
         let demand = self.demand(id, position.clone());
         self.demands[demand].source = source;
         self.written.push(Written { id, demand, position });
-        if let Op::Dot(_) = instruction.op {
+        if instruction.op.is_matmul() {
             self.feed(graph, instruction, demand)?;
         }
         Ok(())

@@ -20,6 +20,8 @@ use x86 as host;
 
 pub use calls::{Accumulators, Panels, Rows};
 pub use host::{QUADS_DIFFER_IN_SIGN, microkernel};
+#[cfg(target_arch = "aarch64")]
+pub use neon::sdot;
 pub use table::{Cells, Microkernel};
 pub use tiles::{MOST_ROWS, UNROLLED};
 pub use upcoming::Upcoming;

@@ -45,7 +45,7 @@ macro_rules! dot_product {
     ($name:ident) => {
         #[inline]
         #[target_feature(enable = "dotprod")]
-        fn $name(mut sum: int32x4_t, left: int32x4_t, right: int32x4_t) -> int32x4_t {
+        pub fn $name(mut sum: int32x4_t, left: int32x4_t, right: int32x4_t) -> int32x4_t {
             // SAFETY: it touches these registers only, and the processor has the instruction.
             unsafe {
                 asm!(

@@ -47,7 +47,7 @@ impl Upcoming {
     }
 
     #[inline(always)]
-    pub(super) fn advance(&mut self) {
+    pub fn advance(&mut self) {
         for _ in 0..self.rate {
             prefetch_far(self.next);
             self.next = self.next.wrapping_add(CACHE_LINE);

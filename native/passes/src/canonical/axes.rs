@@ -30,6 +30,11 @@ impl Canonicalizer {
                 )
             }
             Op::Dot(axes) => self.dot(operands[0], operands[1], &axes, result),
+            Op::Reduce { combiner: BinaryOp::Add, ref axes }
+                if let Some(product) = self.as_scaled_sum(operands[0], axes)? =>
+            {
+                Ok(product)
+            }
             Op::Reduce { combiner, axes } => {
                 match self.reduce_windows(operands[0], combiner, &axes)? {
                     Some(reduced) => Ok(reduced),

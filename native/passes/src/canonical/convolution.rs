@@ -1,11 +1,12 @@
-//! A convolution is a product whose left operand is a view of windows. Fusion keeps it a view,
-//! so the product gathers each patch as it needs it.
+//! Chooses a convolution's algorithm. Most are a matmul whose left operand is a view of windows. Fusion
+//! keeps it a view, so the matmul gathers each patch as it needs it.
 
 use super::Canonicalizer;
 use super::transposed::features_last;
 use crate::rewrite::{Rewrite, inverse};
 use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, Result, Window};
-use rexla_tensor::{ArrayShape, Dims, Scalar};
+use rexla_matmul::Images;
+use rexla_tensor::{ArrayShape, DType, Dims, Scalar};
 use smallvec::smallvec;
 
 impl Canonicalizer {
@@ -18,6 +19,8 @@ impl Canonicalizer {
     ) -> Result<Id> {
         if let Some(interleaved) = self.by_phases([x, kernel], spec, result)? {
             return Ok(interleaved);
+        } else if let Some(whole) = self.for_winograd([x, kernel], spec, result)? {
+            return Ok(whole);
         }
         let (spatial, groups) = (result.rank() - 2, spec.feature_groups * spec.batch_groups);
         let kernel = self.grouped_kernel(kernel, spec, groups)?;
@@ -57,6 +60,27 @@ impl Canonicalizer {
         let image =
             self.reshape(sums, &order.iter().map(|&axis| result.dims[axis]).collect::<Dims>())?;
         self.transpose(image, inverse(&order))
+    }
+
+    fn for_winograd(
+        &mut self,
+        [x, kernel]: [Id; 2],
+        spec: &Convolution,
+        result: &ArrayShape,
+    ) -> Result<Option<Id>> {
+        let images = winograd_images([self.0[x].array(), self.0[kernel].array(), result], spec);
+        if !images.is_some_and(|images| images.suit_winograd()) {
+            return Ok(None);
+        }
+        let operands = [
+            self.transpose(x, features_last(&spec.input_order))?,
+            self.transpose(kernel, [2, 3, 1, 0].map(|axis| spec.kernel_order[axis]))?,
+        ];
+        let (image, kernel_order) = (Dims::from_slice(&[0, 3, 1, 2]), smallvec![3, 2, 0, 1]);
+        let (input_order, output_order) = (image.clone(), image);
+        let standard = Convolution { input_order, kernel_order, output_order, ..spec.clone() };
+        let sums = self.0.add(Op::Convolution(Box::new(standard)), &operands)?;
+        self.transpose(sums, inverse(&features_last(&spec.output_order))).map(Some)
     }
 
     pub(super) fn grouped_kernel(
@@ -104,4 +128,30 @@ impl Canonicalizer {
         dims.insert(axis, groups);
         self.reshape(x, &dims)
     }
+}
+
+/// The sizes of a convolution that Winograd's algorithm may compute, from its operands and its result.
+pub fn winograd_images(
+    [x, kernel, result]: [&ArrayShape; 3],
+    spec: &Convolution,
+) -> Option<Images> {
+    let sizes = |array: &ArrayShape, order: &Dims| {
+        <[usize; 4]>::try_from(&order[..]).ok().map(|order| order.map(|axis| array.dims[axis]))
+    };
+    let [outputs, _, 3, 3] = sizes(kernel, &spec.kernel_order)? else { return None };
+    let ([batch, channels, input @ ..], [_, _, output @ ..]) =
+        (sizes(x, &spec.input_order)?, sizes(result, &spec.output_order)?);
+    let groups = [spec.feature_groups, spec.batch_groups];
+    let is_plain =
+        spec.strides.iter().chain(&spec.kernel_dilations).chain(&groups).all(|&by| by == 1)
+            && spec.padding.iter().all(|padding| padding.interior == 0);
+    let padding = [spec.padding[0].low, spec.padding[1].low];
+    (is_plain && x.dtype == DType::F32 && !spec.highest_precision).then_some(Images {
+        batch,
+        input,
+        output,
+        padding,
+        channels,
+        outputs,
+    })
 }

@@ -40,20 +40,30 @@ impl Canonicalizer {
         let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
         let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
 
-        let batch = axes.lhs_batch.len();
-        if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
-            return self.reshape(sums, &result.dims);
-        } else if let Some(sums) = self.as_widening_reduction(lhs, rhs)? {
-            return self.reshape(sums, &result.dims);
+        let product = self.product(lhs, rhs, has_plain_rows)?;
+        let product = self.reshape(product, &result.dims)?;
+        if result.dtype == DType::S32 {
+            self.1.insert(product, [lhs, rhs]);
         }
+        Ok(product)
+    }
+
+    fn product(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Id> {
+        if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
+            return Ok(sums);
+        } else if let Some(sums) = self.as_scaled_dot(lhs, rhs)? {
+            return Ok(sums);
+        } else if let Some(sums) = self.as_widening_reduction(lhs, rhs)? {
+            return Ok(sums);
+        }
+        let batch = self.array(lhs).rank() - 2;
         let standard = DotAxes {
             lhs_batch: (0..batch).collect(),
             lhs_contracting: smallvec![batch + 1],
             rhs_batch: (0..batch).collect(),
             rhs_contracting: smallvec![batch],
         };
-        let product = self.0.add(Op::Dot(Box::new(standard)), &[lhs, rhs])?;
-        self.reshape(product, &result.dims)
+        self.0.add(Op::Dot(Box::new(standard)), &[lhs, rhs])
     }
 
     /// Tiny matrices leave a matmul's vectors empty, and an inner product has nothing to reuse. As

@@ -4,8 +4,9 @@
 //! - an iota is a vector, a dot is `[batch.., m, k] × [batch.., k, n]`, a reduction covers one
 //!   run of neighbouring axes, and sorts follow the last axis;
 //! - gathers and scatters take indices as `[count, length]` and windows as `[count, sizes..]`;
-//! - there are no convolutions, random numbers, calls or fusions, and no region but those of loops
-//!   and conditionals, and bodies of elementwise ops.
+//! - the only convolutions are those for Winograd's algorithm, with their features last;
+//! - there are no random numbers, calls or fusions, and no region but those of loops and conditionals,
+//!   and bodies of elementwise ops.
 //!
 //! The reshapes and transposes that this adds are mostly absorbed by fusion.
 
@@ -14,23 +15,28 @@ mod convolution;
 mod dots;
 mod empty;
 mod reductions;
+mod scaled;
 mod transposed;
 mod types;
 mod windows;
 
+pub use convolution::winograd_images;
+
 use crate::expand;
 use crate::rewrite::Rewrite;
 use rexla_hlo::{Builder, Computation, Id, Op, Region, Result};
+use rustc_hash::FxHashMap;
 
 pub fn run(computation: &Computation) -> Result<Computation> {
     Canonicalizer::run(computation)
 }
 
-struct Canonicalizer(Builder);
+/// With the two operands of each dot of integers, in case its results are scaled and summed.
+struct Canonicalizer(Builder, FxHashMap<Id, [Id; 2]>);
 
 impl Rewrite for Canonicalizer {
     fn new(builder: Builder) -> Self {
-        Self(builder)
+        Self(builder, FxHashMap::default())
     }
 
     fn builder(&self) -> &Builder {

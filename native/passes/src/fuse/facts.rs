@@ -94,7 +94,7 @@ impl Facts {
             instruction.operands.iter().flat_map(|operand| &self.sources[operand.index()])
         {
             // A fusion has room for one matmul, so only what shares that should share the fusion.
-            if let Op::Dot(_) = graph[source].op {
+            if graph[source].op.is_matmul() {
                 return smallvec![source];
             } else if sources.len() < MOST_SOURCES && !sources.contains(&source) {
                 sources.push(source);

@@ -67,10 +67,9 @@ impl Group {
     ) -> Result<(), Refusal> {
         let instruction = &graph[id];
         let is_held = |&&operand: &&Id| {
-            let is_made = matches!(
-                graph[operand].op,
-                Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::Dot(_)
-            );
+            let op = &graph[operand].op;
+            let is_made =
+                op.is_matmul() || matches!(op, Op::DynamicUpdateSlice | Op::Scatter { .. });
             is_made && graph[operand].shape == instruction.shape && !self.trace.wants(operand)
         };
         let held = self.held + instruction.operands.iter().filter(is_held).count();
@@ -78,7 +77,7 @@ impl Group {
             return Err(Refusal::Full);
         } else if self.updates(graph) && role == Role::Result {
             return Err(Refusal::NotCovered);
-        } else if self.updates(graph) && matches!(instruction.op, Op::Dot(_)) {
+        } else if self.updates(graph) && instruction.op.is_matmul() {
             return Err(Refusal::NotEpilogue);
         } else if self.is_serial
             && instruction.op.is_elementwise()

@@ -15,6 +15,8 @@ const DEEPEST: usize = 10;
 const MOST_OPERATIONS: usize = 32;
 /// A smaller operand stays in the first-level cache, and is quicker to make in one go.
 const SMALLEST_COMPUTED: usize = 2048;
+/// A loop nest is not worth starting for a shorter stretch.
+const SHORTEST_COMPUTED: usize = 32;
 
 /// An array, and the views that make an operand of it, the first applied first.
 #[derive(Debug)]
@@ -26,6 +28,11 @@ pub struct Operand {
 }
 
 impl Operand {
+    /// Whether a matmul reads the operand at this position so. It finds its others whole in memory.
+    pub fn is_read_in_blocks(matmul: &Op, position: usize) -> bool {
+        matches!((matmul, position), (Op::Dot(_), _) | (Op::ScaledDot(_), 3))
+    }
+
     pub fn new(graph: &Computation, dot: Id, side: usize) -> Self {
         let (mut array, mut views) = (graph[dot].operands[side], SmallVec::<[Id; 4]>::new());
         let operand = graph[array].array();
@@ -59,7 +66,9 @@ impl Operand {
         // which are better made by the epilogue before.
         let repeats = operand.count() > graph[array].array().count();
         let may_be_weights = side == 0 && sizes[0] > 1 && columns >= rows;
-        let may_be_computed = !repeats && !may_be_weights && matrices.has_long_stretches();
+        // Scales are read in whole rows, which follow one another.
+        let shortest = if side == 3 { 2 } else { SHORTEST_COMPUTED };
+        let may_be_computed = !repeats && !may_be_weights && matrices.longest_stretch() >= shortest;
         Self { array, views, matrices, may_be_computed }
     }
 

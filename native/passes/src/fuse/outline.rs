@@ -108,9 +108,10 @@ impl Body<'_> {
             let mut operands = Operands::new();
             for (position, &operand) in graph[member].operands.iter().enumerate() {
                 operands.push(match (&graph[member].op, updated) {
-                    (Op::Dot(_), _) => {
+                    (op, _) if Operand::is_read_in_blocks(op, position) => {
                         self.matmul_operand(Operand::new(graph, member, position))?
                     }
+                    (op, _) if op.is_matmul() => self.parameter(operand)?,
                     (_, Some(updated)) if member == group.root && position == 0 => updated,
                     _ => self.operand(operand)?,
                 });

@@ -161,12 +161,15 @@ impl<'a> Grouping<'a> {
         let (graph, root) = (self.graph, self.groups[group].root);
         let is_updated = id == root && self.groups[group].updates(graph);
         for (position, &operand) in graph[id].operands.iter().enumerate() {
-            if let Op::Dot(_) = graph[id].op {
+            if Operand::is_read_in_blocks(&graph[id].op, position) {
                 let operand = Operand::new(graph, id, position);
                 for input in operand.producer(graph).inputs(graph, operand.array) {
                     self.need(input, root);
                 }
-            } else if is_updated && position == 0 || !self.groups[group].trace.wants(operand) {
+            } else if is_updated && position == 0
+                || graph[id].op.is_matmul()
+                || !self.groups[group].trace.wants(operand)
+            {
                 self.need(operand, root);
             } else if !self.readers[operand.index()].contains(&group) {
                 self.readers[operand.index()].push(group);

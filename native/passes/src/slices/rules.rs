@@ -15,7 +15,15 @@ pub struct Narrowed {
 
 /// Whether it would otherwise compute all of its result.
 pub fn is_costly(op: &Op) -> bool {
-    matches!(op, Op::Dot(_) | Op::Sort(_) | Op::Fft { .. } | Op::RealFft { .. } | Op::Scan { .. })
+    matches!(
+        op,
+        Op::Dot(_)
+            | Op::ScaledDot(_)
+            | Op::Sort(_)
+            | Op::Fft { .. }
+            | Op::RealFft { .. }
+            | Op::Scan { .. }
+    )
 }
 
 pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
@@ -57,6 +65,11 @@ pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
                 [&axes[..], &[rows, inner.clone()]].concat(),
                 [axes, vec![inner, columns]].concat(),
             ]
+        }
+        Op::ScaledDot(_) => {
+            axes.pop().filter(Part::is_whole)?;
+            let rows = |position| [&axes[..], &wholes(position)[1..]].concat();
+            vec![rows(0), rows(1), wholes(2), wholes(3)]
         }
         // Fewer columns, or fewer results of a sum in parts, could change its order.
         Op::Reduce { axes: reduced, .. } => {

@@ -1,16 +1,86 @@
-//! The kernel of a matmul fusion: one dot, what leads to its operands, and its epilogue.
+//! The kernel of a matmul fusion: one matmul, what leads to its operands, and its epilogue.
 
 use rexla_hlo::{Builder, Computation, Id, Op};
+use rexla_kernels::parallel::Work;
 use rexla_loops::{LoopKernel, Nest};
-use rexla_matmul::{Attention, Matmul, Operand, Source, Stage, multiplies_narrow_integers};
-use rexla_passes::MatmulOperand;
+use rexla_matmul::multiplies_narrow_integers;
+use rexla_matmul::{Attention, Matmul, Operand, ScaledMatmul, Source, Stage, Winograd};
+use rexla_passes::{MatmulOperand, winograd_images};
 use rexla_tensor::{DType, Destination, OutOfMemory};
 use rexla_vector::Target;
 use smallvec::SmallVec;
+use std::fmt;
 
-pub fn matmul(body: &Computation) -> Matmul {
-    let [left, right] = operands(body);
-    Matmul::new(left, right, LoopKernel::new(&Nest::new(body), Target::of_host()))
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "each is behind an `Arc`")]
+pub enum MatmulKernel {
+    Plain(Matmul),
+    Scaled(ScaledMatmul),
+    Winograd(Winograd),
+}
+
+impl MatmulKernel {
+    pub fn new(body: &Computation) -> Self {
+        let (id, epilogue) =
+            (matmul_of(body), LoopKernel::new(&Nest::new(body), Target::of_host()));
+        let array = |position: usize| body[body[id].operands[position]].array();
+        let input = |position: usize| match body[body[id].operands[position]].op {
+            Op::Parameter { index, .. } => index,
+            _ => unreachable!("what is not read in blocks is in memory"),
+        };
+        match &body[id].op {
+            Op::ScaledDot(spec) => {
+                let sizes = [array(0).dims[0], array(0).dims[1], array(3).dims[1]];
+                // A sub-byte element that has a byte of its own is that s8.
+                let dtype = spec.nibbles.unwrap_or(DType::S8);
+                let (positions, scales) = ([0, 1, 2].map(input), MatmulOperand::new(body, id, 3));
+                let scales = operand(body, scales);
+                Self::Scaled(ScaledMatmul::new(
+                    sizes,
+                    dtype,
+                    spec.is_transposed,
+                    positions,
+                    scales,
+                    epilogue,
+                ))
+            }
+            Op::Convolution(spec) => {
+                let images = winograd_images([array(0), array(1), body[id].array()], spec);
+                let images = images.expect("no other convolution is canonical");
+                Self::Winograd(Winograd::new(images, [0, 1].map(input), epilogue))
+            }
+            _ => {
+                let [left, right] = operands(body);
+                Self::Plain(Matmul::new(left, right, epilogue))
+            }
+        }
+    }
+
+    pub fn work(&self) -> Work {
+        match self {
+            Self::Plain(matmul) => matmul.work(),
+            Self::Scaled(matmul) => matmul.work(),
+            Self::Winograd(winograd) => winograd.work(),
+        }
+    }
+
+    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+        match self {
+            Self::Plain(matmul) => matmul.run(inputs, outputs),
+            Self::Scaled(matmul) => matmul.run(inputs, outputs),
+            Self::Winograd(winograd) => winograd.run(inputs, outputs),
+        }
+    }
+}
+
+impl fmt::Display for MatmulKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(matmul) => matmul.fmt(f),
+            Self::Scaled(matmul) => matmul.fmt(f),
+            Self::Winograd(winograd) => winograd.fmt(f),
+        }
+    }
 }
 
 /// An attention fusion: two matmul fusions, whose operands are its own in order, but for the scores.
@@ -55,20 +125,24 @@ impl AttentionKernel {
     }
 }
 
+fn matmul_of(body: &Computation) -> Id {
+    body.instructions().find(|(_, own)| own.op.is_matmul()).expect("a matmul fusion has one").0
+}
+
 fn operands(body: &Computation) -> [Operand; 2] {
-    let dot = body.instructions().find(|(_, instruction)| matches!(instruction.op, Op::Dot(_)));
-    let (dot, _) = dot.expect("a matmul fusion has a dot");
-    let mut operands = [0, 1].map(|side| MatmulOperand::new(body, dot, side));
+    let mut operands = [0, 1].map(|side| MatmulOperand::new(body, matmul_of(body), side));
     if let [Some(left), Some(right)] =
         operands.each_ref().map(|own| before_widening(body, own.array))
         && multiplies_narrow_integers([left, right].map(|id| body[id].array().dtype))
     {
         (operands[0].array, operands[1].array) = (left, right);
     }
-    operands.map(|MatmulOperand { array, matrices, .. }| {
-        let source = source(body, array, matrices.granule());
-        Operand { dtype: body[array].array().dtype, source, matrices }
-    })
+    operands.map(|own| operand(body, own))
+}
+
+fn operand(body: &Computation, MatmulOperand { array, matrices, .. }: MatmulOperand) -> Operand {
+    let source = source(body, array, matrices.granule());
+    Operand { dtype: body[array].array().dtype, source, matrices }
 }
 
 fn before_widening(body: &Computation, array: Id) -> Option<Id> {

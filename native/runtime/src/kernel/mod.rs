@@ -9,14 +9,13 @@ mod whole_loop;
 pub use shared::SharedKernels;
 pub use whole_loop::{WholeLoop, changing_leaves};
 
-use matmul::AttentionKernel;
+use matmul::{AttentionKernel, MatmulKernel};
 use movement::Movement;
 use rexla_hlo::{Computation, Fusion, Instruction, Op};
 use rexla_kernels::parallel::Work;
 use rexla_kernels::sort::RowSort;
 use rexla_linalg::{Factor, Fourier, TriangularSolve};
 use rexla_loops::LoopKernel;
-use rexla_matmul::Matmul;
 use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, RandomState};
@@ -26,7 +25,7 @@ use std::sync::Arc;
 pub enum Kernel {
     Loops(Arc<LoopKernel>),
     WholeLoop(Box<WholeLoop>),
-    Matmul(Arc<Matmul>),
+    Matmul(Arc<MatmulKernel>),
     Attention(Arc<AttentionKernel>),
     Movement(Box<Movement>),
     Sort(RowSort),
@@ -50,7 +49,7 @@ impl Kernel {
             }
             Op::Entropy => Kernel::Entropy,
             Op::Fusion(Fusion::Matmul) => {
-                Kernel::Matmul(Arc::new(matmul::matmul(&instruction.regions[0])))
+                Kernel::Matmul(Arc::new(MatmulKernel::new(&instruction.regions[0])))
             }
             Op::Fusion(Fusion::Attention) => {
                 Kernel::Attention(Arc::new(AttentionKernel::new(&instruction.regions[0])))

@@ -1,5 +1,6 @@
 //! The optimised engine against the reference interpreter.
 
+mod convolutions;
 mod elementwise;
 mod generator;
 mod harness;

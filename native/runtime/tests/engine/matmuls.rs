@@ -1,9 +1,9 @@
-//! What the passes make of matmuls: computed operands, attention, and transposed convolutions.
+//! What the passes make of matmuls: computed operands, scaled integers, and attention.
 
 use crate::harness::{Case, run};
 use fastrand::Rng;
 use rexla_compose::{Value, compose};
-use rexla_hlo::{BinaryOp, Computation, Convolution, DotAxes, Id, Op, Padding, UnaryOp};
+use rexla_hlo::{BinaryOp, Computation, DotAxes, Id, Op, UnaryOp};
 use rexla_kernels::parallel;
 use rexla_runtime::{Detail, Executable, explain};
 use rexla_tensor::DType::{self, *};
@@ -11,7 +11,7 @@ use rexla_tensor::{ArrayShape, Scalar};
 use rexla_vector::Target;
 use std::sync::Arc;
 
-fn integers(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
+pub fn integers(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
     let mut rng = Rng::with_seed(case.arguments.len() as u64);
     case.argument(
         ArrayShape::new(dtype, dims),
@@ -19,7 +19,7 @@ fn integers(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
     )
 }
 
-fn explained(case: &Case, result: Id) -> String {
+pub fn explained(case: &Case, result: Id) -> String {
     let graph: Computation = case.builder.clone().build(result).unwrap();
     explain(&graph, Detail::Nest, Target::of_host()).unwrap()
 }
@@ -66,6 +66,52 @@ fn narrow_weights_and_their_scales_are_never_widened_in_memory() {
             assert!(footprint(&case, result) < k * n + 8 * rows * n, "{context}\n{text}");
             case.check(&[result], &context);
         }
+    }
+}
+
+/// Small scales keep every sum exact, so the whole range of each type can be tried.
+#[test]
+fn scaled_integers_are_multiplied_as_integers() {
+    parallel::set_threads(3).unwrap();
+    for seed in 0..90 {
+        let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
+        let (dtype, size) = ([S8, S4, U4][seed as usize % 3], *rng.choice(&[32, 32, 64]).unwrap());
+        let m = *rng.choice(&[1, 1, 2, 7, 35]).unwrap();
+        let (groups, n) = (rng.usize(2..if m == 35 { 17 } else { 7 }), rng.usize(33..150));
+        let (k, is_transposed, is_summed) = (groups * size, rng.bool(), rng.bool());
+        let stored = if is_transposed { [n, groups, size] } else { [groups, size, n] };
+        let mut argument = |dtype: DType, dims: &[usize]| {
+            let (least, greatest) = dtype.integer_range().unwrap_or((-2, 2));
+            let values = std::iter::repeat_with(|| Scalar::Int(rng.i128(least..=greatest)));
+            case.argument(ArrayShape::new(dtype, dims), values)
+        };
+        let arguments = [
+            argument(S8, &[m, groups, size]),
+            argument(F32, &[m, groups]),
+            argument(dtype, &stored),
+            argument(
+                [F32, F16][seed as usize % 2],
+                &if is_transposed { [n, groups] } else { [groups, n] },
+            ),
+        ];
+        let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+            let scales = if is_transposed { x[3].transposed() } else { x[3] }.convert(F32);
+            let weights = if is_transposed { x[2].transpose([1, 2, 0]) } else { x[2] };
+            let product = if is_summed {
+                let sums = batched(x[0].transpose([1, 0, 2]).convert(S32), weights.convert(S32));
+                let scaled = sums.convert(F32) * scales.broadcast(&sums.dims(), &[0, 2]);
+                (x[1].broadcast(&sums.dims(), &[1, 0]) * scaled).reduce(BinaryOp::Add, &[0])
+            } else {
+                let left = x[0].convert(F32) * x[1].broadcast(&x[0].dims(), &[0, 1]);
+                let right = scales.broadcast(&weights.dims(), &[0, 2]) * weights.convert(F32);
+                left.reshape(&[m, k]).dot(right.reshape(&[k, n]))
+            };
+            product + 1
+        });
+        let result = result.unwrap();
+        let text = explained(&case, result);
+        assert!(text.contains("in integers"), "seed {seed}\n{text}");
+        case.check(&[result], &format!("seed {seed}"));
     }
 }
 
@@ -141,34 +187,4 @@ fn attention_holds_no_scores_and_has_the_same_bits_on_any_threads() {
         run(&executable, &arguments).0
     });
     assert!(one == three);
-}
-
-#[test]
-fn transposed_convolutions_of_every_phase() {
-    for seed in 0..400 {
-        let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
-        let [feature_groups, batch_groups] =
-            *rng.choice(&[[1, 1], [1, 1], [2, 1], [1, 2]]).unwrap();
-        let x = integers(&mut case, F32, &[2, rng.usize(1..6), rng.usize(2..6), 4]);
-        let kernel = integers(
-            &mut case,
-            F32,
-            &[rng.usize(1..6), rng.usize(1..5), 4 / feature_groups, 2 * rng.usize(1..3)],
-        );
-        let mut padding =
-            || Padding { low: rng.isize(-1..5), high: rng.isize(-1..5), interior: rng.usize(..4) };
-        let spec = Convolution {
-            input_order: [0, 3, 1, 2][..].into(),
-            kernel_order: [3, 2, 0, 1][..].into(),
-            output_order: [1, 0, 3, 2][..].into(),
-            padding: vec![padding(), padding()],
-            strides: [1, rng.usize(1..3)][..].into(),
-            kernel_dilations: [1, 1][..].into(),
-            feature_groups,
-            batch_groups,
-        };
-        if let Ok(result) = case.builder.add(Op::Convolution(Box::new(spec)), &[x, kernel]) {
-            case.check(&[result], &format!("seed {seed}"));
-        }
-    }
 }

@@ -232,6 +232,7 @@ impl Generator {
             output_order,
             feature_groups,
             batch_groups,
+            highest_precision: true,
         };
         let kernel = self.fresh(&ArrayShape { dtype: shape.dtype, dims });
         let operands = [self.make_small(x), self.make_small(kernel)];

@@ -1,0 +1,163 @@
+//! What the scaled microkernel asks of an instruction set. A vector has a word for each of 8 columns.
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "x86_64")]
+use bytemuck::cast;
+use fearless_simd::{i16x16, i32x8, prelude::*, u8x32, u32x8};
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+
+/// Calls an AVX2 or AVX-512 intrinsic on vectors.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsic {
+    ($simd:ident, $name:ident($($vector:expr),*)) => {{
+        // SAFETY: it is called only where the token's level has been seen to have it.
+        let result = unsafe { $name($(cast($vector.to_array())),*) };
+        SimdBase::load_array($simd, cast(result))
+    }};
+}
+
+/// How products of bytes are summed.
+pub trait Multiply<S: Simd>: Copy {
+    /// If not, weights are at most 15, and a total is taken after 8 additions.
+    const TAKES_WHOLE_BYTES: bool;
+
+    /// Adds each word's four products with the signed bytes of `quads`.
+    fn add_products(self, sums: i32x8<S>, weights: u32x8<S>, quads: u32x8<S>) -> i32x8<S>;
+
+    #[inline(always)]
+    fn total(self, sums: i32x8<S>, factor: i16) -> i32x8<S> {
+        sums * i32::from(factor)
+    }
+}
+
+/// Each half of a word has a sum of its own.
+#[derive(Clone, Copy)]
+pub struct InHalves;
+
+impl<S: Simd> Multiply<S> for InHalves {
+    const TAKES_WHOLE_BYTES: bool = false;
+
+    #[inline(always)]
+    fn add_products(self, sums: i32x8<S>, weights: u32x8<S>, quads: u32x8<S>) -> i32x8<S> {
+        let [sums, weights, quads]: [i16x16<S>; 3] =
+            [sums.bitcast(), weights.bitcast(), quads.bitcast()];
+        #[cfg(target_arch = "x86_64")]
+        if let simd = sums.simd
+            && simd.level().as_avx2().is_some()
+        {
+            let products: i16x16<S> = intrinsic!(simd, _mm256_maddubs_epi16(weights, quads));
+            return (sums + products).bitcast();
+        }
+        (sums + (weights & 0xFF) * ((quads << 8) >> 8) + (weights >> 8) * (quads >> 8)).bitcast()
+    }
+
+    #[inline(always)]
+    fn total(self, sums: i32x8<S>, factor: i16) -> i32x8<S> {
+        #[cfg(target_arch = "x86_64")]
+        if let simd = sums.simd
+            && simd.level().as_avx2().is_some()
+        {
+            return intrinsic!(simd, _mm256_madd_epi16(sums, i16x16::splat(simd, factor)));
+        }
+        (((sums << 16) >> 16) + (sums >> 16)) * i32::from(factor)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+pub struct Vnni;
+
+#[cfg(target_arch = "x86_64")]
+impl Multiply<fearless_simd::Avx512> for Vnni {
+    const TAKES_WHOLE_BYTES: bool = true;
+
+    #[inline(always)]
+    fn add_products(
+        self,
+        sums: i32x8<fearless_simd::Avx512>,
+        weights: u32x8<fearless_simd::Avx512>,
+        quads: u32x8<fearless_simd::Avx512>,
+    ) -> i32x8<fearless_simd::Avx512> {
+        let simd = sums.simd;
+        intrinsic!(simd, _mm256_dpbusd_epi32(sums, weights, quads))
+    }
+}
+
+/// Proof that the processor has Arm's dot product.
+#[cfg(target_arch = "aarch64")]
+#[derive(Clone, Copy)]
+pub struct DotProduct(());
+
+#[cfg(target_arch = "aarch64")]
+impl DotProduct {
+    pub fn detect() -> Option<Self> {
+        std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self(()))
+    }
+
+    /// What is inlined into `work` is compiled with it.
+    pub fn enable(self, work: impl FnOnce()) {
+        #[target_feature(enable = "dotprod")]
+        fn enabled(work: impl FnOnce()) {
+            work()
+        }
+        // SAFETY: the processor has it.
+        unsafe { enabled(work) }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl<S: Simd> Multiply<S> for DotProduct {
+    const TAKES_WHOLE_BYTES: bool = true;
+
+    #[inline(always)]
+    fn add_products(self, sums: i32x8<S>, weights: u32x8<S>, quads: u32x8<S>) -> i32x8<S> {
+        use crate::microkernel::sdot;
+        use std::arch::aarch64::int32x4_t;
+        use std::mem::transmute;
+        // SAFETY: these are all 32 plain bytes, and the processor has the instruction.
+        unsafe {
+            let [own, left, right] = transmute::<_, [[int32x4_t; 2]; 3]>([
+                sums.cast_unsigned().to_array(),
+                weights.to_array(),
+                quads.to_array(),
+            ]);
+            let halves = [sdot(own[0], left[0], right[0]), sdot(own[1], left[1], right[1])];
+            i32x8::load_array(sums.simd, transmute::<[int32x4_t; 2], [i32; 8]>(halves))
+        }
+    }
+}
+
+/// Interleaves the words of two vectors, or their bytes, within each half.
+#[inline(always)]
+pub fn zip<S: Simd, const BYTES: bool>(a: u32x8<S>, b: u32x8<S>) -> [u32x8<S>; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if let simd = a.simd
+        && simd.level().as_avx2().is_some()
+    {
+        return match BYTES {
+            true => [
+                intrinsic!(simd, _mm256_unpacklo_epi8(a, b)),
+                intrinsic!(simd, _mm256_unpackhi_epi8(a, b)),
+            ],
+            false => [
+                intrinsic!(simd, _mm256_unpacklo_epi32(a, b)),
+                intrinsic!(simd, _mm256_unpackhi_epi32(a, b)),
+            ],
+        };
+    }
+    let (first, second) = if BYTES {
+        let (first, second) = a.bitcast::<u8x32<S>>().interleave(b.bitcast::<u8x32<S>>());
+        (first.bitcast(), second.bitcast())
+    } else {
+        a.interleave(b)
+    };
+    regroup(first, second)
+}
+
+/// The first halves of two vectors, and their second halves.
+#[inline(always)]
+pub fn regroup<S: Simd>(a: u32x8<S>, b: u32x8<S>) -> [u32x8<S>; 2] {
+    let (a, b) = (a.split(), b.split());
+    [a.0.combine(b.0), a.1.combine(b.1)]
+}

@@ -1,0 +1,228 @@
+//! One thread's way through a task: its pixels' transform, the 36 matmuls, and its squares.
+
+use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
+use super::{Images, PADDING, Winograd};
+use crate::block::{Block, Runs, ranges};
+use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::{Simd, SimdBase};
+use rexla_kernels::simd::prefetch_far;
+use rexla_kernels::workspace::Workspace;
+use rexla_kernels::{cancellation, with_simd};
+use rexla_tensor::OutOfMemory;
+use std::ops::Range;
+
+const CELL: usize = size_of::<f32>();
+/// How many channels ahead to prefetch the weights.
+const AHEAD: usize = 4;
+
+pub struct Convolver<'a> {
+    plan: &'a Winograd,
+    images: &'a [f32],
+    weights: &'a [f32],
+    memory: Workspace,
+    /// Of each part of the memory, in elements.
+    sizes: [usize; 5],
+    /// The squares whose pixels are transformed, and the blocks of outputs whose weights are.
+    squares: Range<usize>,
+    kept: Vec<bool>,
+}
+
+/// The distances between the rows of two points, in elements.
+impl Winograd {
+    fn pixels_stride(&self) -> usize {
+        self.images.channels.next_multiple_of(PADDING) + PADDING
+    }
+
+    fn weights_stride(&self) -> usize {
+        self.depth * self.width + PADDING
+    }
+
+    fn sums_stride(&self) -> usize {
+        self.width + PADDING
+    }
+
+    fn panel(&self) -> usize {
+        self.vectors * self.kernel.lanes()
+    }
+}
+
+impl<'a> Convolver<'a> {
+    /// For tasks of up to so many `squares` and `outputs`.
+    pub fn new(
+        plan: &'a Winograd,
+        [images, weights]: [&'a [f32]; 2],
+        squares: usize,
+        outputs: usize,
+    ) -> Result<Self, OutOfMemory> {
+        let (passes, blocks) =
+            (plan.images.channels.div_ceil(plan.depth), plan.images.outputs.div_ceil(plan.width));
+        let sizes = [
+            plan.pixels_stride(),
+            squares * POINTS * plan.pixels_stride(),
+            if plan.keeps_weights { passes * blocks } else { 1 } * POINTS * plan.weights_stride(),
+            squares * POINTS * plan.sums_stride(),
+            squares * SIDE * SIDE * outputs,
+        ];
+        let mut memory = Workspace::take(CELL * sizes.iter().sum::<usize>())?;
+        memory[..CELL * sizes[0]].fill(0);
+        Ok(Self { plan, images, weights, memory, sizes, squares: 0..0, kept: vec![false; blocks] })
+    }
+
+    /// `finished` takes stretches of the result, each with the number of its first element.
+    pub fn convolve(
+        &mut self,
+        squares: Range<usize>,
+        outputs: Range<usize>,
+        mut finished: impl FnMut(usize, &[f32]),
+    ) {
+        let (plan, Images { channels, outputs: all, .. }) = (self.plan, self.plan.images);
+        let mut rest = cast_slice_mut(&mut self.memory[..CELL * self.sizes.iter().sum::<usize>()]);
+        let [zeros, pixels, weights, sums, results] =
+            self.sizes.map(|size| rest.split_off_mut(..size).expect("room for each"));
+        let pixels_of = |square| plan.images.pixels(square, self.images, zeros);
+
+        if std::mem::replace(&mut self.squares, squares.clone()) != squares {
+            let stride = plan.pixels_stride();
+            for (square, data) in squares.clone().zip(pixels.chunks_mut(POINTS * stride)) {
+                let (from, to) = (pixels_of(square), Rows { data, stride });
+                with_simd!(simd => transforms::pixels(simd, from, channels, to));
+            }
+        }
+
+        let (block_size, square_size) =
+            (POINTS * plan.weights_stride(), SIDE * SIDE * outputs.len());
+        for block in ranges(outputs.clone(), plan.width) {
+            let number = block.start / plan.width;
+            let is_kept = std::mem::replace(&mut self.kept[number], plan.keeps_weights);
+            for (pass, terms) in ranges(0..channels, plan.depth).enumerate() {
+                cancellation::check();
+                let slot = number * channels.div_ceil(plan.depth) + pass;
+                let panels = &mut weights[if plan.keeps_weights { slot * block_size } else { 0 }..];
+                if !is_kept {
+                    with_simd!(simd => plan.transform(simd, self.weights, &terms, &block, panels));
+                }
+                plan.multiply(pixels, panels, [squares.len(), block.len()], terms, sums);
+            }
+            let each =
+                sums.chunks(POINTS * plan.sums_stride()).zip(results.chunks_mut(square_size));
+            for (square, (sums, result)) in squares.clone().zip(each) {
+                let (result, stride) = (&mut result[block.start - outputs.start..], outputs.len());
+                let (from, to) = (
+                    Rows { data: sums, stride: plan.sums_stride() },
+                    Rows { data: &mut *result, stride },
+                );
+                if !with_simd!(simd => transforms::sums(simd, from, block.len(), to)) {
+                    let to = Rows { data: result, stride };
+                    plan.convolve_directly(pixels_of(square), self.weights, &block, to);
+                }
+            }
+        }
+
+        for (square, result) in squares.zip(results.chunks(square_size)) {
+            for (pixels, row) in plan.images.rows(square).zip(result.chunks(SIDE * outputs.len())) {
+                // With all of their outputs, neighbouring pixels are one stretch.
+                let together = if outputs.len() == all { pixels.len() } else { 1 };
+                for (pixel, values) in
+                    pixels.step_by(together).zip(row.chunks(together * outputs.len()))
+                {
+                    finished(pixel * all + outputs.start, values);
+                }
+            }
+        }
+    }
+}
+
+impl Winograd {
+    /// Turns a block of the weights into panels for each point.
+    #[inline(always)]
+    fn transform<S: Simd>(
+        &self,
+        simd: S,
+        weights: &[f32],
+        channels: &Range<usize>,
+        outputs: &Range<usize>,
+        panels: &mut [f32],
+    ) {
+        let (panel, row) = (self.panel(), self.images.outputs);
+        let stride = self.images.channels * row;
+        for (term, channel) in channels.clone().enumerate() {
+            for (number, left) in (0..outputs.len()).step_by(panel).enumerate() {
+                for column in (0..panel).step_by(S::f32s::LEN) {
+                    let first = channel * row + outputs.start + left + column;
+                    for tap in (0..TAPS * TAPS).filter(|_| column.is_multiple_of(PADDING)) {
+                        prefetch_far(
+                            weights.as_ptr().wrapping_add(first + tap * stride + AHEAD * row),
+                        );
+                    }
+                    let data = &mut panels[(number * channels.len() + term) * panel + column..];
+                    let to = Rows { data, stride: self.weights_stride() };
+                    transforms::weights(simd, Rows { data: weights, stride }, first, to);
+                }
+            }
+        }
+    }
+
+    /// One pass of each point's matmul.
+    fn multiply(
+        &self,
+        pixels: &[f32],
+        panels: &[f32],
+        [squares, outputs]: [usize; 2],
+        channels: Range<usize>,
+        sums: &mut [f32],
+    ) {
+        let (depth, columns) = (channels.len(), outputs.next_multiple_of(PADDING));
+        let (stride, tallest) = (POINTS * self.sums_stride(), self.kernel.tallest(self.vectors));
+        let tiles = squares.div_ceil(tallest);
+        let calls = tiles * columns.div_ceil(self.panel()) * (depth / UNROLLED);
+        for (point, panels) in panels.chunks(self.weights_stride()).take(POINTS).enumerate() {
+            let left = Block::new(
+                cast_slice(pixels),
+                CELL,
+                (point * self.pixels_stride() + channels.start) as isize,
+                Runs::even(0, squares, (POINTS * self.pixels_stride()) as isize),
+                Runs::even(0, depth, 1),
+            );
+            let right =
+                Panels::packed(&self.kernel, cast_slice(panels), [depth, columns, self.vectors]);
+            let mut upcoming = match self.keeps_weights {
+                true => {
+                    Upcoming::new(panels.as_ptr_range().end.cast(), CELL * depth * columns, 0, 1)
+                }
+                false => Upcoming::NONE,
+            }
+            .over(calls);
+            let mut rows = microkernel::Rows::of(&left);
+            for tile in 0..tiles {
+                let [top, bottom] = [tile, tile + 1].map(|tile| tile * squares / tiles);
+                let data = cast_slice_mut(&mut sums[top * stride + point * self.sums_stride()..]);
+                let out = Accumulators { data, stride, are_started: channels.start > 0 };
+                right.multiply(&mut rows, bottom - top, 0, out, &mut upcoming);
+            }
+        }
+    }
+
+    /// The transforms would spread an infinity or a NaN over the whole square.
+    #[cold]
+    fn convolve_directly(
+        &self,
+        pixels: [&[f32]; POINTS],
+        weights: &[f32],
+        outputs: &Range<usize>,
+        results: Rows<&mut [f32]>,
+    ) {
+        let Images { channels, outputs: row, .. } = self.images;
+        with_simd!(_ => for (at, sums) in results.data.chunks_mut(results.stride).enumerate() {
+            let sums = &mut sums[..outputs.len()];
+            sums.fill(0.0);
+            for (tap, weights) in weights.chunks(channels * row).enumerate() {
+                let pixel = pixels[(at / SIDE + tap / TAPS) * SPAN + at % SIDE + tap % TAPS];
+                for (value, weights) in pixel.iter().zip(weights.chunks(row)) {
+                    let terms = sums.iter_mut().zip(&weights[outputs.start..]);
+                    terms.for_each(|(sum, weight)| *sum += value * weight);
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! A 3×3 convolution in f32 with a quarter of the multiplications: Winograd's F(4×4, 3×3), after Lavin
+//! and Gray (2016).
+//!
+//! The result is cut into *squares* of 4×4 pixels. The 6×6 pixels behind a square, and the 3×3 weights,
+//! are each transformed to 36 *points*. At each point the convolution is one matmul, of squares by
+//! channels by outputs, and a third transform turns the 36 sums into the square.
+//!
+//! A task takes a group of squares through all of that for some outputs, so nothing that is
+//! transformed leaves its thread's cache.
+#![allow(unsafe_code)]
+
+mod convolver;
+mod image;
+mod transforms;
+
+pub use image::Images;
+
+use crate::block::ranges;
+use crate::blocking::caches;
+use crate::microkernel::{Cells, Microkernel, microkernel};
+use convolver::Convolver;
+use rexla_kernels::parallel::{self, Work};
+use rexla_loops::LoopKernel;
+use rexla_tensor::{Destination, OutOfMemory};
+use std::fmt;
+use transforms::POINTS;
+
+/// The lanes of the widest vector. Rows are rounded up to it, and one longer, since 36 of them a
+/// power of two apart would share their cache sets.
+const PADDING: usize = 16;
+/// Up to so many channels times outputs, a thread transforms the weights once and keeps them.
+const MOST_KEPT_WEIGHTS: usize = 8192;
+const SQUARES_WITH_KEPT_WEIGHTS: usize = 24;
+/// Otherwise each group transforms them again, so groups are as large as this allows.
+const MOST_SQUARES: usize = 64;
+const MOST_PIXEL_BYTES: usize = 2 << 20;
+const MOST_OUTPUTS_OF_A_TASK: usize = 128;
+const TASKS_PER_THREAD: usize = 2;
+
+#[derive(Debug)]
+pub struct Winograd {
+    images: Images,
+    /// Among the inputs: the images and the weights.
+    positions: [usize; 2],
+    kernel: Microkernel,
+    /// Of a tile.
+    vectors: usize,
+    /// A block of the weights, in channels and outputs.
+    depth: usize,
+    width: usize,
+    keeps_weights: bool,
+    /// The most squares in a group.
+    group: usize,
+    epilogue: LoopKernel,
+}
+
+impl Winograd {
+    /// `epilogue` is fed the result, and has no rows.
+    pub fn new(images: Images, positions: [usize; 2], epilogue: LoopKernel) -> Self {
+        let kernel = microkernel(Cells::F32).expect("every host multiplies f32");
+        let Images { channels, outputs, .. } = images;
+        let widest = if kernel.tallest(4) >= 6 { 4 } else { 2 };
+        let panel = (widest * kernel.lanes()).clamp(PADDING, outputs.next_multiple_of(PADDING));
+        let keeps_weights = channels * outputs <= MOST_KEPT_WEIGHTS;
+        let width = if keeps_weights { 64 } else { 32 }.min(outputs).next_multiple_of(panel);
+        let deepest = (caches()[1] * 2 / 3 / (POINTS * width * size_of::<f32>())).max(32);
+        let depth = channels.div_ceil(channels.div_ceil(if keeps_weights { 256 } else { deepest }));
+        let fitting = MOST_PIXEL_BYTES / (POINTS * channels * size_of::<f32>());
+        let group =
+            if keeps_weights { SQUARES_WITH_KEPT_WEIGHTS } else { fitting.clamp(16, MOST_SQUARES) };
+        let vectors = panel / kernel.lanes();
+        Self { images, positions, kernel, vectors, depth, width, keeps_weights, group, epilogue }
+    }
+
+    pub fn work(&self) -> Work {
+        let Images { channels, outputs, .. } = self.images;
+        let vectors = outputs.div_ceil(self.kernel.lanes());
+        let products = [self.images.squares(), POINTS, channels + 16, vectors];
+        products.into_iter().fold(5, Work::saturating_mul).saturating_add(self.epilogue.work())
+    }
+
+    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+        let (squares, all) = (self.images.squares(), self.images.outputs);
+        let (groups, blocks) = (squares.div_ceil(self.group), all.div_ceil(self.width));
+        let threads = parallel::threads_for(self.work());
+        let wanted = if threads == 1 { 1 } else { TASKS_PER_THREAD * threads };
+        let across = wanted.div_ceil(groups).max(all.div_ceil(MOST_OUTPUTS_OF_A_TASK));
+        let (group, columns) = (squares.div_ceil(groups), blocks.div_ceil(across) * self.width);
+        let tasks: Vec<_> = ranges(0..squares, group)
+            .flat_map(|squares| ranges(0..all, columns).map(move |own| (squares.clone(), own)))
+            .collect();
+
+        let epilogue = self.epilogue.bind(inputs, outputs);
+        let operands = self.positions.map(|position| bytemuck::cast_slice(inputs[position]));
+        parallel::for_each_with(
+            self.work(),
+            tasks.into_iter(),
+            || Ok((Convolver::new(self, operands, group, columns)?, epilogue.worker()?)),
+            |(convolver, worker), (squares, columns)| {
+                convolver.convolve(squares, columns, |first, values| {
+                    // SAFETY: tasks do not overlap.
+                    unsafe { worker.feed(first * size_of::<f32>(), bytemuck::cast_slice(values)) }
+                })
+            },
+        )?;
+        drop(epilogue);
+        // SAFETY: all of the result has been fed.
+        unsafe { self.epilogue.finish(outputs) };
+        Ok(())
+    }
+}
+
+impl fmt::Display for Winograd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { group, depth, width, .. }, squares) = (self, self.images.squares());
+        write!(f, "Winograd; {squares} squares, {group} at a time; blocks of {depth} by {width}")
+    }
+}

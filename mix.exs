@@ -61,24 +61,26 @@ defmodule Rexla.MixProject do
   end
 
   defp docs do
-    guides = ~w(installing from-exla building-graphs stablehlo pictures production numerics)
+    guides =
+      ~w(installing from-exla language-models building-graphs stablehlo pictures production)
 
     [
       main: "readme",
       extras:
         ["README.md", "docs/tour.livemd"] ++
-          Enum.map(guides ++ ~w(performance examples architecture), &"docs/#{&1}.md") ++
+          Enum.map(guides ++ ~w(numerics performance examples architecture), &"docs/#{&1}.md") ++
           ["CONTRIBUTING.md", "LICENSE", "NOTICE"],
       assets: %{"docs/pictures" => "pictures", "docs" => "docs"},
       groups_for_modules: [
         Nx: [Rexla, Rexla.Backend, Rexla.Memory],
+        "Language models": [Rexla.Quantization, Rexla.GGUF, Rexla.GGUF.Tensor],
         StableHLO: [Rexla.StableHLO, Rexla.StableHLO.Export],
         "Pictures and profiles": [Rexla.Graph, Rexla.Profile],
         "Building graphs": [Rexla.Builder, Rexla.Op, Rexla.Lib, Rexla.Shape, Rexla.Sketch],
         "Running graphs":
           [Rexla.Computation, Rexla.Executable, Rexla.Client] ++
             [Rexla.BinaryBuffer, Rexla.DeviceBuffer],
-        Errors: [Rexla.CheckError, Rexla.ParseError, Rexla.TimeoutError]
+        Errors: [Rexla.CheckError, Rexla.GGUF.Error, Rexla.ParseError, Rexla.TimeoutError]
       ]
     ]
   end

@@ -14,19 +14,19 @@ defmodule Bench.Memory do
     IO.puts("|---|--:|--:|--:|--:|")
 
     for {name, _make} <- Bench.Models.all(), not (name =~ "training") do
-      [given, live, taken] = in_new_vm(name)
+      [given, live, taken] = in_new_vm([], "Bench.Memory.measure(#{inspect(name)})")
       cells = Enum.map_join([given, live, taken], " | ", &"#{digits(&1 / 1.0e6)} MB")
       IO.puts("| #{name} | #{cells} | #{round(100 * (taken - live) / (given + live))}% |")
     end
   end
 
-  defp in_new_vm(name) do
+  @doc "What `call` prints, as JSON, in a VM that also has these scripts."
+  def in_new_vm(more, call) do
     paths = Enum.flat_map(:code.get_path(), &["-pa", to_string(&1)])
-    files = ~w(../examples/support/models timing peer comparison models memory)
+    files = ~w(../examples/support/models timing peer comparison models memory) ++ more
     scripts = Enum.flat_map(files, &["-r", Path.join(__DIR__, &1 <> ".exs")])
     start = ["-e", "Application.ensure_all_started([:rexla, :bumblebee])"]
-    measure = ["-e", "Bench.Memory.measure(#{inspect(name)})"]
-    {output, 0} = System.cmd("elixir", paths ++ start ++ scripts ++ measure)
+    {output, 0} = System.cmd("elixir", paths ++ start ++ scripts ++ ["-e", call])
     :json.decode(output)
   end
 
@@ -49,7 +49,7 @@ defmodule Bench.Memory do
     IO.write(:json.encode([given, max(module.peak_memory - given, 0), taken]))
   end
 
-  defp peak_resident do
+  def peak_resident do
     [kilobytes] = Regex.run(~r/VmHWM:\s*\K\d+/, File.read!("/proc/self/status"))
     String.to_integer(kilobytes) * 1024
   end

@@ -4,7 +4,7 @@ Code.require_file("../examples/support/models.exs", __DIR__)
 
 for file <-
       ~w(timing peer comparison kernels models programs) ++
-        ~w(chart peaks threads engines memory latency loading pictures weights),
+        ~w(chart peaks threads engines memory latency loading pictures weights generation language),
     do: Code.require_file("#{file}.exs", __DIR__)
 
 only = Regex.compile!(Enum.join(System.argv(), " "), "i")
@@ -31,6 +31,10 @@ Port.close(xla)
 
 if models? and "engines" =~ only, do: Bench.Engines.report()
 if models? and "memory" =~ only, do: Bench.Memory.report()
+
+if models? and Enum.any?(~w(speed larger batches quality memory), &("language #{&1}" =~ only)),
+  do: Bench.Language.report(only)
+
 if "weights" =~ only, do: Bench.Weights.report()
 if "eager" =~ only, do: Bench.Latency.eager()
 if models? and "profiler" =~ only, do: Bench.Latency.profiler()

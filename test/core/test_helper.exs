@@ -16,6 +16,7 @@ needs = [
      installed?.("unshare") and
        match?({_, 0}, System.cmd("unshare", ~w(-Urm true), stderr_to_stdout: true))},
   axon: {"Axon", Code.ensure_loaded?(Axon)},
+  bumblebee: {"Bumblebee", Code.ensure_loaded?(Bumblebee)},
   kino: {"Kino", Code.ensure_loaded?(Kino)}
 ]
 

@@ -15,7 +15,7 @@ defmodule Rexla.Test.Peer do
     System.find_executable("python3") != nil and
       match?(
         {_, 0},
-        System.cmd("python3", ["-c", "import jax, flatbuffers"], stderr_to_stdout: true)
+        System.cmd("python3", ["-c", "import jax, flatbuffers, gguf"], stderr_to_stdout: true)
       )
   end
 

@@ -59,7 +59,9 @@ defmodule Rexla.Defn do
 
   @doc "What an executable was compiled from, if it is still in the cache."
   @spec origin(reference) ::
-          {function, templates :: list, hooks :: [atom], [Rexla.CheckError.check()], Rexla.Op.precision()} | nil
+          {function, templates :: list, hooks :: [atom], [Rexla.CheckError.check()],
+           Rexla.Op.precision()}
+          | nil
   def origin(executable) do
     case Enum.flat_map(@tables, &Cache.keys_of(&1, %{executable: executable})) do
       [key | _] -> Tuple.delete_at(key, 5)

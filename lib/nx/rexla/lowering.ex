@@ -17,6 +17,7 @@ defmodule Rexla.Lowering do
     Movement,
     Operand,
     Ordering,
+    Quantized,
     Reductions,
     Windows
   }
@@ -24,7 +25,17 @@ defmodule Rexla.Lowering do
   @callback operations() :: [atom]
   @callback lower(Builder.t(), atom, Backend.tensor() | tuple, args :: list) :: Op.t() | [Op.t()]
 
-  @families [Creation, Elementwise, Indexing, LinAlg, Movement, Ordering, Reductions, Windows]
+  @families [
+    Creation,
+    Elementwise,
+    Indexing,
+    LinAlg,
+    Movement,
+    Ordering,
+    Quantized,
+    Reductions,
+    Windows
+  ]
 
   @spec lower(Builder.t(), atom, Backend.tensor() | tuple, list) :: Op.t() | [Op.t()]
   def lower(builder, operation, out, args) do

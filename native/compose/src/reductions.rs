@@ -90,13 +90,22 @@ impl<'a> Value<'a> {
     }
 
     /// What [`Op::ScaledDot`] gives, but for rounding.
-    pub fn scaled_dot(
-        [values, left_scales, mut weights, scales]: [Self; 4],
-        spec: ScaledDot,
-    ) -> Self {
+    pub fn scaled_dot(self, others: &[Self], spec: ScaledDot) -> Self {
+        let (left_scales, mut weights, scales) = (others[0], others[1], others[2]);
         if let Some(dtype) = spec.nibbles {
             let pairs = weights.bitcast(dtype).apply(Op::Reverse(smallvec![2]));
             weights = pairs.reshape(&[weights.size(0), 2 * weights.size(1)]);
+        }
+        if let Some(words) = others.get(3) {
+            let dims = [words.size(0), words.size(1), 4 / spec.high_bits, 4, 2];
+            let [a, i, b] =
+                [2, 3, 4].map(|axis| self.draft.positions(&dims, axis).convert(DType::U32));
+            let places = i * 8 + (a * 2 + b) * spec.high_bits;
+            let fields =
+                words.broadcast(&dims, &[0, 1]).binary(BinaryOp::RightShiftLogical, places);
+            let high = (fields & ((1usize << spec.high_bits) - 1)).convert(DType::S32);
+            weights = weights.convert(DType::S32) + high.reshape(&weights.dims()) * 16
+                - usize::from(spec.offset);
         }
         let scaled = |rows: Self, scales: Self| {
             let dims = [scales.size(0), scales.size(1), rows.size(1) / scales.size(1)];
@@ -104,7 +113,7 @@ impl<'a> Value<'a> {
             rows.convert(DType::F32) * scales
         };
         let columns = if spec.is_transposed { weights } else { weights.transposed() };
-        scaled(values, left_scales).dot(scaled(columns, scales.transposed()).transposed())
+        scaled(self, left_scales).dot(scaled(columns, scales.transposed()).transposed())
     }
 
     /// The result's axes are the window's own, then those of its places.

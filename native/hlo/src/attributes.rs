@@ -140,13 +140,18 @@ pub struct Convolution {
 ///
 /// Operands: s8 rows `[m, k]`, their scales `[m, groups]`, weights `[k, n]` of s8, s4 or u4, and their
 /// scales `[groups, n]`. Each side has its own number of groups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename = "scaled_dot")]
 pub struct ScaledDot {
     /// The weights are `[n, k]`.
     pub is_transposed: bool,
     /// The weights are bytes, with two elements of this type along the last axis in each.
     pub nibbles: Option<DType>,
+    /// Transposed u4 weights may have 1 or 2 more bits, in a fifth operand of u32 words for each row.
+    /// Term `8a + 2i + b` of a word's is field `2a + b` of its byte `i`. A group then has 16 or 32 terms.
+    pub high_bits: usize,
+    /// What is subtracted from each of those weights.
+    pub offset: u8,
 }
 
 impl ScaledDot {

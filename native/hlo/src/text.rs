@@ -51,8 +51,13 @@ impl Op {
             .chain(convolution.highest_precision.then(|| "precision=highest".into()))
             .collect(),
             Op::ScaledDot(spec) => {
+                let high = (spec.high_bits > 0).then(|| format!("offset={}", spec.offset));
                 let nibbles = spec.nibbles.map(|dtype| format!("nibbles={dtype}"));
-                [format!("transposed={}", spec.is_transposed)].into_iter().chain(nibbles).collect()
+                [format!("transposed={}", spec.is_transposed)]
+                    .into_iter()
+                    .chain(nibbles)
+                    .chain(high)
+                    .collect()
             }
             Op::Sort(sort) => {
                 vec![format!("axis={}", sort.axis), format!("descending={}", sort.descending)]

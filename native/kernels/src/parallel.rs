@@ -10,6 +10,7 @@ use rexla_tensor::OutOfMemory;
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ pub type Work = usize;
 
 /// Below this, waking a helper costs more than it gains.
 pub const WORTH_SHARING: Work = 1_000_000;
+/// One that is awake already is worth offering this much.
+const WORTH_OFFERING: Work = 250_000;
 pub const TASK: Work = 400_000;
 /// How long the caller spins for a helper's last task before it sleeps.
 const PATIENCE: Duration = Duration::from_millis(2);
@@ -26,6 +29,10 @@ const PATIENCE: Duration = Duration::from_millis(2);
 /// microseconds, which is most of a small kernel.
 const LINGERING: Duration = Duration::from_micros(200);
 
+/// How many looks at a queue or a lock come between two offers of the core to other threads.
+const SPINS: usize = 32;
+
+static AWAKE: AtomicUsize = AtomicUsize::new(0);
 static HELPERS: LazyLock<RwLock<Option<ThreadPool>>> =
     LazyLock::new(|| RwLock::new(helpers_for(available_threads()).unwrap_or_default()));
 
@@ -55,7 +62,7 @@ pub fn set_threads(threads: usize) -> Result<(), ThreadPoolBuildError> {
 #[inline]
 pub fn threads_for(work: Work) -> usize {
     if work < WORTH_SHARING {
-        return 1;
+        return if work >= WORTH_OFFERING && AWAKE.load(Relaxed) > 0 { 2 } else { 1 };
     }
     let helpers = HELPERS.read().unwrap_or_else(PoisonError::into_inner);
     helpers.as_ref().map_or(1, |pool| (pool.current_num_threads() + 1).min(work / TASK))
@@ -133,16 +140,21 @@ impl Invitation {
     }
 
     fn withdraw(&self) {
-        let since = Instant::now();
+        let (since, mut spins) = (Instant::now(), 0);
         while since.elapsed() < PATIENCE {
             match self.help.try_write() {
                 Ok(mut help) => return *help = None,
-                Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+                Err(TryLockError::WouldBlock) => spin(&mut spins),
                 Err(TryLockError::Poisoned(_)) => break,
             }
         }
         *self.help.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
+}
+
+fn spin(spins: &mut usize) {
+    *spins += 1;
+    if spins.is_multiple_of(SPINS) { std::thread::yield_now() } else { std::hint::spin_loop() }
 }
 
 fn linger() {
@@ -151,13 +163,15 @@ fn linger() {
     if IS_LINGERING.replace(true) {
         return;
     }
-    let mut since = Instant::now();
+    AWAKE.fetch_add(1, Relaxed);
+    let (mut since, mut spins) = (Instant::now(), 0);
     while since.elapsed() < LINGERING {
         match rayon::yield_now() {
             Some(rayon::Yield::Executed) => since = Instant::now(),
-            _ => std::thread::yield_now(),
+            _ => spin(&mut spins),
         }
     }
+    AWAKE.fetch_sub(1, Relaxed);
     IS_LINGERING.set(false);
 }
 

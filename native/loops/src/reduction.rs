@@ -13,6 +13,8 @@ const LONG_COLUMN: usize = 64;
 const CACHED_ELEMENTS: usize = 1 << 16;
 /// The prefetchers follow about this many rows at once.
 const FEW_ROWS: usize = 32;
+/// A large sum of wide rows takes so many at a time.
+pub const ROWS_AT_ONCE: usize = 8;
 const PART_ELEMENTS: usize = 1 << 14;
 const SHORTEST_PART: usize = 128;
 const MOST_PARTIAL_RESULTS: usize = 1 << 17;
@@ -77,7 +79,9 @@ impl ReductionShape {
             if is_row {
                 wanted
             } else {
-                wanted.min(4 * SHORTEST_PART).max(length.div_ceil(most_parts))
+                // Equal parts, and an even number of them, so that threads finish together.
+                let parts = length.div_ceil(wanted.min(4 * SHORTEST_PART)).next_multiple_of(2);
+                length.div_ceil(parts.min(most_parts))
             }
         });
         Some(Self { outer, reduced, inner, order, part })

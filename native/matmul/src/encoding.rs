@@ -30,6 +30,11 @@ pub fn multiplies_narrow_integers(types: [DType; 2]) -> bool {
     types.iter().all(|dtype| matches!(dtype, S8 | U8 | S16)) && Encoding::choose(types).is_some()
 }
 
+/// Whether a microkernel widens a right operand of this type to f32 as it loads it.
+pub fn widens(dtype: DType) -> bool {
+    microkernel::microkernel(Cells::Widened(dtype)).is_some()
+}
+
 impl Encoding {
     pub fn choose([left, right]: [DType; 2]) -> Option<(Self, Microkernel)> {
         let with =
@@ -44,6 +49,7 @@ impl Encoding {
             }
             (S8 | U8 | S16, S8 | U8 | S16) => pairs(),
             (F32, F32) => with(Self::Plain, Cells::F32),
+            (F32, narrow) => with(Self::Plain, Cells::Widened(narrow)),
             (F64, F64) => with(Self::Plain, Cells::F64),
             (C64, C64) => with(Self::Complex, Cells::F32),
             (C128, C128) => with(Self::Complex, Cells::F64),

@@ -200,6 +200,12 @@ fn compute(
     out: &mut [u8],
 ) {
     assert!(along.stride() == 1, "a computed operand has stretches");
+    if let (Some(first), Some(within)) = (across.only(), along.only())
+        && across.stride() == along.count() as isize
+    {
+        let out = &mut out[..across.count() * along.count() * width];
+        return worker.compute((origin + first + within) as usize * width, out);
+    }
     let (mut start, mut end, mut written) = (0, 0, 0);
     let mut flush = |start: isize, end: isize| {
         let bytes = (end - start) as usize * width;

@@ -3,7 +3,9 @@
 
 use crate::block::Block;
 use crate::encoding::for_each_part;
+use crate::shuffles::columns;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use fearless_simd::SimdBase;
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use rexla_kernels::movement::transpose;
 use rexla_kernels::simd::prefetch;
@@ -29,6 +31,15 @@ pub fn pack(block: &Block, width: usize, out: &mut [u8]) {
         (true, 64) => by_rows::<64>(block, width, out),
         (true, 32) => by_rows::<32>(block, width, out),
         (true, 16) => by_rows::<16>(block, width, out),
+        _ if block.width() == 4
+            && width.is_multiple_of(8)
+            && block.inner().stride() == 1
+            && block.inner().list().iter().all(|run| run.length >= 4) =>
+        {
+            by_columns(block, width / 8, cast_slice_mut(out))
+        }
+        _ if block.width() == 1 => by_parts::<u8>(block, width, out),
+        _ if block.width() == 2 => by_parts::<u16>(block, width, cast_slice_mut(out)),
         _ if block.width() == 4 => by_parts::<u32>(block, width, cast_slice_mut(out)),
         _ => by_parts::<u64>(block, width, cast_slice_mut(out)),
     }
@@ -56,6 +67,33 @@ fn by_rows<const CHUNK: usize>(block: &Block, width: usize, out: &mut [u8]) {
             if whole.len() < wanted {
                 out[at] = [0; CHUNK];
                 out[at][..last.len()].copy_from_slice(last);
+            }
+        }
+    })
+}
+
+/// Transposes words, 8 lines by 4 terms at a time. The last line stands in for those that are missing.
+fn by_columns(block: &Block, vectors: usize, out: &mut [[u32; 8]]) {
+    let (inner, mut offsets, mut offset) = (block.inner(), block.lines().offsets(), 0);
+    with_simd!(simd => for number in 0..block.lines().count().div_ceil(8) {
+        let mut firsts = [0; 8];
+        for first in &mut firsts {
+            offset = offsets.next().unwrap_or(offset);
+            *first = block.origin() + offset;
+        }
+        let out = &mut out[number / vectors * vectors * inner.count() + number % vectors..];
+        for (before, run) in inner.placed() {
+            let mut lines: [&[u8]; 8] = [&[]; 8];
+            for (line, first) in lines.iter_mut().zip(firsts) {
+                *line = &block.data()[4 * (first + run.offset) as usize..][..4 * run.length];
+            }
+            for term in (0..run.length).step_by(4).map(|term| term.min(run.length - 4)) {
+                let words = columns(simd, #[inline(always)] |line| {
+                    lines[line][4 * term..].first_chunk().expect("four terms are left")
+                });
+                for (at, words) in (before + term..).zip(words) {
+                    words.store_array(&mut out[at * vectors]);
+                }
             }
         }
     })

@@ -1,13 +1,14 @@
 //! Chooses how a matmul runs, from its shape, its layouts and the host's caches.
 
 use crate::blocking::{Blocking, caches};
-use crate::encoding::Encoding;
+use crate::encoding::{Encoding, widens};
 use crate::microkernel::{MOST_ROWS, Microkernel};
-use crate::operand::{COLUMN_GRANULE, Operand, stretch};
-use rexla_tensor::Layout;
+use crate::operand::{COLUMN_GRANULE, Matrices, Operand, stretch};
+use rexla_tensor::{DType, Layout};
 use std::fmt;
 
-/// Up to this many rows, packing the right operand costs more than it gains.
+/// Up to this many rows, packing the right operand costs more than it gains. It is half as many if that
+/// has rows which fall in the same sets of the cache.
 const MOST_ROWS_IN_PLACE: usize = 64;
 const MOST_ROWS_OF_DOTS: usize = 32;
 /// About what summing a vector's lanes costs, in multiply-adds.
@@ -18,7 +19,7 @@ pub const GROUP: usize = 48;
 const NEAR_BYTES: usize = 512;
 
 /// The inner axis is cut into parts that each read about this much, or more.
-const PART_BYTES: usize = 512 << 10;
+const PART_BYTES: usize = 192 << 10;
 const MOST_PARTS: usize = 16;
 /// Each part's terms are at least this many times its result's shorter side.
 const TERMS_PER_LINE: usize = 32;
@@ -57,6 +58,15 @@ pub struct Strategy {
     pub is_symmetric: bool,
     /// Whether the next block is prefetched during this one.
     pub prefetches: bool,
+}
+
+/// Whether weights of this type are best given to a matmul of so many rows as they are, for it to
+/// widen in registers. More rows would repeat that too often.
+pub fn reads_narrow(dtype: DType, weights: &Matrices, rows: usize) -> bool {
+    let ([_, lines, inner], most) = (weights.axes(), MOST_ROWS_OF_DOTS);
+    let has_rows = stretch(lines) == lines.count() && inner.dims.len() == 1;
+    let has_columns = stretch(inner) == inner.count() && inner.count() >= SUM_OF_LANES * rows;
+    widens(dtype) && rows <= most && lines.count() >= most && (has_rows || has_columns)
 }
 
 /// What a strategy is chosen for.
@@ -128,15 +138,21 @@ impl Problem<'_> {
         }
         let has_few_rows = m <= MOST_ROWS_OF_DOTS && k >= (SUM_OF_LANES * m).max(2 * lanes);
         let has_few_columns = n < lanes && n * (k.div_ceil(lanes) + SUM_OF_LANES) < k;
+        let rows_share_sets =
+            (right.inner.strides[0].unsigned_abs() * self.element()).is_multiple_of(1024);
         let has_rows = stretch(&right.lines) == n && is_even(&right.inner);
-        if has_few_rows && stretch(&right.inner) == k
+        if self.kernel.right_cell() < self.kernel.cell() && !has_rows {
+            Method::Dots
+        } else if self.kernel.right_cell() < self.kernel.cell() && m > 1 {
+            Method::InPlace
+        } else if has_few_rows && stretch(&right.inner) == k
             || has_few_columns && stretch(&left.inner) == k
         {
             Method::Dots
-        } else if !has_rows || m > MOST_ROWS_IN_PLACE {
+        } else if !has_rows || m > MOST_ROWS_IN_PLACE >> usize::from(rows_share_sets) {
             Method::Packed
         } else if m == 1
-            && k.saturating_mul(n * self.element()) > caches()[1]
+            && k.saturating_mul(n * self.right.dtype.width()) > caches()[1] / 4
             && n * self.element() >= NEAR_BYTES
             && is_even(&left.inner)
             && !self.left.is_computed()
@@ -152,13 +168,15 @@ impl Problem<'_> {
     fn tile(&self, method: Method, packs_left: bool) -> (usize, usize) {
         let [m, _, n] = self.sizes;
         let all = (n * self.encoding.cells()).div_ceil(self.kernel.lanes());
-        // Two multiply-adds start in a cycle, and each takes four. Loads cost a little too.
+        // Two multiply-adds start in a cycle, and each takes four. Loads cost a little too, and those of a
+        // panel more where tiles are small.
+        let of_a_vector = if self.kernel.tallest(4) > 3 { 0.4 } else { 0.8 };
         let cycles = |rows: usize, vectors: usize| match vectors {
             0 => 0.0,
             _ => {
                 ((rows * vectors).max(rows + vectors).max(8) as f64
                     + 0.3 * rows as f64
-                    + 0.4 * vectors as f64)
+                    + of_a_vector * vectors as f64)
                     / 2.0
             }
         };

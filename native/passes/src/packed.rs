@@ -63,7 +63,9 @@ impl Packer {
                 Op::Parameter { index, .. } => arguments[*index],
                 Op::While => self.while_loop(instruction, operands[0])?,
                 Op::Conditional => self.conditional(instruction, operands)?,
-                &Op::ScaledDot(spec) => self.scaled_dot(spec, operands)?,
+                &Op::ScaledDot(spec) if spec.nibbles.is_none() => {
+                    self.scaled_dot(spec, operands)?
+                }
                 op @ Op::GetTupleElement(_) => self.new.emit(op.clone(), &operands)?,
                 op => self.new.builder_mut().add_with_regions(
                     op.clone(),

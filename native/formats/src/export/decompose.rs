@@ -56,7 +56,7 @@ fn spell_out<'a>(
             draft.positions(&shape.dims, *axis).convert(DType::Pred)
         }
         (Op::Pack, [x]) => x.packed(),
-        (Op::ScaledDot(spec), &[x, a, w, b]) => Value::scaled_dot([x, a, w, b], *spec),
+        (Op::ScaledDot(spec), [x, others @ ..]) => x.scaled_dot(others, *spec),
         (Op::Entropy, []) => {
             let low = draft.zeros(DType::U64, &[]);
             draft.add(

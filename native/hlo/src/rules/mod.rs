@@ -86,7 +86,9 @@ fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
             numeric::reduce(x, *combiner, &[*axis]).map(|_| (*x).clone())
         }
         (Op::Dot(axes), [x, y]) => numeric::dot(x, y, axes),
-        (Op::ScaledDot(spec), &[x, a, w, b]) => numeric::scaled_dot([x, a, w, b], spec),
+        (Op::ScaledDot(spec), &[x, a, w, b, ref high @ ..]) => {
+            numeric::scaled_dot([x, a, w, b], high, spec)
+        }
         (Op::Convolution(convolution), [x, kernel]) => windows::convolution(x, kernel, convolution),
         (Op::Windows(window), [x]) => windows::windows(x, window),
         (Op::Sort(sort), [x]) => numeric::sort(x, sort),

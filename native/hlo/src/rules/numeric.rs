@@ -106,7 +106,11 @@ pub fn other_sizes(x: &ArrayShape, axes: &[usize]) -> Dims {
     sizes(x, &other_axes(x.rank(), axes))
 }
 
-pub fn scaled_dot(operands: [&ArrayShape; 4], spec: &ScaledDot) -> Rule<ArrayShape> {
+pub fn scaled_dot(
+    operands: [&ArrayShape; 4],
+    high: &[&ArrayShape],
+    spec: &ScaledDot,
+) -> Rule<ArrayShape> {
     let [&[m, k], &[rows, left_groups], &[down, across], &[groups, n]] = operands.map(|x| &*x.dims)
     else {
         return Err("expected matrices".into());
@@ -122,6 +126,15 @@ pub fn scaled_dot(operands: [&ArrayShape; 4], spec: &ScaledDot) -> Rule<ArraySha
     let divides = |groups: usize| k.is_multiple_of(groups.saturating_mul(ScaledDot::STEP));
     let fits = stored == if spec.is_transposed { [n, k] } else { [k, n] } && rows == m;
     require!(fits && m.min(k).min(n) > 0, "expected matrices that fit, and are not empty");
-    require!(divides(left_groups) && divides(groups), "expected groups of whole steps");
+    let are_weights_whole = match (high, spec.high_bits) {
+        ([], 0) => divides(groups) && spec.offset == 0,
+        ([words], 1 | 2) => {
+            **words == ArrayShape::new(DType::U32, &[n, k / ScaledDot::STEP * spec.high_bits])
+                && (spec.is_transposed, spec.nibbles) == (true, Some(DType::U4))
+                && [k / 16, k / 32].contains(&groups)
+        }
+        _ => false,
+    };
+    require!(divides(left_groups) && are_weights_whole, "expected groups of whole steps");
     Ok(ArrayShape::new(DType::F32, &[m, n]))
 }

@@ -1,8 +1,9 @@
 //! Writes the value of a node, and the addresses that it is read from.
 
 use super::emitter::{Emitter, Fact, Held, Place};
-use crate::affine::{Affine, Variable};
+use crate::affine::{Affine, Axis, Variable};
 use crate::nest::{Array, Kind, Start};
+use crate::reduction::ROWS_AT_ONCE;
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Op};
 use rexla_tensor::{Class, DType, Scalar};
@@ -227,13 +228,27 @@ impl Emitter<'_> {
 
     /// Asks for what a loop will read some iterations on, from an array too large to be cached.
     fn prefetch(&mut self, array: usize, index: &Affine, access: &Access) {
-        const SMALLEST_PREFETCHED: usize = 1 << 20;
+        const SMALLEST_PREFETCHED: usize = 1 << 18;
         const AHEAD: isize = 1024;
-        let Array { dtype, count } = self.nest.arrays[array];
-        let is_stream = self.lanes.is_some_and(|lanes| {
-            index.coefficient(lanes.axis) == 1
-                && self.bindings[lanes.axis.0].is_some_and(|at| at.counter.is_some())
+        let (Array { dtype, count }, Some(lanes)) = (self.nest.arrays[array], self.lanes) else {
+            return;
+        };
+        let is_looping = |axis: Axis| self.bindings[axis.0].is_some_and(|at| at.counter.is_some());
+        // A short row is part of a longer stream if the next row follows it.
+        let row = self.nest.size(lanes.axis) as isize;
+        let is_followed = index.axes().any(|(axis, step)| step == row && is_looping(axis));
+        let is_stream =
+            index.coefficient(lanes.axis) == 1 && (is_looping(lanes.axis) || is_followed);
+        // Sums of columns go along a few rows at once, and then along the next few.
+        let down = self
+            .nest
+            .in_order(self.open)
+            .next_back()
+            .filter(|&axis| axis != lanes.axis && self.nest.has_parts());
+        let below = down.map_or(0, |axis| {
+            ROWS_AT_ONCE as isize * index.coefficient(axis) * dtype.width() as isize
         });
+        let ahead = if below > AHEAD && below <= 128 * AHEAD { below } else { AHEAD };
         let is_fed = self.nest.is_fed && array + 1 == self.nest.inputs;
         let is_large = count * dtype.width() >= SMALLEST_PREFETCHED && !is_fed;
         if is_stream
@@ -243,7 +258,7 @@ impl Emitter<'_> {
         {
             for line in (0..access.lanes * dtype.width()).step_by(64) {
                 self.builder.prefetch(&Access {
-                    offset: access.offset + AHEAD + line as isize,
+                    offset: access.offset + ahead + line as isize,
                     ..access.clone()
                 });
             }

@@ -6,14 +6,13 @@
 
 use super::bound::Compiled;
 use crate::nest::{Kind, Nest, Writing};
-use crate::reduction::Order;
+use crate::reduction::{Order, ROWS_AT_ONCE};
 use crate::schedule::Schedule;
 use rexla_hlo::BinaryOp;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::{cancellation, movement};
 use rexla_tensor::{DType, Destination, OutOfMemory};
 
-const ROWS_AT_ONCE: usize = 8;
 const SMALLEST_BLOCK: usize = 4096;
 /// A task takes at least this many neighbouring results, so that it reads long stretches.
 const FEWEST_COLUMNS: usize = 1024;

@@ -31,7 +31,7 @@ impl<'a> Panels<'a> {
         [depth, columns, vectors]: [usize; 3],
     ) -> Self {
         let width = vectors * kernel.lanes();
-        assert!(data.len() >= depth * columns.next_multiple_of(width) * kernel.cell());
+        assert!(data.len() >= depth * columns.next_multiple_of(width) * kernel.right_cell());
         let (first, row_stride, panel_stride) = (data.as_ptr(), width as isize, depth * width);
         Self { first, kernel, depth, columns, vectors, row_stride, panel_stride, data: PhantomData }
     }
@@ -44,8 +44,9 @@ impl<'a> Panels<'a> {
         let (depth, columns) = (inner.count(), lines.count());
         let first = block.address(lines.only()? + inner.only()?);
         let beyond = columns.wrapping_neg() & (kernel.lanes() - 1);
-        let fits =
-            block.width() == kernel.cell() && lines.stride() == 1 && block.has_room_for(beyond);
+        let fits = block.width() == kernel.right_cell()
+            && lines.stride() == 1
+            && block.has_room_for(beyond);
         let (row_stride, panel_stride) = (inner.stride(), vectors * kernel.lanes());
         fits.then_some(Self {
             first,
@@ -95,7 +96,8 @@ impl<'a> Panels<'a> {
         let (width, first_out) = (self.vectors * lanes, job.out);
         let mut run = |panel: usize, column: usize, panels: usize, columns: usize| {
             let vectors = columns.div_ceil(lanes);
-            job.first_panel = self.first.wrapping_add((panel * self.panel_stride + column) * cell);
+            job.first_panel =
+                self.first.wrapping_add((panel * self.panel_stride + column) * kernel.right_cell());
             job.out = first_out.wrapping_add((panel * width + column) * cell);
             (job.panels, job.last_lanes) = (panels, columns - (vectors - 1) * lanes);
             let tiles = (kernel.tiles)(height, vectors).expect("a tile fits the registers");
@@ -143,14 +145,16 @@ impl Microkernel {
             (left.inner().count(), [left, right].map(|x| x.lines().count()));
         let first_term = |block: &Block| {
             let inner = block.inner();
-            assert!(block.width() == self.cell() && inner.stride() == 1 && inner.count() == length);
+            assert!(inner.stride() == 1 && inner.count() == length);
             inner.only().expect("one run of terms")
         };
+        assert!(left.width() == self.cell() && right.width() == self.right_cell());
         assert!(out.data.len() >= ((rows - 1) * out.stride + columns) * self.cell());
-        let ((few, few_stride), (many, many_stride)) = match rows <= columns {
-            true => ((left, out.stride), (right, 1)),
-            false => ((right, 1), (left, out.stride)),
-        };
+        let ((few, few_stride), (many, many_stride)) =
+            match rows <= columns || self.right_cell() < self.cell() {
+                true => ((left, out.stride), (right, 1)),
+                false => ((right, 1), (left, out.stride)),
+            };
         let addresses = |block: &Block| -> smallvec::SmallVec<[*const u8; 64]> {
             let first = first_term(block);
             block.lines().offsets().map(|line| block.address(line + first)).collect()

@@ -6,7 +6,7 @@ use super::register::{Register, each};
 /// The most lines of either operand in one call.
 pub const MOST_LINES: usize = 8;
 
-/// The dot products of each of a few lines with each of many.
+/// The dot products of each of a few lines with each of many, which have the right operand's cells.
 pub struct Dots {
     pub few: [*const u8; MOST_LINES],
     pub many: [*const u8; MOST_LINES],
@@ -31,17 +31,17 @@ impl Dots {
         let zero = unsafe { R::splat(bytemuck::Zeroable::zeroed()) };
         let mut sums = [[zero; MANY]; FEW];
         macro_rules! add_terms {
-            (|$line:ident| $load:expr) => {
+            (|$line:ident| $few:expr, $many:expr) => {
                 // SAFETY: each load stays within `length` cells of its line.
                 unsafe {
                     let mut few = [zero; FEW];
                     for i in 0..FEW {
                         let $line = self.few[i].cast::<R::Cell>();
-                        few[i] = $load;
+                        few[i] = $few;
                     }
                     for j in 0..MANY {
-                        let $line = self.many[j].cast::<R::Cell>();
-                        let other = $load;
+                        let $line = self.many[j].cast::<R::Right>();
+                        let other = $many;
                         for i in 0..FEW {
                             sums[i][j] = sums[i][j].multiply_add(few[i], other);
                         }
@@ -49,12 +49,24 @@ impl Dots {
                 }
             };
         }
-        let (vectors, rest) = (self.length / R::LANES, self.length % R::LANES);
-        for vector in 0..vectors {
-            add_terms!(|line| line.cast::<R>().add(vector).read_unaligned());
+        let (whole, rest) = (self.length - self.length % R::LANES, self.length % R::LANES);
+        for at in (0..whole).step_by(R::LANES) {
+            add_terms!(
+                |line| line.add(at).cast::<R>().read_unaligned(),
+                R::load_right(line.add(at))
+            );
         }
-        if rest > 0 {
-            add_terms!(|line| R::load_first(line.add(vectors * R::LANES), rest));
+        if rest > 0 && size_of::<R::Right>() == size_of::<R::Cell>() {
+            add_terms!(
+                |line| R::load_first(line.add(whole), rest),
+                R::load_first(line.add(whole).cast(), rest)
+            );
+        } else if rest > 0 {
+            add_terms!(|line| R::load_first(line.add(whole), rest), {
+                let mut padded = [bytemuck::Zeroable::zeroed(); 16];
+                line.add(whole).copy_to_nonoverlapping(padded.as_mut_ptr(), rest);
+                R::load_right(padded.as_ptr())
+            });
         }
 
         each!(j < MANY => if j < self.kept {

@@ -38,7 +38,7 @@ mod host {
             Cells::F64 => Some(Microkernel::of::<portable::F64>()),
             Cells::S32 => Some(Microkernel::of::<portable::S32>()),
             Cells::S64 => Some(Microkernel::of::<portable::S64>()),
-            Cells::Pairs | Cells::Quads { .. } => None,
+            Cells::Widened(_) | Cells::Pairs | Cells::Quads { .. } => None,
         }
     }
 }

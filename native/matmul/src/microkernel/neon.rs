@@ -3,6 +3,8 @@
 use super::portable::{self, words};
 use super::register::register;
 use super::table::{Cells, Microkernel};
+use bytemuck::cast;
+use rexla_tensor::DType;
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 
@@ -12,7 +14,10 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
         Cells::F64 => Microkernel::of::<F64x2>(),
         Cells::S32 => Microkernel::of::<S32x4>(),
         Cells::S64 => Microkernel::of::<portable::S64>(),
-        Cells::Pairs => return None,
+        Cells::Widened(DType::BF16) => Microkernel::of::<FromBf16x4>(),
+        Cells::Widened(DType::F16) => Microkernel::of::<FromF16x4>(),
+        Cells::Widened(DType::S8) => Microkernel::of::<FromS8x4>(),
+        Cells::Widened(_) | Cells::Pairs => return None,
         Cells::Quads { .. } if !is_aarch64_feature_detected!("dotprod") => return None,
         Cells::Quads { left_is_signed: true } => Microkernel::of_tiles::<SignedQuadsx4>(),
         Cells::Quads { left_is_signed: false } => Microkernel::of_tiles::<UnsignedQuadsx4>(),
@@ -26,6 +31,35 @@ register! {
     F32x4: 32 of float32x4_t = [f32; 4],
     partial: words, add: vaddq_f32, sum: vaddvq_f32,
     multiply_add: |sum, left, right| vfmaq_f32(sum, right, left),
+    widening: {
+        FromBf16x4: u16 => from_bf16,
+        FromF16x4: u16 => from_f16,
+        FromS8x4: i8 => from_s8,
+    },
+}
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn from_bf16(cells: [u16; 4]) -> float32x4_t {
+    vreinterpretq_f32_u32(vshll_n_u16::<16>(vcreate_u16(cast(cells))))
+}
+
+#[inline(always)]
+fn from_f16(cells: [u16; 4]) -> float32x4_t {
+    let narrow: f64 = cast(cells);
+    let wide;
+    // SAFETY: it touches these registers only, and 64-bit Arm has the instruction.
+    unsafe {
+        asm!("fcvtl {0:v}.4s, {1:v}.4h", lateout(vreg) wide, in(vreg) narrow, options(pure, nomem, nostack, preserves_flags))
+    };
+    wide
+}
+
+#[inline]
+#[target_feature(enable = "neon")]
+fn from_s8(cells: [i8; 4]) -> float32x4_t {
+    let bytes = vcreate_s8(u64::from(cast::<_, u32>(cells)));
+    vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(bytes))))
 }
 
 register! {

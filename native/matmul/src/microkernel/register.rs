@@ -11,6 +11,8 @@ use bytemuck::Pod;
 /// Every function needs the processor to have the register's instructions.
 pub trait Register: Copy {
     type Cell: Pod;
+    /// A cell of the right operand, which may be narrower in memory.
+    type Right: Pod;
     const LANES: usize = size_of::<Self>() / size_of::<Self::Cell>();
     /// How many the processor has.
     const COUNT: usize;
@@ -22,6 +24,7 @@ pub trait Register: Copy {
     /// Of all the lanes.
     unsafe fn sum(self) -> Self::Cell;
 
+    unsafe fn load_right(from: *const Self::Right) -> Self;
     /// Reads only so many lanes, and zeroes the others.
     unsafe fn load_first(from: *const Self::Cell, lanes: usize) -> Self;
     unsafe fn store_first(self, to: *mut Self::Cell, lanes: usize);
@@ -32,12 +35,28 @@ pub trait Register: Copy {
 }
 
 /// Defines a register. `$partial` is a module with `load_first` and `store_first` for its bytes.
+/// `widening` defines more of them, each with what widens an array of its right cells.
 macro_rules! register {
     (
         $(#[doc = $doc:literal])*
         $name:ident: $count:literal of $vector:ty = [$cell:ty; $lanes:literal],
         $(features: $features:literal,)? partial: $partial:ident, add: $add:expr, sum: $sum_of_lanes:expr,
-        multiply_add: |$sum:ident, $left:ident, $right:ident| $multiply_add:expr $(,)?
+        multiply_add: |$sum:ident, $left:ident, $right:ident| $multiply_add:expr,
+        $(widening: { $($narrow_name:ident: $narrow:ty => $widen:expr,)* },)?
+    ) => {
+        register! {
+            @each [$(#[doc = $doc])* $count, $vector, $cell, $lanes, $($features)?, $partial, $add, $sum_of_lanes,
+                |$sum, $left, $right| $multiply_add]
+            $name: $cell => std::mem::transmute, $($($narrow_name: $narrow => $widen,)*)?
+        }
+    };
+    (@each $shared:tt $($name:ident: $narrow:ty => $widen:expr,)*) => {
+        $(register! { @one $shared $name: $narrow => $widen })*
+    };
+    (
+        @one [$(#[doc = $doc:literal])* $count:literal, $vector:ty, $cell:ty, $lanes:literal, $($features:literal)?,
+            $partial:ident, $add:expr, $sum_of_lanes:expr, |$sum:ident, $left:ident, $right:ident| $multiply_add:expr]
+        $name:ident: $narrow:ty => $widen:expr
     ) => {
         $(#[doc = $doc])*
         #[derive(Clone, Copy)]
@@ -48,6 +67,7 @@ macro_rules! register {
         #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute)]
         impl $crate::microkernel::register::Register for $name {
             type Cell = $cell;
+            type Right = $narrow;
             const COUNT: usize = $count;
 
             #[inline(always)]
@@ -69,6 +89,11 @@ macro_rules! register {
             #[inline(always)]
             unsafe fn sum(self) -> $cell {
                 $sum_of_lanes(self.0)
+            }
+
+            #[inline(always)]
+            unsafe fn load_right(from: *const $narrow) -> Self {
+                Self($widen(from.cast::<[$narrow; $lanes]>().read_unaligned()))
             }
 
             #[inline(always)]

@@ -3,11 +3,14 @@
 use super::dots::Dots;
 use super::register::Register;
 use super::tiles::{MOST_ROWS, Tiles};
+use rexla_tensor::DType;
 
 /// What a register's lanes hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cells {
     F32,
+    /// f32, to which the right operand is widened from this type as it is loaded.
+    Widened(DType),
     F64,
     /// These two wrap, so they serve unsigned integers too.
     S32,
@@ -27,6 +30,7 @@ pub(super) type DotFunction = unsafe fn(&Dots);
 #[derive(Clone, Copy, Debug)]
 pub struct Microkernel {
     cell: usize,
+    right_cell: usize,
     lanes: usize,
     registers: usize,
     /// By rows and vectors.
@@ -42,13 +46,25 @@ impl Microkernel {
 
     pub(super) fn of_tiles<R: Register>() -> Self {
         let (cell, tiles) = (size_of::<R::Cell>(), tile_function::<R>);
-        Self { cell, lanes: R::LANES, registers: R::COUNT, tiles, dots: |_| None }
+        Self {
+            cell,
+            right_cell: size_of::<R::Right>(),
+            lanes: R::LANES,
+            registers: R::COUNT,
+            tiles,
+            dots: |_| None,
+        }
     }
 
     /// In bytes.
     #[inline]
     pub fn cell(&self) -> usize {
         self.cell
+    }
+
+    #[inline]
+    pub fn right_cell(&self) -> usize {
+        self.right_cell
     }
 
     #[inline]

@@ -41,7 +41,7 @@ impl Tiles<'_> {
         for panel in 0..self.panels {
             // SAFETY: passed on from the caller.
             unsafe {
-                let right = self.first_panel.cast::<R::Cell>().add(panel * self.panel_stride);
+                let right = self.first_panel.cast::<R::Right>().add(panel * self.panel_stride);
                 let sums = self.multiply::<R, HEIGHT, VECTORS>(right);
                 self.store(sums, self.out.cast::<R::Cell>().add(panel * VECTORS * R::LANES));
             }
@@ -51,7 +51,7 @@ impl Tiles<'_> {
     #[inline(always)]
     unsafe fn multiply<R: Register, const HEIGHT: usize, const VECTORS: usize>(
         &mut self,
-        mut right: *const R::Cell,
+        mut right: *const R::Right,
     ) -> [[R; VECTORS]; HEIGHT] {
         let (rows, left_stride, right_stride) = (self.rows, self.left_stride, self.right_stride);
         // SAFETY: the processor has these instructions.
@@ -64,21 +64,29 @@ impl Tiles<'_> {
                     // With few rows or few registers, the processor's own prefetching does better.
                     if HEIGHT > 2 && R::COUNT > 16 {
                         let ahead = right.wrapping_offset(AHEAD * right_stride);
-                        for line in 0..(VECTORS * size_of::<R>()).div_ceil(CACHE_LINE) {
+                        for line in
+                            0..(VECTORS * R::LANES * size_of::<R::Right>()).div_ceil(CACHE_LINE)
+                        {
                             prefetch(ahead.wrapping_byte_add(line * CACHE_LINE));
                         }
                     }
                     // SAFETY: `offset` is that of a term, and `right` is at its row of the panel.
                     unsafe {
-                        let mut vectors = [zero; VECTORS];
-                        for j in 0..VECTORS {
-                            vectors[j] = right.cast::<R>().add(j).read_unaligned();
-                        }
-                        for i in 0..HEIGHT {
-                            let cell = rows[i].cast::<R::Cell>().wrapping_offset(offset);
-                            let left = R::splat(cell.read_unaligned());
-                            for j in 0..VECTORS {
-                                sums[i][j] = sums[i][j].multiply_add(left, vectors[j]);
+                        let (mut lefts, mut vectors) = ([zero; HEIGHT], [zero; VECTORS]);
+                        // The registers have room for all of the fewer, and one of the others.
+                        let (outer, inner) =
+                            if HEIGHT < VECTORS { (VECTORS, HEIGHT) } else { (HEIGHT, VECTORS) };
+                        for a in 0..outer {
+                            for b in 0..inner {
+                                let (i, j) = if HEIGHT < VECTORS { (b, a) } else { (a, b) };
+                                if j == 0 {
+                                    let cell = rows[i].cast::<R::Cell>().wrapping_offset(offset);
+                                    lefts[i] = R::splat(cell.read_unaligned());
+                                }
+                                if i == 0 {
+                                    vectors[j] = R::load_right(right.add(j * R::LANES));
+                                }
+                                sums[i][j] = sums[i][j].multiply_add(lefts[i], vectors[j]);
                             }
                         }
                     }

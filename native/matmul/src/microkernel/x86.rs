@@ -3,7 +3,9 @@
 use super::portable;
 use super::register::register;
 use super::table::{Cells, Microkernel};
+use bytemuck::cast;
 use rexla_simd::{has_basic_avx512, instruction_set};
+use rexla_tensor::DType;
 use std::arch::x86_64::*;
 
 pub fn microkernel(cells: Cells) -> Option<Microkernel> {
@@ -11,6 +13,10 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
     Some(match cells {
         _ if has_basic_avx512() => match cells {
             Cells::F32 => Microkernel::of::<F32x16>(),
+            Cells::Widened(DType::BF16) => Microkernel::of::<FromBf16x16>(),
+            Cells::Widened(DType::F16) => Microkernel::of::<FromF16x16>(),
+            Cells::Widened(DType::S8) => Microkernel::of::<FromS8x16>(),
+            Cells::Widened(_) => return None,
             Cells::F64 => Microkernel::of::<F64x8>(),
             Cells::S32 => Microkernel::of::<S32x16>(),
             Cells::S64 => Microkernel::of::<S64x8>(),
@@ -22,6 +28,9 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
         Cells::S64 => Microkernel::of::<portable::S64>(),
         _ if instruction_set().name() != "baseline" => match cells {
             Cells::F32 => Microkernel::of::<F32x8>(),
+            Cells::Widened(DType::BF16) => Microkernel::of::<FromBf16x8>(),
+            Cells::Widened(DType::F16) => Microkernel::of::<FromF16x8>(),
+            Cells::Widened(DType::S8) => Microkernel::of::<FromS8x8>(),
             Cells::F64 => Microkernel::of::<F64x4>(),
             Cells::S32 => Microkernel::of::<S32x8>(),
             Cells::Pairs => Microkernel::of_tiles::<Pairsx8>(),
@@ -30,14 +39,14 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
         Cells::F32 => Microkernel::of::<portable::F32>(),
         Cells::F64 => Microkernel::of::<portable::F64>(),
         Cells::S32 => Microkernel::of::<portable::S32>(),
-        Cells::Pairs | Cells::Quads { .. } => return None,
+        Cells::Widened(_) | Cells::Pairs | Cells::Quads { .. } => return None,
     })
 }
 
 /// VNNI multiplies signed bytes by unsigned ones.
 pub const QUADS_DIFFER_IN_SIGN: bool = true;
 
-/// Parts of an AVX-512 register, in words of 4 bytes.
+/// Parts of an AVX-512 register, in words of 4 bytes, and narrow cells as one of f32.
 mod zmm {
     use super::*;
 
@@ -51,6 +60,24 @@ mod zmm {
     pub unsafe fn store_first(words: __m512i, to: *mut i32, count: usize) {
         // SAFETY: only the caller's words are written.
         unsafe { _mm512_mask_storeu_epi32(to, ((1u32 << count) - 1) as u16, words) }
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn from_bf16(cells: [u16; 16]) -> __m512 {
+        _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(cells))))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn from_f16(cells: [u16; 16]) -> __m512 {
+        _mm512_cvtph_ps(cast(cells))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn from_s8(cells: [i8; 16]) -> __m512 {
+        _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(cast(cells)))
     }
 }
 
@@ -83,6 +110,24 @@ mod ymm {
 
     #[inline]
     #[target_feature(enable = "avx2")]
+    pub fn from_bf16(cells: [u16; 8]) -> __m256 {
+        _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(cast(cells))))
+    }
+
+    #[inline]
+    #[target_feature(enable = "f16c")]
+    pub fn from_f16(cells: [u16; 8]) -> __m256 {
+        _mm256_cvtph_ps(cast(cells))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn from_s8(cells: [i8; 8]) -> __m256 {
+        _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(cast(cells))))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
     pub fn sum_f32(x: __m256) -> f32 {
         let four = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps::<1>(x));
         let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
@@ -106,6 +151,11 @@ register! {
     F32x16: 32 of __m512 = [f32; 16],
     features: "avx512f,avx512vl", partial: zmm, add: _mm512_add_ps, sum: _mm512_reduce_add_ps,
     multiply_add: |sum, left, right| _mm512_fmadd_ps(left, right, sum),
+    widening: {
+        FromBf16x16: u16 => zmm::from_bf16,
+        FromF16x16: u16 => zmm::from_f16,
+        FromS8x16: i8 => zmm::from_s8,
+    },
 }
 
 register! {
@@ -146,8 +196,13 @@ register! {
 
 register! {
     F32x8: 16 of __m256 = [f32; 8],
-    features: "avx2,fma", partial: ymm, add: _mm256_add_ps, sum: ymm::sum_f32,
+    features: "avx2,fma,f16c", partial: ymm, add: _mm256_add_ps, sum: ymm::sum_f32,
     multiply_add: |sum, left, right| _mm256_fmadd_ps(left, right, sum),
+    widening: {
+        FromBf16x8: u16 => ymm::from_bf16,
+        FromF16x8: u16 => ymm::from_f16,
+        FromS8x8: i8 => ymm::from_s8,
+    },
 }
 
 register! {

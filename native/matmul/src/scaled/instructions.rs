@@ -2,20 +2,10 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
-use bytemuck::cast;
-use fearless_simd::{i16x16, i32x8, prelude::*, u8x32, u32x8};
+use crate::shuffles::intrinsic;
+use fearless_simd::{i16x16, i32x8, prelude::*, u32x8};
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
-
-/// Calls an AVX2 or AVX-512 intrinsic on vectors.
-#[cfg(target_arch = "x86_64")]
-macro_rules! intrinsic {
-    ($simd:ident, $name:ident($($vector:expr),*)) => {{
-        // SAFETY: it is called only where the token's level has been seen to have it.
-        let result = unsafe { $name($(cast($vector.to_array())),*) };
-        SimdBase::load_array($simd, cast(result))
-    }};
-}
 
 /// How products of bytes are summed.
 pub trait Multiply<S: Simd>: Copy {
@@ -24,6 +14,11 @@ pub trait Multiply<S: Simd>: Copy {
 
     /// Adds each word's four products with the signed bytes of `quads`.
     fn add_products(self, sums: i32x8<S>, weights: u32x8<S>, quads: u32x8<S>) -> i32x8<S>;
+
+    #[inline(always)]
+    fn add(self, sums: i32x8<S>, others: i32x8<S>) -> i32x8<S> {
+        sums + others
+    }
 
     #[inline(always)]
     fn total(self, sums: i32x8<S>, factor: i16) -> i32x8<S> {
@@ -50,6 +45,11 @@ impl<S: Simd> Multiply<S> for InHalves {
             return (sums + products).bitcast();
         }
         (sums + (weights & 0xFF) * ((quads << 8) >> 8) + (weights >> 8) * (quads >> 8)).bitcast()
+    }
+
+    #[inline(always)]
+    fn add(self, sums: i32x8<S>, others: i32x8<S>) -> i32x8<S> {
+        (sums.bitcast::<i16x16<S>>() + others.bitcast::<i16x16<S>>()).bitcast()
     }
 
     #[inline(always)]
@@ -126,38 +126,4 @@ impl<S: Simd> Multiply<S> for DotProduct {
             i32x8::load_array(sums.simd, transmute::<[int32x4_t; 2], [i32; 8]>(halves))
         }
     }
-}
-
-/// Interleaves the words of two vectors, or their bytes, within each half.
-#[inline(always)]
-pub fn zip<S: Simd, const BYTES: bool>(a: u32x8<S>, b: u32x8<S>) -> [u32x8<S>; 2] {
-    #[cfg(target_arch = "x86_64")]
-    if let simd = a.simd
-        && simd.level().as_avx2().is_some()
-    {
-        return match BYTES {
-            true => [
-                intrinsic!(simd, _mm256_unpacklo_epi8(a, b)),
-                intrinsic!(simd, _mm256_unpackhi_epi8(a, b)),
-            ],
-            false => [
-                intrinsic!(simd, _mm256_unpacklo_epi32(a, b)),
-                intrinsic!(simd, _mm256_unpackhi_epi32(a, b)),
-            ],
-        };
-    }
-    let (first, second) = if BYTES {
-        let (first, second) = a.bitcast::<u8x32<S>>().interleave(b.bitcast::<u8x32<S>>());
-        (first.bitcast(), second.bitcast())
-    } else {
-        a.interleave(b)
-    };
-    regroup(first, second)
-}
-
-/// The first halves of two vectors, and their second halves.
-#[inline(always)]
-pub fn regroup<S: Simd>(a: u32x8<S>, b: u32x8<S>) -> [u32x8<S>; 2] {
-    let (a, b) = (a.split(), b.split());
-    [a.0.combine(b.0), a.1.combine(b.1)]
 }

@@ -1,25 +1,33 @@
-//! A matmul of int8 rows by 8- or 4-bit weights, where groups of terms share a scale on each side.
+//! A matmul of int8 rows by weights of 4 to 8 bits, where groups of terms share a scale on each side.
 //!
 //! Each step of 32 terms is summed exactly in integers, and then added to an f32 accumulator with the
 //! product of its two scales. The weights are read where they are, once for up to 32 rows.
 #![allow(unsafe_code)]
 
+mod format;
 mod instructions;
+mod job;
 mod microkernel;
+mod scales;
 
-use crate::block::ranges;
+pub use format::Format;
+pub use scales::takes_scales;
+
+use crate::block::{Block, Runs, ranges};
 use crate::microkernel::Upcoming;
 use crate::operand::{Operand, Pass, Reader};
 use crate::packing;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
-use microkernel::{Job, LANES, STEP, Terms};
+use format::{STEP, Terms};
+use job::Job;
+use microkernel::LANES;
 use rexla_kernels::parallel::{self, Work};
-use rexla_kernels::simd::CACHE_LINE;
+use rexla_kernels::simd::{CACHE_LINE, prefetch};
 use rexla_kernels::workspace::Workspace;
 use rexla_kernels::{cancellation, with_simd};
 use rexla_loops::{LoopKernel, Worker};
-use rexla_tensor::{DType, Destination, OutOfMemory};
+use rexla_tensor::{Destination, OutOfMemory};
 use std::fmt;
 use std::ops::Range;
 
@@ -28,7 +36,8 @@ const MOST_ROWS: usize = 32;
 const HELD_TERMS: usize = 448;
 const HELD_SUMS: usize = 2048;
 /// Scales are read ahead of this many bytes of transposed weights.
-const BLOCK_BYTES: usize = 32 << 10;
+const BLOCK_BYTES: usize = 96 << 10;
+const FIRST_BYTES: usize = 2048;
 const NARROWEST: usize = 64;
 const TASKS_PER_THREAD: usize = 4;
 
@@ -36,39 +45,40 @@ const TASKS_PER_THREAD: usize = 4;
 pub struct ScaledMatmul {
     /// `[m, k, n]`.
     sizes: [usize; 3],
-    /// Of the weights.
-    dtype: DType,
-    is_transposed: bool,
-    /// Among the inputs: the left rows, their scales, and the weights.
-    positions: [usize; 3],
+    format: Format,
+    /// Among the inputs: the left rows, their scales, the weights, and any high bits.
+    positions: Vec<usize>,
     scales: Operand,
     epilogue: LoopKernel,
 }
 
 impl ScaledMatmul {
-    /// The weights are `[k, n]`, or `[n, k]` if transposed, and 4-bit ones come two to a byte. Their
-    /// `scales` are a right operand, `[groups, n]`. `epilogue` has no rows.
+    /// The weights' `scales` are a right operand, `[groups, n]`. `epilogue` has no rows.
     pub fn new(
         sizes: [usize; 3],
-        dtype: DType,
-        is_transposed: bool,
-        positions: [usize; 3],
+        format: Format,
+        positions: Vec<usize>,
         scales: Operand,
         epilogue: LoopKernel,
     ) -> Self {
-        Self { sizes, dtype, is_transposed, positions, scales, epilogue }
+        Self { sizes, format, positions, scales, epilogue }
     }
 
     pub fn work(&self) -> Work {
         let [m, k, n] = self.sizes;
         let steps = (k / STEP).saturating_mul(n.div_ceil(LANES));
         steps
-            .saturating_mul((60 * m + 100) * self.dtype.bits() / 4)
+            .saturating_mul((80 * m + 220) * self.format.dtype.bits() / 4)
             .saturating_add(self.epilogue.work())
     }
 
     fn groups(&self) -> usize {
         self.scales.matrices.inner.count()
+    }
+
+    /// Blocks start at multiples of so many columns.
+    fn granule(&self) -> usize {
+        if self.format.is_transposed { LANES } else { NARROWEST }
     }
 
     /// Rows are taken in equal groups.
@@ -79,13 +89,14 @@ impl ScaledMatmul {
     /// The most columns that are multiplied together, and the groups of scales that are read for them.
     fn block(&self) -> (usize, usize) {
         let by_sums = HELD_SUMS / self.rows();
-        let (width, groups) = match self.is_transposed || self.scales.matrices.is_read_along_inner()
-        {
-            true => {
-                (by_sums.min(BLOCK_BYTES * 8 / self.dtype.bits() / self.sizes[1]), self.groups())
-            }
-            false => (2 * by_sums, 1),
-        };
+        let (width, groups) =
+            match self.format.is_transposed || self.scales.matrices.is_read_along_inner() {
+                true => (
+                    by_sums.min(BLOCK_BYTES * 8 / self.format.dtype.bits() / self.sizes[1]),
+                    self.groups(),
+                ),
+                false => (2 * by_sums, 1),
+            };
         ((width / NARROWEST).max(1) * NARROWEST, groups)
     }
 
@@ -96,16 +107,17 @@ impl ScaledMatmul {
         self.arrange(inputs, left);
 
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
-        // Rows of the weights are quickest to read in long stretches.
-        let tasks = threads * if m == 1 && !self.is_transposed { 1 } else { TASKS_PER_THREAD };
-        let columns =
-            n.div_ceil(tasks.max(work / (64 * parallel::TASK))).next_multiple_of(NARROWEST);
-        let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(NARROWEST);
+        // One row waits for memory, which is quickest in long stretches.
+        let tasks = threads * if m == 1 { 1 } else { TASKS_PER_THREAD };
+        let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
+        let columns = n.div_ceil(tasks).next_multiple_of(self.granule());
+        let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(self.granule());
         let sizes = [
             self.scales.scratch_bytes(width, groups),
             width * groups * size_of::<f32>(),
             width * self.rows() * size_of::<f32>(),
             width * size_of::<f32>(),
+            width * k / 8 * self.format.high_bits,
         ]
         .map(|bytes| bytes.next_multiple_of(CACHE_LINE));
 
@@ -121,16 +133,7 @@ impl ScaledMatmul {
                     let memory =
                         sizes.map(|bytes| rest.split_off_mut(..bytes).expect("room for each"));
                     // SAFETY: each task has columns of its own.
-                    unsafe {
-                        self.multiply(
-                            left,
-                            inputs[self.positions[2]],
-                            scales,
-                            columns,
-                            memory,
-                            epilogue,
-                        )
-                    }
+                    unsafe { self.multiply(left, inputs, scales, columns, memory, epilogue) }
                 }
             },
         )?;
@@ -145,12 +148,17 @@ impl ScaledMatmul {
         let ([m, k, _], rows) = (self.sizes, self.rows());
         let values = cast_slice::<_, i8>(inputs[self.positions[0]]).as_chunks::<STEP>().0;
         let (scales, steps): (&[f32], _) = (cast_slice(inputs[self.positions[1]]), k / STEP);
-        let steps_per_group = m * steps / scales.len();
+        let groups = scales.len() / m;
         parallel::for_each(4 * m * k, out.chunks_mut(rows * steps).enumerate(), |(number, out)| {
-            let (first, count) = (number * rows * steps, out.len() / steps);
-            with_simd!(_ => for (step, out) in out.chunks_exact_mut(count).enumerate() {
-                for (at, out) in (first + step..).step_by(steps).zip(out) {
-                    *out = microkernel::terms(&values[at], scales[at / steps_per_group], self.dtype);
+            let (top, count) = (number * rows, out.len() / steps);
+            with_simd!(simd => for row in 0..count {
+                let own = values[(top + row) * steps..][..steps].chunks(steps / groups);
+                let mut at = row;
+                for (values, &scale) in own.zip(&scales[(top + row) * groups..]) {
+                    for values in values {
+                        out[at] = self.format.terms(simd, values, scale);
+                        at += count;
+                    }
                 }
             })
         });
@@ -161,17 +169,30 @@ impl ScaledMatmul {
     unsafe fn multiply(
         &self,
         left: &[Terms],
-        weights: &[u8],
+        inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
-        [computed, scales, sums, row]: [&mut [u8]; 4],
+        [computed, scales, sums, row, high_bits]: [&mut [u8]; 5],
         epilogue: &mut Worker,
     ) {
         let ([_, k, n], (_, groups)) = (self.sizes, self.block());
         let (steps, origin) = (k / STEP, self.scales.matrices.batch.offset as isize);
-        let steps_per_group = steps / self.groups();
-        let row_bytes = if self.is_transposed { k } else { n } * self.dtype.bits() / 8;
+        let (weights, size) = (inputs[self.positions[2]], k / self.groups());
+        let row_bytes =
+            if self.format.is_transposed { k } else { n } * self.format.dtype.bits() / 8;
+        if self.format.is_transposed {
+            // The first weights are on their way while the scales are arranged.
+            let first = weights.as_ptr().wrapping_add(columns.start * row_bytes);
+            (0..FIRST_BYTES).step_by(CACHE_LINE).for_each(|at| prefetch(first.wrapping_add(at)));
+        }
         let (vectors, mut held) = (columns.len().div_ceil(LANES), None);
+        if let Some(&position) = self.positions.get(3) {
+            let words = steps * self.format.high_bits;
+            let lines = Runs::even((columns.start * words) as isize, columns.len(), words as isize);
+            let block =
+                Block::new(inputs[position], size_of::<u32>(), 0, lines, Runs::even(0, words, 1));
+            packing::pack(&block, LANES, high_bits);
+        }
 
         for (number, left) in left.chunks(self.rows() * steps).enumerate() {
             cancellation::check();
@@ -182,23 +203,23 @@ impl ScaledMatmul {
                 let (pass, mut upcoming) = (Pass { range: range.clone(), step: 1 }, Upcoming::NONE);
                 if held.replace(range.start) != Some(range.start) {
                     let block = reader.read(origin, columns.clone(), &pass, computed);
-                    packing::pack(&block, LANES, scales);
-                    if self.is_transposed && columns.end < n {
+                    scales::arrange(self.scales.dtype, &block, scales);
+                    if self.format.is_transposed && columns.end < n {
                         let next = columns.end..n.min(columns.end + columns.len());
-                        upcoming = reader.upcoming(origin, next, &pass).over(vectors * steps);
+                        upcoming = reader.upcoming(origin, next, &pass).over(vectors);
                     }
                 }
-                let all = range.start * steps_per_group..range.end * steps_per_group;
+                let all = range.start * size / STEP..range.end * size / STEP;
                 for steps in ranges(all, HELD_TERMS / rows) {
                     Job {
-                        dtype: self.dtype,
-                        is_transposed: self.is_transposed,
+                        format: self.format,
                         weights,
                         row_bytes,
                         columns: columns.clone(),
-                        scales: &cast_slice(scales)[steps.start / steps_per_group - range.start..],
+                        scales: &cast_slice(scales)[steps.start * STEP / size - range.start..],
                         groups,
-                        steps_per_group,
+                        size,
+                        high_bits: cast_slice(high_bits),
                         left: &left[steps.start * rows..],
                         steps,
                         sums,
@@ -224,7 +245,11 @@ impl ScaledMatmul {
 
 impl fmt::Display for ScaledMatmul {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { sizes: [m, k, n], dtype, .. }, groups) = (self, self.groups());
-        write!(f, "s8[{m},{k}] by {dtype}[{k},{n}]; in integers, with {groups} groups of scales")
+        let (Self { sizes: [m, k, n], format, .. }, groups) = (self, self.groups());
+        let bits = format.dtype.bits() + format.high_bits;
+        write!(
+            f,
+            "s8[{m},{k}] by [{k},{n}] of {bits} bits; in integers, with {groups} groups of scales"
+        )
     }
 }

@@ -4,9 +4,8 @@ use super::transforms::{POINTS, SIDE, SPAN, TAPS};
 use std::ops::Range;
 
 /// In cycles for one vector, as measured: a channel's weights, and a square's pixels or sums.
-const WEIGHTS_TRANSFORM: f64 = 130.0;
-const SQUARE_TRANSFORM: f64 = 170.0;
-const FEWEST_CHANNELS: usize = 16;
+const WEIGHTS_TRANSFORM: f64 = 200.0;
+const SQUARE_TRANSFORM: f64 = 350.0;
 
 /// Of images `[batch, height, width, channels]`, and a kernel `[3, 3, channels, outputs]`.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +28,7 @@ impl Images {
         // Two multiply-adds take a cycle.
         let winograd = squares * (POINTS as f64 / 2.0 + by_square) + WEIGHTS_TRANSFORM;
         let direct = (self.batch * height * width) as f64 * (TAPS * TAPS) as f64 / 2.0;
-        self.channels.min(self.outputs) >= FEWEST_CHANNELS && 1.3 * winograd < direct
+        1.2 * winograd < direct
     }
 
     pub(super) fn squares(&self) -> usize {

@@ -29,13 +29,12 @@ use transforms::POINTS;
 /// power of two apart would share their cache sets.
 const PADDING: usize = 16;
 /// Up to so many channels times outputs, a thread transforms the weights once and keeps them.
-const MOST_KEPT_WEIGHTS: usize = 8192;
+const MOST_KEPT_WEIGHTS: usize = 16384;
 const SQUARES_WITH_KEPT_WEIGHTS: usize = 24;
 /// Otherwise each group transforms them again, so groups are as large as this allows.
 const MOST_SQUARES: usize = 64;
 const MOST_PIXEL_BYTES: usize = 2 << 20;
 const MOST_OUTPUTS_OF_A_TASK: usize = 128;
-const TASKS_PER_THREAD: usize = 2;
 
 #[derive(Debug)]
 pub struct Winograd {
@@ -63,7 +62,7 @@ impl Winograd {
         let panel = (widest * kernel.lanes()).clamp(PADDING, outputs.next_multiple_of(PADDING));
         let keeps_weights = channels * outputs <= MOST_KEPT_WEIGHTS;
         let width = if keeps_weights { 64 } else { 32 }.min(outputs).next_multiple_of(panel);
-        let deepest = (caches()[1] * 2 / 3 / (POINTS * width * size_of::<f32>())).max(32);
+        let deepest = (caches()[1] / (POINTS * width * size_of::<f32>())).max(32);
         let depth = channels.div_ceil(channels.div_ceil(if keeps_weights { 256 } else { deepest }));
         let fitting = MOST_PIXEL_BYTES / (POINTS * channels * size_of::<f32>());
         let group =
@@ -82,9 +81,8 @@ impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (squares, all) = (self.images.squares(), self.images.outputs);
         let (groups, blocks) = (squares.div_ceil(self.group), all.div_ceil(self.width));
-        let threads = parallel::threads_for(self.work());
-        let wanted = if threads == 1 { 1 } else { TASKS_PER_THREAD * threads };
-        let across = wanted.div_ceil(groups).max(all.div_ceil(MOST_OUTPUTS_OF_A_TASK));
+        let shares = parallel::threads_for(self.work()).div_ceil(groups);
+        let across = shares.max(all.div_ceil(MOST_OUTPUTS_OF_A_TASK));
         let (group, columns) = (squares.div_ceil(groups), blocks.div_ceil(across) * self.width);
         let tasks: Vec<_> = ranges(0..squares, group)
             .flat_map(|squares| ranges(0..all, columns).map(move |own| (squares.clone(), own)))

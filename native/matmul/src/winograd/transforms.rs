@@ -90,6 +90,12 @@ fn load<S: Simd>(simd: S, data: &[f32], at: usize) -> S::f32s {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn store_first(lanes: &[f32], to: &mut [f32]) {
+    to.copy_from_slice(&lanes[..to.len()]);
+}
+
 /// Rows of `data`, `stride` apart.
 pub struct Rows<T> {
     pub data: T,
@@ -150,7 +156,7 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
                 if kept >= S::f32s::LEN {
                     value.store_slice(&mut to[..S::f32s::LEN]);
                 } else {
-                    to[..kept].copy_from_slice(&value.as_slice()[..kept]);
+                    store_first(value.as_slice(), &mut to[..kept]);
                 }
             },
         );

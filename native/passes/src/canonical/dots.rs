@@ -1,10 +1,11 @@
 //! A dot becomes a batch of matmuls, or a sum of products where a loop nest does better.
 
 use super::Canonicalizer;
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, inverse};
 use rexla_hlo::{BinaryOp, DotAxes, Id, Op, Result, limits, other_axes};
 use rexla_tensor::{ArrayShape, DType, Dims, Layout};
 use smallvec::smallvec;
+use std::cmp::Reverse;
 
 /// Up to so many multiplications, or with so small an operand, a matmul is
 /// a loop nest.
@@ -49,9 +50,11 @@ impl Canonicalizer {
     }
 
     fn product(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Id> {
-        if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
+        if let Some(sums) = self.as_scaled_dot(lhs, rhs)? {
             return Ok(sums);
-        } else if let Some(sums) = self.as_scaled_dot(lhs, rhs)? {
+        } else if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {
+            return Ok(sums);
+        } else if let Some(sums) = self.as_interleaved_reduction(lhs, rhs)? {
             return Ok(sums);
         } else if let Some(sums) = self.as_widening_reduction(lhs, rhs)? {
             return Ok(sums);
@@ -95,6 +98,31 @@ impl Canonicalizer {
             .map(Some)
     }
 
+    /// The heads in a cache of keys or values take turns in memory. With one row each, a sum that takes
+    /// them in that order reads the cache as one stream.
+    fn as_interleaved_reduction(&mut self, lhs: Id, rhs: Id) -> Result<Option<Id>> {
+        let (left, right, strides) =
+            (self.array(lhs).dims, self.array(rhs).dims, self.strides(rhs));
+        let inner = left.len() - 2;
+        let [near, far] =
+            [strides[inner].min(strides[inner + 1]), strides[inner].max(strides[inner + 1])];
+        let is_interleaved =
+            (0..inner).any(|axis| right[axis] > 1 && (1..far).contains(&strides[axis]));
+        if left[inner] > 1 || near != 1 || !is_interleaved {
+            return Ok(None);
+        }
+        let mut order: Dims = (0..right.len()).collect();
+        order.sort_by_key(|&axis| (right[axis] > 1, Reverse(strides[axis])));
+        let (stored, places) = (self.transpose(rhs, order.clone())?, inverse(&order));
+        let vector = self.reshape(lhs, &right[..=inner])?;
+        let products = self.times(stored, vector, places[..=inner].into())?;
+        let sums = self.sum(products, places[inner])?;
+        let mut dims = self.array(products).dims;
+        dims[places[inner]] = 1;
+        let sums = self.reshape(sums, &dims)?;
+        self.transpose(sums, places).map(Some)
+    }
+
     /// A vector uses each weight once, so narrow ones are best widened in registers, on their way
     /// from memory to the sum. The sum takes them in the order that they are stored in.
     fn as_widening_reduction(&mut self, lhs: Id, rhs: Id) -> Result<Option<Id>> {
@@ -104,6 +132,7 @@ impl Canonicalizer {
         // The weights are `[batch.., inner, lines]`.
         let (vector, weights, stored) = match (left[batch], right[batch + 1]) {
             _ if left.len() + 2 >= limits::RANK => return Ok(None),
+            (1, 32..) if self.is_only_widened(rhs) => return Ok(None),
             (1, _) if let Some(stored) = self.narrow_type(rhs, DEEPEST_WIDENING) => {
                 (lhs, rhs, stored)
             }
@@ -198,6 +227,15 @@ impl Canonicalizer {
             viewed.or_else(|| Some(Layout::dense(&self.0[id].array().dims)))
         });
         layout.map_or_else(Vec::new, |layout| layout.strides.to_vec())
+    }
+
+    /// Whether it is views of an array that a microkernel can widen by itself.
+    fn is_only_widened(&self, mut x: Id) -> bool {
+        while matches!(self.0[x].op, Op::Reshape(_) | Op::Transpose(_)) {
+            x = self.0[x].operands[0];
+        }
+        self.0[x].op == Op::Convert(DType::F32)
+            && rexla_matmul::widens(self.array(self.0[x].operands[0]).dtype)
     }
 
     /// The type of the narrower array that it is made from element by element, if there is one.

@@ -164,8 +164,9 @@ impl Canonicalizer {
         let values = self.viewed(left.values.array, &left.values.layout, [left.lines, k])?;
         let (left_scales, right_scales) = (self.scales(left)?, self.scales(right)?);
         let operands = [values, left_scales, weights, self.transpose(right_scales, [1, 0])?];
-        let product =
-            self.0.add(Op::ScaledDot(ScaledDot { is_transposed, nibbles: None }), &operands)?;
+        let product = self
+            .0
+            .add(Op::ScaledDot(ScaledDot { is_transposed, ..ScaledDot::default() }), &operands)?;
         if is_swapped { self.transpose(product, [1, 0]).map(Some) } else { Ok(Some(product)) }
     }
 

@@ -13,6 +13,8 @@ const MOST_BEFORE_SIBLING: usize = 96;
 /// An op that costs more is better run in vectors first, if the group takes one element at a time.
 const CHEAP: usize = 6;
 const LONG_SERIAL_LOOP: usize = 256;
+const FEW_RESULTS: usize = 4;
+const WORTH_THREADS: usize = 1 << 18;
 /// Of each element.
 const MOST_TRANSPOSED_READS: f64 = 8.0;
 const MOST_PADDED_READS: f64 = 27.0;
@@ -26,6 +28,8 @@ pub struct Group {
     pub results: Vec<Id>,
     pub trace: Trace,
     is_serial: bool,
+    /// Whether one of its reductions leaves threads nothing to share.
+    is_unshared: bool,
     /// How many arrays other kernels must have made for it, and be holding all at once.
     held: usize,
 }
@@ -46,7 +50,16 @@ impl Group {
             }
             _ => false,
         };
-        Self { root, members: vec![root], results: vec![root], trace, is_serial, held: 0 }
+        let is_unshared = is_unshared(graph, root);
+        Self {
+            root,
+            members: vec![root],
+            results: vec![root],
+            trace,
+            is_serial,
+            is_unshared,
+            held: 0,
+        }
     }
 
     /// Whether it writes into its root's first operand.
@@ -84,6 +97,12 @@ impl Group {
             && facts::cost(graph, instruction) > CHEAP
         {
             return Err(Refusal::Serial);
+        } else if self.is_unshared
+            && ReductionShape::of(graph, id).is_some_and(|own| {
+                own.results() >= FEW_RESULTS && own.results() * own.length() >= WORTH_THREADS
+            })
+        {
+            return Err(Refusal::Unshared);
         } else if self.would_delay_a_read(graph, facts, id) {
             return Err(Refusal::ReadsUpdated);
         } else if self.trace.wants(id) && self.is_better_copied(graph, id) {
@@ -91,6 +110,7 @@ impl Group {
         }
         self.trace.visit(graph, id, role)?;
         self.held = held;
+        self.is_unshared |= is_unshared(graph, id);
         self.members.push(id);
         self.results.extend((role == Role::Result).then_some(id));
         Ok(())
@@ -120,4 +140,9 @@ impl Group {
                 && instruction.array().count() < graph[array].array().count() / 4
         }
     }
+}
+
+fn is_unshared(graph: &Computation, id: Id) -> bool {
+    ReductionShape::of(graph, id)
+        .is_some_and(|shape| shape.part.is_none() && shape.results() < FEW_RESULTS)
 }

@@ -68,6 +68,8 @@ impl Operand {
         let may_be_weights = side == 0 && sizes[0] > 1 && columns >= rows;
         // Scales are read in whole rows, which follow one another.
         let shortest = if side == 3 { 2 } else { SHORTEST_COMPUTED };
+        // One row is read again for each block, and is small.
+        let repeats = repeats || side == 0 && sizes[0] * rows == 1;
         let may_be_computed = !repeats && !may_be_weights && matrices.longest_stretch() >= shortest;
         Self { array, views, matrices, may_be_computed }
     }

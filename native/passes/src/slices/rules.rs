@@ -69,7 +69,11 @@ pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
         Op::ScaledDot(_) => {
             axes.pop().filter(Part::is_whole)?;
             let rows = |position| [&axes[..], &wholes(position)[1..]].concat();
-            vec![rows(0), rows(1), wholes(2), wholes(3)]
+            [0, 1]
+                .map(rows)
+                .into_iter()
+                .chain((2..instruction.operands.len()).map(wholes))
+                .collect()
         }
         // Fewer columns, or fewer results of a sum in parts, could change its order.
         Op::Reduce { axes: reduced, .. } => {

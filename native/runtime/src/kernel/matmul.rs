@@ -1,10 +1,10 @@
 //! The kernel of a matmul fusion: one matmul, what leads to its operands, and its epilogue.
 
-use rexla_hlo::{Builder, Computation, Id, Op};
+use rexla_hlo::{Builder, Computation, Id, Op, ScaledDot};
 use rexla_kernels::parallel::Work;
 use rexla_loops::{LoopKernel, Nest};
-use rexla_matmul::multiplies_narrow_integers;
-use rexla_matmul::{Attention, Matmul, Operand, ScaledMatmul, Source, Stage, Winograd};
+use rexla_matmul::{Attention, Format, Matmul, Operand, ScaledMatmul, Source, Stage, Winograd};
+use rexla_matmul::{multiplies_narrow_integers, reads_narrow, takes_scales};
 use rexla_passes::{MatmulOperand, winograd_images};
 use rexla_tensor::{DType, Destination, OutOfMemory};
 use rexla_vector::Target;
@@ -29,20 +29,25 @@ impl MatmulKernel {
             _ => unreachable!("what is not read in blocks is in memory"),
         };
         match &body[id].op {
-            Op::ScaledDot(spec) => {
+            &Op::ScaledDot(ScaledDot { is_transposed, nibbles, high_bits, offset }) => {
                 let sizes = [array(0).dims[0], array(0).dims[1], array(3).dims[1]];
                 // A sub-byte element that has a byte of its own is that s8.
-                let dtype = spec.nibbles.unwrap_or(DType::S8);
-                let (positions, scales) = ([0, 1, 2].map(input), MatmulOperand::new(body, id, 3));
+                let format = Format {
+                    dtype: nibbles.unwrap_or(DType::S8),
+                    is_transposed,
+                    high_bits,
+                    offset,
+                };
+                let positions = (0..3).chain(4..body[id].operands.len()).map(input).collect();
+                let mut scales = MatmulOperand::new(body, id, 3);
+                if let (Op::Convert(_), &[narrow]) =
+                    (&body[scales.array].op, &*body[scales.array].operands)
+                    && takes_scales(body[narrow].array().dtype, &scales.matrices)
+                {
+                    scales.array = narrow;
+                }
                 let scales = operand(body, scales);
-                Self::Scaled(ScaledMatmul::new(
-                    sizes,
-                    dtype,
-                    spec.is_transposed,
-                    positions,
-                    scales,
-                    epilogue,
-                ))
+                Self::Scaled(ScaledMatmul::new(sizes, format, positions, scales, epilogue))
             }
             Op::Convolution(spec) => {
                 let images = winograd_images([array(0), array(1), body[id].array()], spec);
@@ -136,6 +141,14 @@ fn operands(body: &Computation) -> [Operand; 2] {
         && multiplies_narrow_integers([left, right].map(|id| body[id].array().dtype))
     {
         (operands[0].array, operands[1].array) = (left, right);
+    }
+    let dims = &body[matmul_of(body)].array().dims;
+    if let (Op::Convert(DType::F32), &[narrow]) =
+        (&body[operands[1].array].op, &*body[operands[1].array].operands)
+        && matches!(body[narrow].op, Op::Parameter { .. } | Op::Reshape(_))
+        && reads_narrow(body[narrow].array().dtype, &operands[1].matrices, dims[dims.len() - 2])
+    {
+        operands[1].array = narrow;
     }
     operands.map(|own| operand(body, own))
 }

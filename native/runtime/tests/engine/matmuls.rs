@@ -69,6 +69,47 @@ fn narrow_weights_and_their_scales_are_never_widened_in_memory() {
     }
 }
 
+#[test]
+fn narrow_weights_are_widened_in_registers() {
+    for seed in 0..60 {
+        let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
+        let (dtype, m) =
+            ([BF16, F16, S8][seed as usize % 3], *rng.choice(&[1, 1, 2, 5, 8]).unwrap());
+        let (k, n) = (
+            520 / m + rng.usize(..90),
+            rng.usize(32..if m == 1 { 400 } else { 90 }),
+        );
+        let stored = if seed % 2 == 0 { [k, n] } else { [n, k] };
+        let arguments = [integers(&mut case, F32, &[m, k]), integers(&mut case, dtype, &stored)];
+        let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+            x[0].dot(if seed % 2 == 0 { x[1] } else { x[1].transposed() }.convert(F32))
+        });
+        let (result, context) = (result.unwrap(), format!("{dtype}, {m} rows, {stored:?}"));
+        let is_narrow = explained(&case, result).contains(&format!(" by {dtype}[{k},{n}]"));
+        assert_eq!(is_narrow, rexla_matmul::widens(dtype), "{context}");
+        case.check(&[result], &context);
+    }
+}
+
+#[test]
+fn one_query_reads_a_cache_in_its_own_order() {
+    for (dtype, [batch, length, heads, width]) in [(F32, [1, 300, 5, 64]), (BF16, [2, 70, 3, 24])] {
+        let mut case = Case::new();
+        let arguments =
+            [&[batch, heads, 1, width], &[batch, length, heads, width], &[batch, heads, 1, length]]
+                .map(|dims| integers(&mut case, dtype, dims));
+        let mut dot = |left: usize, summed: usize| {
+            let [lhs_batch, rhs_batch] = [[0, 1], [0, 2]].map(|axes| axes[..].into());
+            let [lhs_contracting, rhs_contracting] = [3, summed].map(|axis| [axis][..].into());
+            let axes = DotAxes { lhs_batch, lhs_contracting, rhs_batch, rhs_contracting };
+            case.add(Op::Dot(Box::new(axes)), &[arguments[left], arguments[1]])
+        };
+        let results = [dot(0, 3), dot(2, 1)];
+        assert!(results.iter().all(|&result| !explained(&case, result).contains("matmul")));
+        case.check(&results, &format!("{dtype}"));
+    }
+}
+
 /// Small scales keep every sum exact, so the whole range of each type can be tried.
 #[test]
 fn scaled_integers_are_multiplied_as_integers() {

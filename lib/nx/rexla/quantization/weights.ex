@@ -1,0 +1,94 @@
+defmodule Rexla.Quantization.Weights do
+  @moduledoc false
+  # A quantised matrix, with a row for each output. Each weight is `scale * value - min`.
+  #
+  # It is a map of tensors, so Axon and `Nx.serialize/2` take it as it is:
+  #
+  #   * "values" - s8, s4 or u4. With "high_bits" they are as `Rexla.Quantization.Wide` keeps them.
+  #   * "scales" - a float for each group of neighbours in a row.
+  #   * "subscales" - if it is there, an integer for each smaller group, which multiplies the scale.
+  #   * "mins" and "submins" - the same for the min, which is otherwise zero.
+
+  alias Rexla.Quantization.{Rounding, Wide}
+
+  @type t :: %{String.t() => Nx.Tensor.t()}
+
+  @spec to_floats(t) :: Nx.t()
+  def to_floats(weights) do
+    values =
+      if wide?(weights), do: Wide.join(wide(weights), parts(weights)), else: weights["values"]
+
+    scaled = scaled(values, factors(weights, "scales"))
+    mins = factors(weights, "mins")
+    if mins, do: Nx.subtract(scaled, spread(mins, scaled)), else: scaled
+  end
+
+  @doc "The first `length` weights of the row at each index."
+  @spec take(t, Nx.t(), pos_integer) :: Nx.t()
+  def take(weights, indices, length) do
+    flat = Nx.flatten(indices)
+
+    weights
+    |> Map.new(fn {name, part} -> {name, Nx.take(part, flat)} end)
+    |> to_floats()
+    |> Nx.slice_along_axis(0, length, axis: 1)
+    |> Nx.reshape(Tuple.insert_at(Nx.shape(indices), Nx.rank(indices), length))
+  end
+
+  @doc "A dense layer's product, in f32."
+  @spec multiply(Nx.t(), t, :int8 | :float) :: Nx.t()
+  def multiply(input, weights, activations) do
+    rows = Nx.reshape(input, {:auto, Nx.axis_size(input, -1)})
+    product = product(rows, weights, activations)
+    Nx.reshape(product, put_elem(Nx.shape(input), Nx.rank(input) - 1, :auto))
+  end
+
+  defp product(rows, weights, :float),
+    do:
+      rows
+      |> Rounding.in_groups()
+      |> Nx.flatten(axes: [1, 2])
+      |> Nx.dot([1], to_floats(weights), [1])
+
+  # The compiler sees that both sides are scaled integers, and multiplies those.
+  defp product(rows, weights, :int8) do
+    {groups, row_scales} = Rounding.activations(rows)
+    {values, scales} = {Nx.flatten(groups, axes: [1, 2]), factors(weights, "scales")}
+
+    product =
+      if wide?(weights),
+        do: Wide.multiply(wide(weights), {values, row_scales}, parts(weights), scales),
+        else: Nx.dot(scaled(values, row_scales), [1], scaled(weights["values"], scales), [1])
+
+    if mins = factors(weights, "mins") do
+      sums = groups |> Nx.sum(axes: [2]) |> Nx.multiply(row_scales)
+      Nx.subtract(product, Nx.dot(sums, [1], mins, [1]))
+    else
+      product
+    end
+  end
+
+  defp wide?(weights), do: Map.has_key?(weights, "high_bits")
+  defp parts(weights), do: {weights["values"], weights["high_bits"]}
+  defp wide(weights), do: Wide.new(parts(weights), not Map.has_key?(weights, "mins"))
+
+  defp factors(weights, name) do
+    case {weights[name], weights["sub" <> name]} do
+      {nil, nil} -> nil
+      {floats, nil} -> Nx.as_type(floats, :f32)
+      {floats, integers} -> scaled(integers, Nx.as_type(floats, :f32))
+    end
+  end
+
+  @doc "Rows of integers times an f32 for each of their groups."
+  @spec scaled(Nx.t(), Nx.t()) :: Nx.t()
+  def scaled(values, scales), do: Nx.multiply(Nx.as_type(values, :f32), spread(scales, values))
+
+  defp spread(factors, %{shape: {rows, length} = shape}) do
+    groups = Nx.axis_size(factors, 1)
+
+    factors
+    |> Nx.broadcast({rows, groups, div(length, groups)}, axes: [0, 1])
+    |> Nx.reshape(shape)
+  end
+end

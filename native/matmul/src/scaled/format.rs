@@ -1,0 +1,67 @@
+//! How the weights are stored, and how a left row is arranged to meet them.
+//!
+//! Instructions take one operand unsigned, so signed weights are moved up by an offset. Each left row
+//! knows what that adds to its sums.
+#![allow(unsafe_code)]
+
+use fearless_simd::{i8x32, prelude::*};
+use rexla_tensor::DType;
+
+/// The terms that are summed in integers.
+pub const STEP: usize = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Format {
+    /// s8, or s4 or u4 with two to a byte.
+    pub dtype: DType,
+    /// The weights are `[n, k]`.
+    pub is_transposed: bool,
+    /// As the graph's scaled dot describes them.
+    pub high_bits: usize,
+    pub offset: u8,
+}
+
+/// A step of a left row.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Terms {
+    pub quads: [u32; 8],
+    pub scale: f32,
+    /// What the offset adds: in all, and in each half.
+    pub excess: i32,
+    pub excess_by_half: [i32; 2],
+}
+
+// SAFETY: any bits make each of its fields, which all have words of 4 bytes and so no padding.
+unsafe impl bytemuck::Zeroable for Terms {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Terms {}
+
+impl Format {
+    /// What flipping their top bit adds to the weights. Arm's dot product takes signed bytes as they are.
+    #[inline(always)]
+    pub(super) fn flipped(self) -> i32 {
+        match self.dtype {
+            #[cfg(target_arch = "aarch64")]
+            DType::S8 if super::instructions::DotProduct::detect().is_some() => 0,
+            DType::S8 => 128,
+            DType::S4 => 8,
+            _ => 0,
+        }
+    }
+
+    /// For 4-bit weights, the even terms come first, which meet the high nibbles.
+    #[inline(always)]
+    pub(super) fn terms<S: Simd>(self, simd: S, values: &[i8; STEP], scale: f32) -> Terms {
+        let values = i8x32::load_array_ref(simd, values);
+        let (even, odd) = values.split().0.deinterleave(values.split().1);
+        let in_order = if self.dtype.is_sub_byte() { even.combine(odd) } else { values };
+        let offset = self.flipped() + i32::from(self.offset);
+        let (first, second) = values.pairwise_widening_add().split();
+        let excess_by_half =
+            [offset * i32::from(first.reduce_sum()), offset * i32::from(second.reduce_sum())];
+        let (quads, excess) =
+            (bytemuck::cast(in_order.to_array()), excess_by_half[0] + excess_by_half[1]);
+        Terms { quads, scale, excess, excess_by_half }
+    }
+}

@@ -1,0 +1,265 @@
+//! Reads the weights a step at a time, in either layout, as the words that the microkernel takes.
+
+use super::format::{Format, STEP, Terms};
+use super::instructions::{InHalves, Multiply};
+use super::microkernel::{LANES, NIBBLES, Stepper};
+use crate::microkernel::Upcoming;
+use crate::shuffles::{columns, regroup, transpose, zip};
+use fearless_simd::{prelude::*, u8x32, u32x8};
+use rexla_kernels::simd::{CACHE_LINE, prefetch, prefetch_far};
+use rexla_kernels::with_simd;
+use std::ops::Range;
+
+/// What is read of each row of the weights at once, if they are stored by rows.
+const UNIT: usize = 32;
+/// How far past the next 8 columns to prefetch, in bytes.
+const AHEAD: usize = 2048;
+
+/// Some steps of some columns, for a group of left rows.
+pub struct Job<'a> {
+    pub format: Format,
+    pub weights: &'a [u8],
+    pub row_bytes: usize,
+    /// The first is a multiple of [`LANES`], and of 64 unless the weights are transposed.
+    pub columns: Range<usize>,
+    pub steps: Range<usize>,
+    /// By vector of columns, and then by group from the first step's on.
+    pub scales: &'a [[f32; LANES]],
+    pub groups: usize,
+    /// The terms in a group.
+    pub size: usize,
+    /// By vector of columns, and then by word from the first step of all.
+    pub high_bits: &'a [[u32; LANES]],
+    /// By step from the first on, and then by row.
+    pub left: &'a [Terms],
+    /// By vector of columns, and then by row.
+    pub sums: &'a mut [[f32; LANES]],
+    pub rows: usize,
+    pub upcoming: &'a mut Upcoming,
+}
+
+impl Job<'_> {
+    pub fn run(self) {
+        #[cfg(target_arch = "x86_64")]
+        if let rexla_simd::InstructionSet::Avx512(simd) = rexla_simd::instruction_set() {
+            return with_simd!(@on simd, _ => self.by_type(simd, super::instructions::Vnni));
+        }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(dot) = super::instructions::DotProduct::detect() {
+            let simd = fearless_simd::Level::new().as_neon().expect("64-bit Arm includes NEON");
+            return dot.enable(
+                #[inline(always)]
+                || self.by_type(simd, dot),
+            );
+        }
+        with_simd!(simd => self.by_type(simd, InHalves))
+    }
+
+    /// A step has 4 words of nibbles, or 8 of bytes.
+    #[inline(always)]
+    fn by_type<S: Simd, M: Multiply<S>>(self, simd: S, multiply: M) {
+        let (stepper, format) = (Stepper::new(simd, multiply, self.format), self.format);
+        match (format.is_transposed, format.dtype.is_sub_byte(), format.high_bits) {
+            (true, true, 0) => self.by_columns::<S, M, 4, 0>(stepper),
+            (true, true, 1) => self.by_columns::<S, M, 4, 1>(stepper),
+            (true, true, _) => self.by_columns::<S, M, 4, 2>(stepper),
+            (true, false, _) => self.by_columns::<S, M, 8, 0>(stepper),
+            (false, true, _) => self.by_rows::<S, M, 4>(stepper),
+            (false, false, _) => self.by_rows::<S, M, 8>(stepper),
+        }
+    }
+
+    /// Each column's terms follow one another, so its words need only be transposed.
+    #[inline(always)]
+    fn by_columns<S: Simd, M: Multiply<S>, const WORDS: usize, const HIGH_BITS: usize>(
+        self,
+        stepper: Stepper<S, M>,
+    ) {
+        let (steps, row_bytes) = (self.steps.len(), self.row_bytes);
+        let steps_per_group = (self.size / STEP).max(1);
+        let first_group_steps = steps_per_group - self.steps.start % steps_per_group;
+        for (vector, sums) in self.sums.chunks_exact_mut(self.rows).enumerate() {
+            let first = self.columns.start + vector * LANES;
+            let mut lines: [&[[u8; 16]]; LANES] = [&[]; LANES];
+            for (column, line) in (first..).zip(&mut lines) {
+                let start =
+                    column.min(self.columns.end - 1) * row_bytes + self.steps.start * WORDS * 4;
+                *line = &self.weights[start..].as_chunks().0[..steps * WORDS / 4];
+            }
+            let ahead = (first + LANES) * row_bytes + self.steps.start * LANES * WORDS * 4 + AHEAD;
+            let before = vector * (row_bytes / 16) + self.steps.start;
+            let panel = Panel {
+                lines,
+                ahead: self.weights.as_ptr().wrapping_add(ahead),
+                high_bits: self.high_bits.get(before * HIGH_BITS..).unwrap_or_default(),
+                scales: &self.scales[vector * self.groups..],
+                group_steps: [first_group_steps, steps_per_group],
+                has_halves: self.size < STEP,
+            };
+            self.upcoming.advance();
+            match sums {
+                // One row's sums stay in a register.
+                [only] if (WORDS, HIGH_BITS, self.size, steps % 2) == (4, 0, STEP, 0) => {
+                    *only = panel.multiply_pairs(stepper, &self.left[..steps], *only);
+                }
+                [only] => {
+                    let mut own = [*only];
+                    panel.multiply::<S, M, WORDS, HIGH_BITS>(
+                        stepper,
+                        &self.left[..steps],
+                        &mut own,
+                    );
+                    *only = own[0];
+                }
+                _ => panel.multiply::<S, M, WORDS, HIGH_BITS>(
+                    stepper,
+                    &self.left[..steps * self.rows],
+                    sums,
+                ),
+            }
+        }
+    }
+
+    /// Each term's columns follow one another, so a word's bytes come from several rows.
+    #[expect(clippy::needless_range_loop, reason = "each iteration writes to several vectors")]
+    #[inline(always)]
+    fn by_rows<S: Simd, M: Multiply<S>, const WORDS: usize>(self, stepper: Stepper<S, M>) {
+        let (simd, per_byte, row_bytes) = (stepper.flip.simd, 8 / WORDS, self.row_bytes);
+        let (vectors, first_group) =
+            (self.columns.len().div_ceil(LANES), self.steps.start * STEP / self.size);
+        let mut unit = [[stepper.flip; WORDS]; 8];
+        for (step, left) in self.steps.zip(self.left.chunks_exact(self.rows)) {
+            let group = step * STEP / self.size - first_group;
+            for first in (0..vectors).step_by(4 * per_byte) {
+                let start =
+                    step * STEP * row_bytes + (self.columns.start + first * LANES) / per_byte;
+                if (first / 4 / per_byte).is_multiple_of(CACHE_LINE / UNIT) {
+                    let below = self.weights.as_ptr().wrapping_add(start + STEP * row_bytes);
+                    (0..STEP).for_each(|row| prefetch_far(below.wrapping_add(row * row_bytes)));
+                }
+                for word in 0..WORDS {
+                    let at = start + word * 4 * per_byte * row_bytes;
+                    let even = quads(simd, self.weights, at, per_byte * row_bytes);
+                    if WORDS == 8 {
+                        [unit[0][word], unit[2][word]] = regroup(even[0], even[1]);
+                        [unit[1][word], unit[3][word]] = regroup(even[2], even[3]);
+                        continue;
+                    }
+                    // Bytes of two columns become bytes of two terms.
+                    let odd = quads(simd, self.weights, at + row_bytes, 2 * row_bytes);
+                    for at in 0..4 {
+                        let swapped = (even[at] ^ (odd[at] >> 4)) & NIBBLES;
+                        let [a, b] = zip::<S, false>(even[at] ^ swapped, odd[at] ^ (swapped << 4));
+                        [unit[at][word], unit[4 + at][word]] = regroup(a, b);
+                    }
+                }
+                for (vector, words) in (first..vectors).zip(&unit[..4 * per_byte]) {
+                    let sums = &mut self.sums[vector * self.rows..][..self.rows];
+                    stepper.add(*words, &self.scales[vector * self.groups + group], left, sums);
+                }
+            }
+        }
+    }
+}
+
+/// Some steps of 8 columns of transposed weights.
+struct Panel<'a> {
+    lines: [&'a [[u8; 16]]; LANES],
+    /// What to prefetch. Eight short streams are too many for the processor to foresee.
+    ahead: *const u8,
+    high_bits: &'a [[u32; LANES]],
+    scales: &'a [[f32; LANES]],
+    /// The steps in the first group, and in each later one.
+    group_steps: [usize; 2],
+    /// Whether a group is half a step instead.
+    has_halves: bool,
+}
+
+impl Panel<'_> {
+    #[inline(always)]
+    fn multiply_pairs<S: Simd, M: Multiply<S>>(
+        &self,
+        stepper: Stepper<S, M>,
+        left: &[Terms],
+        mut sums: [f32; LANES],
+    ) -> [f32; LANES] {
+        let (simd, left) = (stepper.flip.simd, left.as_chunks::<2>().0);
+        let (mut lines, scales) =
+            ([&[[0; 32]][..]; LANES], &self.scales.as_chunks::<2>().0[..left.len()]);
+        for (line, own) in lines.iter_mut().zip(self.lines) {
+            *line = &own.as_flattened().as_chunks().0[..left.len()];
+        }
+        for pair in 0..left.len() {
+            for line in (0..LANES * 32).step_by(CACHE_LINE) {
+                prefetch(self.ahead.wrapping_add(pair * LANES * 32 + line));
+            }
+            stepper.add_pair(
+                #[inline(always)]
+                |line| u8x32::load_array_ref(simd, &lines[line][pair]).bitcast(),
+                &scales[pair],
+                &left[pair],
+                &mut sums,
+            );
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn multiply<S: Simd, M: Multiply<S>, const WORDS: usize, const HIGH_BITS: usize>(
+        &self,
+        stepper: Stepper<S, M>,
+        left: &[Terms],
+        sums: &mut [[f32; LANES]],
+    ) {
+        let (simd, rows) = (stepper.flip.simd, sums.len());
+        let (mut group, mut remaining) = (0, self.group_steps[0]);
+        for step in 0..self.lines[0].len() * 4 / WORDS {
+            for line in (0..LANES * WORDS * 4).step_by(CACHE_LINE) {
+                prefetch(self.ahead.wrapping_add(step * LANES * WORDS * 4 + line));
+            }
+            let (mut words, left) = ([stepper.flip; WORDS], &left[step * rows..][..rows]);
+            for (part, words) in words.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                *words = columns(
+                    simd,
+                    #[inline(always)]
+                    |line| &self.lines[line][step * WORDS / 4 + part],
+                );
+            }
+            if HIGH_BITS > 0 {
+                let last = group + usize::from(self.has_halves);
+                let (high_bits, scales) = (
+                    &self.high_bits[step * HIGH_BITS..][..HIGH_BITS],
+                    [&self.scales[group], &self.scales[last]],
+                );
+                stepper.add_wide::<HIGH_BITS>(&words, high_bits, scales, left, sums);
+                group = last + 1;
+            } else {
+                stepper.add(words, &self.scales[group], left, sums);
+                (group, remaining) = if remaining == 1 {
+                    (group + 1, self.group_steps[1])
+                } else {
+                    (group, remaining - 1)
+                };
+            }
+        }
+    }
+}
+
+/// A word for each of the [`UNIT`] bytes from `first` on, made from four rows. What is past the end of
+/// a row belongs to columns that are not kept.
+#[inline(always)]
+fn quads<S: Simd>(simd: S, data: &[u8], first: usize, stride: usize) -> [u32x8<S>; 4] {
+    #[cold]
+    fn padded(rest: &[u8]) -> [u8; UNIT] {
+        std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
+    }
+    let mut rows = [u32x8::splat(simd, 0); 4];
+    for (number, row) in rows.iter_mut().enumerate() {
+        let rest = &data[first + number * stride..];
+        *row = match rest.first_chunk() {
+            Some(bytes) => u8x32::load_array_ref(simd, bytes).bitcast(),
+            None => u8x32::load_array(simd, padded(rest)).bitcast(),
+        };
+    }
+    transpose::<S, true>(rows)
+}

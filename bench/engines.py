@@ -11,6 +11,7 @@ import onnxruntime
 import openvino
 import torch
 import transformers
+from onnxruntime.quantization import quantize_dynamic
 
 
 class MiniLM(torch.nn.Module):
@@ -38,6 +39,13 @@ class ImageClassifier(torch.nn.Module):
         return self.model(pixels).logits
 
 
+def onnx_session(path):
+    options = onnxruntime.SessionOptions()
+    # Otherwise its threads would spin on through the other sides' turns.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(path, options)
+
+
 class Peer:
     def versions(self):
         return [
@@ -51,10 +59,7 @@ class Peer:
         model = (MiniLM if name == "mini_lm" else ImageClassifier)(folder).eval()
         given, exported = model.read(Path(files, "0"), shape), Path(files, "model.onnx")
         torch.onnx.export(model, (given,), exported, input_names=["given"], dynamo=False)
-        options = onnxruntime.SessionOptions()
-        # Otherwise its threads would spin on through the other sides' turns.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(exported, options)
+        session = onnx_session(exported)
         feeds = {"given": np.ascontiguousarray(given.numpy())}
         settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
         request = openvino.compile_model(exported, "CPU", settings).create_infer_request()
@@ -63,6 +68,10 @@ class Peer:
             "ONNX Runtime": lambda: session.run(None, feeds)[0],
             "OpenVINO": lambda: request.infer(feeds)[0],
         }
+        if name == "mini_lm":
+            quantize_dynamic(exported, Path(files, "int8.onnx"))
+            in_int8 = onnx_session(Path(files, "int8.onnx"))
+            self.in_int8 = lambda: in_int8.run(None, feeds)[0]
         expected = np.fromfile(Path(files, "1"), np.float32)
         for engine, run in self.engines.items():
             if not np.allclose(run().ravel(), expected, atol=2e-3):
@@ -70,9 +79,10 @@ class Peer:
         return None
 
     def run(self, engine, calls):
+        run = self.in_int8 if engine == "int8" else self.engines[engine]
         start = time.perf_counter()
         for _ in range(calls):
-            self.engines[engine]()
+            run()
         return (time.perf_counter() - start) / calls
 
 

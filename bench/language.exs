@@ -106,7 +106,7 @@ defmodule Bench.Language do
   # Of each figure that each side gives, over three turns.
   defp medians(sides) do
     turns =
-      for _turn <- 1..3, do: for(side <- sides, do: tap(side.(), fn _ -> Process.sleep(20) end))
+      for _turn <- 1..3, do: for(side <- sides, do: tap(side.(), fn _ -> Process.sleep(100) end))
 
     Enum.zip_with(turns, fn own -> Enum.zip_with(own, &Enum.at(Enum.sort(&1), 1)) end)
   end

@@ -22,6 +22,19 @@ defmodule Bench.Models do
     ]
   end
 
+  def recurrent_workloads do
+    for {name, cell} <- [{"LSTM", :lstm}, {"GRU", :gru}] do
+      make = fn ->
+        {outputs, _state} = apply(Axon, cell, [sequence(100, 64), 256])
+        outputs |> Axon.nx(& &1[[.., -1]]) |> classifier() |> training_step({32, 100, 64})
+      end
+
+      {"#{name} training step, 32×100, 256 units", &load(&1, make.())}
+    end
+  end
+
+  def sequence(length, width), do: Axon.input("sequence", shape: {nil, length, width})
+
   def repository_name(:vit), do: "google/vit-base-patch16-224"
   def repository_name(:mini_lm), do: "sentence-transformers/all-MiniLM-L6-v2"
   def repository_name(:resnet), do: "microsoft/resnet-50"
@@ -43,9 +56,9 @@ defmodule Bench.Models do
     Bench.Comparison.defn(fun, args)
   end
 
-  def mini_lm(batch, length \\ 128) do
-    {:ok, %{model: model, params: params}} =
-      pretrained(repository_name(:mini_lm), :load_model)
+  def mini_lm(batch, length \\ 128, change \\ & &1) do
+    {:ok, model_info} = pretrained(repository_name(:mini_lm), :load_model)
+    %{model: model, params: params} = change.(model_info)
 
     {_init, predict} = Axon.build(model)
     {&predict.(&1, &2).hidden_state, [params, tokens({batch, length})]}
@@ -102,15 +115,15 @@ defmodule Bench.Models do
 
   defp picture, do: Axon.input("picture", shape: {nil, 28, 28, 1})
 
-  defp classifier(layers),
+  def classifier(layers),
     do: layers |> Axon.dropout(rate: 0.25, seed: 0) |> Axon.dense(10, activation: :softmax)
 
-  defp training_step(model) do
+  def training_step(model, shape \\ {64, 28, 28, 1}) do
     {init, step} =
       Axon.Loop.train_step(model, :categorical_cross_entropy, Polaris.Optimizers.adam(), seed: 0)
 
     batch =
-      {normal({64, 28, 28, 1}), Nx.equal(Nx.remainder(Nx.iota({64, 1}), 10), Nx.iota({1, 10}))}
+      {normal(shape), Nx.equal(Nx.remainder(Nx.iota({elem(shape, 0), 1}), 10), Nx.iota({1, 10}))}
 
     # Adam's first step is the sign of the gradient, on which two sides need not agree.
     state =

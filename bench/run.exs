@@ -4,7 +4,7 @@ Code.require_file("../examples/support/models.exs", __DIR__)
 
 for file <-
       ~w(timing peer comparison kernels models programs) ++
-        ~w(chart peaks threads engines memory latency loading pictures weights generation language),
+        ~w(chart peaks threads engines memory latency loading pictures weights precision generation language),
     do: Code.require_file("#{file}.exs", __DIR__)
 
 only = Regex.compile!(Enum.join(System.argv(), " "), "i")
@@ -18,6 +18,7 @@ groups =
   for {title, workloads} <- [
         {"Kernel", Bench.Kernels.workloads()},
         {"Model", if(models?, do: Bench.Models.workloads(), else: [])},
+        {"Recurrent", if(models?, do: Bench.Models.recurrent_workloads(), else: [])},
         {"Program", Bench.Programs.workloads(xla)}
       ],
       chosen = Enum.filter(workloads, &("#{title} #{elem(&1, 0)}" =~ only)),
@@ -35,6 +36,7 @@ if models? and "memory" =~ only, do: Bench.Memory.report()
 if models? and Enum.any?(~w(speed larger batches quality memory), &("language #{&1}" =~ only)),
   do: Bench.Language.report(only)
 
+if models? and "precision" =~ only, do: Bench.Precision.report()
 if "weights" =~ only, do: Bench.Weights.report()
 if "eager" =~ only, do: Bench.Latency.eager()
 if models? and "profiler" =~ only, do: Bench.Latency.profiler()

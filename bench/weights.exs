@@ -17,7 +17,8 @@ defmodule Bench.Weights do
       {"bf16", :bf16, nil},
       {"int8, a scale for each column", :s8, @inner},
       {"4-bit, a scale for each column", :s4, @inner},
-      {"4-bit, a scale for each #{@group}", :s4, @group}
+      {"4-bit, a scale for each #{@group}", :s4, @group},
+      {"The same, by an int8 row in groups", :s4, {:rounded, @group}}
     ]
 
     columns =
@@ -31,7 +32,7 @@ defmodule Bench.Weights do
   end
 
   defp side({_name, {_kind, bits} = type, group}, transposed?) do
-    size = group || @inner
+    {rounded?, size} = with size when is_integer(size) <- group || @inner, do: {nil, size}
 
     arrange = fn groups, size ->
       if transposed?, do: {@columns, groups, size}, else: {groups, size, @columns}
@@ -44,7 +45,14 @@ defmodule Bench.Weights do
     args = [Nx.broadcast(Nx.f32(1), {1, @inner}), weights, scales]
 
     compiled =
-      Rexla.compile(&decode(&1, &2, &3, scaled?: group != nil, transposed?: transposed?), args)
+      Rexla.compile(
+        &decode(&1, &2, &3,
+          scaled?: group != nil,
+          rounded?: rounded? != nil,
+          transposed?: transposed?
+        ),
+        args
+      )
 
     in_new_process(fn -> apply(compiled, args) end)
   end
@@ -52,7 +60,14 @@ defmodule Bench.Weights do
   defp side({name, type, group}, transposed?),
     do: side({name, Nx.Type.normalize!(type), group}, transposed?)
 
+  defnp in_int8(row) do
+    groups = Nx.reshape(row, {:auto, @group})
+    scales = Nx.reduce_max(Nx.abs(groups), axes: [1], keep_axes: true) / 127
+    Nx.reshape(Nx.as_type(Nx.round(groups / scales), :s8) * scales, row)
+  end
+
   defnp decode(row, weights, scales, options) do
+    row = if options[:rounded?], do: in_int8(row), else: row
     wide = Nx.as_type(weights, :f32)
     wide = if options[:scaled?], do: wide * scales, else: wide
 

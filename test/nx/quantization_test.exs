@@ -42,10 +42,10 @@ defmodule Rexla.QuantizationTest do
       quantized = quantize(original, type: type, activations: activations)
       assert quantized.note == :kept
 
-      assert Enum.all?(quantized.params.data, fn {_, own} ->
-               own["kernel"]["values"].type == values
-             end)
+      types =
+        Map.new(quantized.params.data, fn {name, own} -> {name, own["kernel"]["values"].type} end)
 
+      assert %{"dense_0" => ^values, "dense_1" => ^values, "head" => {:s, 8}} = types
       assert error(predict(quantized), predict(original)) < bound
       assert error(predict(quantized, Nx.Defn.Evaluator), predict(quantized)) < 0.005
 

@@ -35,7 +35,8 @@ defmodule Rexla.Quantization do
 
   ## Options
 
-    * `:type` - `:int8`, the default, or `:int4`.
+    * `:type` - `:int8`, the default, or `:int4`. Embeddings and transposed layers, which are a language
+      model's two ends, suffer most from rounding. They stay at `:int8`, as in llama.cpp.
 
     * `:skip` - the names of layers to leave alone, or a function that tells them by name.
 
@@ -83,7 +84,7 @@ defmodule Rexla.Quantization do
       Enum.reduce(layers, {data, []}, fn {name, kind}, {data, made} ->
         case data do
           %{^name => %{"kernel" => %Nx.Tensor{shape: {_, _}} = kernel}} ->
-            weights = Rounding.weights(kernel, type, Layers.outputs_axis(kind))
+            weights = Rounding.weights(kernel, Layers.type(kind, type), Layers.outputs_axis(kind))
             weights = Enum.find(made, weights, &(&1 === weights))
             {put_in(data[name]["kernel"], weights), [weights | made]}
 

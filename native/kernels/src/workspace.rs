@@ -54,7 +54,15 @@ pub type Workspace = Loan<Spares>;
 impl Lender for Spares {
     #[inline]
     fn lend(bytes: usize) -> Option<Buffer> {
-        SPARES.with(|spares| lock(spares).buffers.pop()).filter(|buffer| buffer.len() >= bytes)
+        SPARES.with(|spares| {
+            let buffers = &mut lock(spares).buffers;
+            let fitting = buffers.iter().enumerate().filter(|(_, own)| own.len() >= bytes);
+            // If none fits, one gives way to the new one, so there are never more than were in use.
+            match fitting.min_by_key(|(_, own)| own.len()) {
+                Some((position, _)) => Some(buffers.swap_remove(position)),
+                None => buffers.pop().and(None),
+            }
+        })
     }
 
     #[inline]

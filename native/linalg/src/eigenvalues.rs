@@ -2,6 +2,7 @@
 //! Wilkinson's shift then make that diagonal (Golub and Van Loan, "Matrix Computations", 8.3). Those
 //! steps are in f64 for every type.
 
+use crate::elements::Elements;
 use crate::field::{copy_transposed, dot, subtract_multiple, whole_vectors};
 use crate::householder::{Real, Reflections, make_reflection, normalise};
 use crate::rotations::{Rotation, Vectors};
@@ -23,14 +24,15 @@ pub fn factor<T: Real>(
     values: &mut [T],
     vectors: &mut [T],
 ) -> Result<bool, OutOfMemory> {
-    let (n, mut whole) = (values.len(), a.to_vec());
+    let (n, mut whole) = (values.len(), Elements::copy_of(a)?);
     copy_transposed(a, &mut whole, [n, n], [n, n]);
     for (number, (row, given)) in whole.chunks_mut(n).zip(a.chunks(n)).enumerate() {
         row[..number].copy_from_slice(&given[..number]);
     }
     let scale = normalise(&mut whole);
-    let (reflections, mut diagonal, mut beside) = tridiagonal(&mut whole, n);
-    let mut rotated = Vectors::new(&reflections.q_columns(vectors.len() / n)?);
+    let mut reflections = Reflections::identity(n)?;
+    let [mut diagonal, mut beside] = tridiagonal(&mut whole, n, &mut reflections);
+    let mut rotated = Vectors::new(&reflections.q_columns(vectors.len() / n)?)?;
     if !diagonalise(&mut diagonal, &mut beside, &mut rotated) {
         return Ok(false);
     }
@@ -45,16 +47,15 @@ pub fn factor<T: Real>(
         .zip(&order)
         .for_each(|(value, &number)| *value = T::rounded(diagonal[number]) * scale);
     if !vectors.is_empty() {
-        copy_transposed(&rotated.finish(&order), vectors, [n, n], [n, n]);
+        copy_transposed(&rotated.finish(&order)?, vectors, [n, n], [n, n]);
     }
     Ok(true)
 }
 
-/// Gives the reflections, the diagonal, and what is beside it. A reflection changes the matrix by
+/// Fills in the reflections, and gives the diagonal and what is beside it. A reflection changes the matrix by
 /// -(v wᵀ + w vᵀ), which waits for the next step's pass over it.
-fn tridiagonal<T: Real>(a: &mut [T], n: usize) -> (Reflections<T>, Vec<f64>, Vec<f64>) {
-    let (mut reflections, mut diagonal, mut beside) =
-        (Reflections::identity(n), vec![0.0; n], vec![0.0; n]);
+fn tridiagonal<T: Real>(a: &mut [T], n: usize, reflections: &mut Reflections<T>) -> [Vec<f64>; 2] {
+    let (mut diagonal, mut beside) = (vec![0.0; n], vec![0.0; n]);
     let [mut w, mut next_w] = [(); 2].map(|()| vec![T::zero(); n]);
     with_simd!(_ => for k in 0..n {
         let (v, next_v, scale) = reflections.with_next(k);
@@ -80,7 +81,7 @@ fn tridiagonal<T: Real>(a: &mut [T], n: usize) -> (Reflections<T>, Vec<f64>, Vec
             cancellation::check();
         }
     });
-    (reflections, diagonal, beside)
+    [diagonal, beside]
 }
 
 #[inline(always)]

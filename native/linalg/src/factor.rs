@@ -121,8 +121,10 @@ impl Factor {
             (Factorization::Lu, _) => return self.lu::<Complex64>(input, outputs),
             _ => {}
         }
-        // These abort when memory runs out, so each thread sees first that there is enough.
+        // A library aborts when memory runs out, so each thread sees first that there is enough.
+        let is_own = kind != Factorization::Cholesky && dtype == dtype.real();
         let bytes = (input.len() + outputs.iter().map(|out| out.len()).sum::<usize>()) / count;
+        let bytes = if is_own { 0 } else { bytes };
         let start = || {
             memory::reserve_for_library(
                 bytes.saturating_mul(SCRATCH_FACTOR * 8usize.div_ceil(dtype.width())),

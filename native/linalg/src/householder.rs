@@ -4,6 +4,7 @@
 //! three matmuls (Schreiber and Van Loan, 1989). Each block is itself factored by halves, so that a
 //! tall matrix is mostly matmuls too (Elmroth and Gustavson, 2000).
 
+use crate::elements::Elements;
 use crate::field::{
     Field, copy_transposed, divide, dot, multiply, rows_of, strided, subtract_multiple,
     subtract_product, whole_vectors,
@@ -32,7 +33,7 @@ impl<T: Field + Float> Real for T {}
 
 /// The first `min(m, n)` columns hold each v in full: zeros, a one, and then its tail.
 pub struct Reflections<T> {
-    columns: Vec<T>,
+    columns: Elements<T>,
     rows: usize,
     /// Each τ.
     pub scales: Vec<T>,
@@ -47,7 +48,7 @@ impl<T: Real> Reflections<T> {
         has_columns: bool,
         r: &mut [T],
     ) -> Result<Self, OutOfMemory> {
-        let mut columns = if has_columns { a.to_vec() } else { vec![T::zero(); m * n] };
+        let mut columns = if has_columns { Elements::copy_of(a) } else { Elements::zeros(m * n) }?;
         if !has_columns {
             copy_transposed(a, &mut columns, [m, n], [n, m]);
         }
@@ -60,19 +61,19 @@ impl<T: Real> Reflections<T> {
     }
 
     /// From a row-major matrix with each τ on its diagonal, and the tails below that.
-    pub fn from_packed(a: &[T], [m, n]: [usize; 2]) -> Self {
-        let (mut columns, mut scales) = (vec![T::zero(); m * n], Vec::new());
+    pub fn from_packed(a: &[T], [m, n]: [usize; 2]) -> Result<Self, OutOfMemory> {
+        let (mut columns, mut scales) = (Elements::zeros(m * n)?, Vec::new());
         copy_transposed(a, &mut columns, [m, n], [n, m]);
         for (k, column) in columns.chunks_mut(m).take(m).enumerate() {
             scales.push(std::mem::replace(&mut column[k], T::one()));
             column[..k].fill(T::zero());
         }
-        Self { columns, rows: m, scales }
+        Ok(Self { columns, rows: m, scales })
     }
 
     /// So many that change nothing, to be filled in.
-    pub fn identity(n: usize) -> Self {
-        Self { columns: vec![T::zero(); n * n], rows: n, scales: vec![T::zero(); n] }
+    pub fn identity(n: usize) -> Result<Self, OutOfMemory> {
+        Ok(Self { columns: Elements::zeros(n * n)?, rows: n, scales: vec![T::zero(); n] })
     }
 
     /// One's vector and τ.
@@ -162,8 +163,8 @@ impl<T: Real> Reflections<T> {
     }
 
     /// The first columns of Q, one after another.
-    pub fn q_columns(&self, count: usize) -> Result<Vec<T>, OutOfMemory> {
-        let mut q = vec![T::zero(); count * self.rows];
+    pub fn q_columns(&self, count: usize) -> Result<Elements<T>, OutOfMemory> {
+        let mut q = Elements::zeros(count * self.rows)?;
         q.iter_mut().step_by(self.rows + 1).take(count.min(self.rows)).for_each(|x| *x = T::one());
         self.apply(&mut q, true)?;
         Ok(q)

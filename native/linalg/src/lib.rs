@@ -1,6 +1,7 @@
 //! Batches of factorisations, triangular solves and Fourier transforms, shared among threads.
 
 mod eigenvalues;
+mod elements;
 mod factor;
 mod field;
 mod fourier;

@@ -1,5 +1,6 @@
 //! The factorisations of a real matrix that are made of reflections, in the forms that ops have.
 
+use crate::elements::Elements;
 use crate::field::{copy_transposed, is_finite};
 use crate::householder::{Real, Reflections};
 use crate::{eigenvalues, singular_values};
@@ -47,14 +48,14 @@ fn attempt<T: Real>(
         }
         (Factorization::Qr { .. }, [q, r]) => qr(a, sizes, cast_slice_mut(q), cast_slice_mut(r))?,
         (Factorization::Reflections, [packed, scales]) => {
-            let mut r = vec![T::zero(); m.min(n) * n];
+            let mut r = Elements::zeros(m.min(n) * n)?;
             let reflections = Reflections::of(a, sizes, false, &mut r)?;
             reflections.pack_below(&r, cast_slice_mut(packed));
             scales.copy_from_slice(cast_slice(&reflections.scales));
         }
         (Factorization::ReflectedIdentity, [q]) => {
             copy_transposed(
-                &Reflections::from_packed(a, sizes).q_columns(n)?,
+                &Reflections::from_packed(a, sizes)?.q_columns(n)?,
                 cast_slice_mut(q),
                 [n, m],
                 [m, n],

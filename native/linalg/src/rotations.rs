@@ -3,9 +3,11 @@
 //! They are noted first, and applied many at a time to strips of the vectors. A strip stays in cache
 //! through all of them, and threads share the strips.
 
+use crate::elements::Elements;
 use crate::householder::Real;
 use rexla_kernels::parallel;
 use rexla_kernels::with_simd;
+use rexla_tensor::OutOfMemory;
 
 const STRIP: usize = 64;
 const NARROW: usize = 8;
@@ -40,31 +42,30 @@ impl Rotation {
     }
 }
 
-/// A store that crosses a cache line would hold up the next rotation, which reads it back.
-#[derive(Clone)]
-#[repr(align(64))]
-struct Strip<T>([T; STRIP]);
-
 /// As many vectors as each has elements, or none if nobody wants them.
 pub struct Vectors<T> {
     /// The first strip of every vector, and then the second.
-    strips: Vec<Strip<T>>,
+    strips: Elements<[T; STRIP]>,
     count: usize,
     waiting: Vec<([u32; 2], [T; 2])>,
 }
 
 impl<T: Real> Vectors<T> {
-    pub fn new(columns: &[T]) -> Self {
+    pub fn new(columns: &[T]) -> Result<Self, OutOfMemory> {
         let count = columns.len().isqrt();
-        let mut strips = vec![Strip([T::zero(); STRIP]); count * count.div_ceil(STRIP)];
+        let mut strips = Elements::<[T; STRIP]>::zeros(count * count.div_ceil(STRIP))?;
         for (number, column) in columns.chunks(count.max(1)).enumerate() {
             for (strip, part) in
                 strips[number..].iter_mut().step_by(count).zip(column.chunks(STRIP))
             {
-                strip.0[..part.len()].copy_from_slice(part);
+                strip[..part.len()].copy_from_slice(part);
             }
         }
-        Self { strips, count, waiting: Vec::with_capacity((4 * count * count).min(MOST_WAITING)) }
+        Ok(Self {
+            strips,
+            count,
+            waiting: Vec::with_capacity((4 * count * count).min(MOST_WAITING)),
+        })
     }
 
     #[inline]
@@ -88,26 +89,26 @@ impl<T: Real> Vectors<T> {
     }
 
     /// The vectors one after another, in this order.
-    pub fn finish(mut self, order: &[usize]) -> Vec<T> {
+    pub fn finish(mut self, order: &[usize]) -> Result<Elements<T>, OutOfMemory> {
         self.catch_up();
-        let mut columns = vec![T::zero(); self.count * self.count];
+        let mut columns = Elements::zeros(self.count * self.count)?;
         for (column, &number) in columns.chunks_mut(self.count.max(1)).zip(order) {
             for (part, strip) in
                 column.chunks_mut(STRIP).zip(self.strips[number..].iter().step_by(self.count))
             {
-                part.copy_from_slice(&strip.0[..part.len()]);
+                part.copy_from_slice(&strip[..part.len()]);
             }
         }
-        columns
+        Ok(columns)
     }
 }
 
 #[inline(always)]
-fn apply<T: Real, const WIDTH: usize>(rotations: &[([u32; 2], [T; 2])], strips: &mut [Strip<T>]) {
+fn apply<T: Real, const WIDTH: usize>(rotations: &[([u32; 2], [T; 2])], strips: &mut [[T; STRIP]]) {
     for &(pair, [cos, sin]) in rotations {
         let [x, y] =
             strips.get_disjoint_mut(pair.map(|number| number as usize)).expect("two vectors");
-        for (x, y) in x.0[..WIDTH].iter_mut().zip(&mut y.0) {
+        for (x, y) in x[..WIDTH].iter_mut().zip(y) {
             (*x, *y) = (cos.mul_add(*x, sin * *y), cos.mul_add(*y, -sin * *x));
         }
     }

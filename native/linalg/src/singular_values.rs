@@ -3,6 +3,7 @@
 //! steps are in f64 for every type.
 
 use crate::eigenvalues::{MOST_STEPS, is_negligible};
+use crate::elements::Elements;
 use crate::field::{copy_transposed, dot, subtract_multiple, whole_vectors};
 use crate::householder::{Real, Reflections, make_reflection, normalise};
 use crate::rotations::{Rotation, Vectors};
@@ -17,7 +18,7 @@ pub fn factor<T: Real>(
     [u, v_transposed]: [&mut [T]; 2],
 ) -> Result<bool, OutOfMemory> {
     let (long, short, is_wide) = (m.max(n), m.min(n), m < n);
-    let mut square = if m == n { a.to_vec() } else { vec![T::zero(); short * short] };
+    let mut square = if m == n { Elements::copy_of(a) } else { Elements::zeros(short * short) }?;
     let reflections =
         (m != n).then(|| Reflections::of(a, [long, short], is_wide, &mut square)).transpose()?;
     // Its rows are taken for columns, so the sides change places.
@@ -31,7 +32,7 @@ pub fn factor<T: Real>(
     // If A or Aᵀ is Q R, and R is U Σ Vᵀ, then the long vectors are Q U.
     let count = if is_wide { v_transposed.len() } else { u.len() } / long;
     if let Some(reflections) = reflections {
-        let mut columns = vec![T::zero(); count * long];
+        let mut columns = Elements::zeros(count * long)?;
         columns.iter_mut().step_by(long + 1).for_each(|x| *x = T::one());
         columns
             .chunks_mut(long)
@@ -51,11 +52,13 @@ fn of_columns<T: Real>(
     columns: &mut [T],
     values: &mut [T],
     has_vectors: bool,
-) -> Result<Option<[Vec<T>; 2]>, OutOfMemory> {
+) -> Result<Option<[Elements<T>; 2]>, OutOfMemory> {
     let (n, scale) = (values.len(), normalise(columns));
-    let ([left, right], mut diagonal, mut above) = bidiagonal(columns, n);
+    let (mut left, mut right) = (Reflections::identity(n)?, Reflections::identity(n)?);
+    let [mut diagonal, mut above] = bidiagonal(columns, n, [&mut left, &mut right]);
     let count = if has_vectors { n } else { 0 };
-    let mut sides = [Vectors::new(&left.q_columns(count)?), Vectors::new(&right.q_columns(count)?)];
+    let mut sides =
+        [Vectors::new(&left.q_columns(count)?)?, Vectors::new(&right.q_columns(count)?)?];
     if !diagonalise(&mut diagonal, &mut above, &mut sides) {
         return Ok(None);
     }
@@ -66,18 +69,22 @@ fn of_columns<T: Real>(
         .iter_mut()
         .zip(&order)
         .for_each(|(value, &number)| *value = T::rounded(diagonal[number].abs()) * scale);
-    let [mut left, right] = sides.map(|side| side.finish(&order));
+    let [left, right] = sides.map(|side| side.finish(&order));
+    let (mut left, right) = (left?, right?);
     for (vector, _) in left.chunks_mut(n).zip(order).filter(|&(_, number)| diagonal[number] < 0.0) {
         vector.iter_mut().for_each(|x| *x = T::zero() - *x);
     }
     Ok(Some([left, right]))
 }
 
-/// Gives the reflections of each side, the diagonal, and what is above it. One from the right changes
+/// Fills in the reflections of each side, and gives the diagonal and what is above it. One from the right changes
 /// the matrix by -y vᵀ, which waits for the next step's pass over it.
-fn bidiagonal<T: Real>(a: &mut [T], n: usize) -> ([Reflections<T>; 2], Vec<f64>, Vec<f64>) {
-    let ([mut left, mut right], mut y) =
-        ([(); 2].map(|()| Reflections::identity(n)), vec![T::zero(); n]);
+fn bidiagonal<T: Real>(
+    a: &mut [T],
+    n: usize,
+    [left, right]: [&mut Reflections<T>; 2],
+) -> [Vec<f64>; 2] {
+    let mut y = vec![T::zero(); n];
     let (mut diagonal, mut above) = (vec![0.0; n], vec![0.0; n]);
     with_simd!(_ => for k in 0..n {
         let ((v, next_v, next_scale), (u, scale)) = (right.with_next(k), left.at(k));
@@ -107,7 +114,7 @@ fn bidiagonal<T: Real>(a: &mut [T], n: usize) -> ([Reflections<T>; 2], Vec<f64>,
             cancellation::check();
         }
     });
-    ([left, right], diagonal, above)
+    [diagonal, above]
 }
 
 /// Each step works on the last block that has no zero above its diagonal.

@@ -9,6 +9,7 @@ mod expand;
 mod fuse;
 mod hoist;
 mod packed;
+mod repeats;
 mod rewrite;
 mod simplify;
 mod slices;
@@ -22,10 +23,11 @@ use rexla_hlo::{Computation, Result};
 pub type Pass = fn(&Computation) -> Result<Computation>;
 
 /// In order. Each relies on those before it.
-pub const PASSES: [(&str, Pass); 6] = [
+pub const PASSES: [(&str, Pass); 7] = [
     ("canonicalize", canonical::run),
     ("simplify", simplify::run),
     ("pack", packed::run),
+    ("repeats", repeats::run),
     ("hoist", hoist::run),
     ("slices", slices::run),
     ("fuse", fuse::run),

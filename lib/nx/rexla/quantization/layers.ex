@@ -18,6 +18,9 @@ defmodule Rexla.Quantization.Layers do
   @spec outputs_axis(atom) :: 0 | 1
   def outputs_axis(kind), do: Map.fetch!(@outputs_axes, kind)
 
+  @spec type(atom, :int8 | :int4) :: :int8 | :int4
+  def type(kind, wanted), do: if(kind in [:embedding, :dense_transposed], do: :int8, else: wanted)
+
   @spec accept_quantized(struct, :int8 | :float) :: struct
   def accept_quantized(model, activations) when activations in [:int8, :float],
     do: Axon.map_nodes(model, &accept_quantized_kernel(&1, activations))

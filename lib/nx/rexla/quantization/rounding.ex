@@ -44,28 +44,30 @@ defmodule Rexla.Quantization.Rounding do
     {groups |> nearest(scales, -127, 127) |> Nx.as_type(:s8), scales}
   end
 
-  # The weight of the greatest magnitude goes to about -8. Each try is fitted by least squares, which
-  # explains `products² / squares` of the group's energy, and the best one is kept.
+  # The weight of the greatest magnitude goes to about -8. Each try is fitted by least squares, and the
+  # one that explains most is kept. Large weights count for more: models suffer when those are clipped.
   defnp to_int4(groups) do
     {least, greatest} = {Nx.reduce_min(groups, axes: [2]), Nx.reduce_max(groups, axes: [2])}
     extreme = Nx.select(-least > greatest, least, greatest)
+    shares = groups * Nx.new_axis(inverse(extreme), 2)
+    zeros = Nx.broadcast(Nx.f32(0), extreme)
 
-    {scales, _best, _groups, _extreme} =
-      while {scales = extreme, best = Nx.fill(extreme, -1.0, type: :f32), groups, extreme},
-            step <- 0..10 do
-        values = nearest(groups, extreme / (-7 - step / 5), -8, 7)
-        products = Nx.sum(values * groups, axes: [2])
-        fitted = products / Nx.max(Nx.sum(values * values, axes: [2]), 1)
-        explained = fitted * products
-        {Nx.select(explained > best, fitted, scales), Nx.max(explained, best), groups, extreme}
+    {fitted, _best, _shares} =
+      while {fitted = zeros, best = zeros, shares}, step <- 0..18 do
+        values = Nx.clip(Nx.round(shares * (-7.1 - step / 10)), -8, 7)
+        counted = values * shares * shares
+        products = Nx.sum(counted * shares, axes: [2])
+        own = products * inverse(Nx.sum(counted * values, axes: [2]))
+        {Nx.select(own * products > best, own, fitted), Nx.max(own * products, best), shares}
       end
 
-    scales = Nx.as_type(scales, :bf16)
+    scales = Nx.as_type(fitted * extreme, :bf16)
     {groups |> nearest(scales, -8, 7) |> Nx.as_type(:s4), scales}
   end
 
-  defnp nearest(groups, scales, least, greatest) do
-    factors = Nx.select(scales == 0, 0, 1 / Nx.as_type(Nx.select(scales == 0, 1, scales), :f32))
-    Nx.clip(Nx.round(groups * Nx.new_axis(factors, 2)), least, greatest)
-  end
+  defnp nearest(groups, scales, least, greatest),
+    do: Nx.clip(Nx.round(groups * Nx.new_axis(inverse(scales), 2)), least, greatest)
+
+  # A group of zeros stays one.
+  defnp inverse(x), do: 1 / Nx.as_type(Nx.select(x == 0, 1, x), :f32)
 end

@@ -7,6 +7,7 @@ use crate::nest::{Array, Kind, Nest, Writing};
 use crate::schedule::Schedule;
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Op};
+use rexla_kernels::simd::CACHE_LINE;
 use rexla_tensor::{Class, Scalar};
 use rexla_vector::{Buffer, Builder, Program};
 
@@ -164,7 +165,10 @@ impl Emitter<'_> {
             return self.scatter(store, &element, combiner);
         }
         let access = self.access(self.place(store.array), dtype, &store.index);
+        // A cache line that is streamed only in part costs several whole ones.
+        let row = self.lanes.map_or(0, |lanes| self.nest.size(lanes.axis) * dtype.width());
         let is_streamed = store.writing == Writing::Whole
+            && (row.is_multiple_of(CACHE_LINE) || row >= 128 * CACHE_LINE)
             && count * dtype.width() >= SMALLEST_STREAMED
             && !self.nest.is_operand
             && self.schedule.tile.is_none()

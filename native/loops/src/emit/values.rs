@@ -229,7 +229,7 @@ impl Emitter<'_> {
     /// Asks for what a loop will read some iterations on, from an array too large to be cached.
     fn prefetch(&mut self, array: usize, index: &Affine, access: &Access) {
         const SMALLEST_PREFETCHED: usize = 1 << 18;
-        const AHEAD: isize = 1024;
+        const AHEAD: isize = 2048;
         let (Array { dtype, count }, Some(lanes)) = (self.nest.arrays[array], self.lanes) else {
             return;
         };
@@ -248,7 +248,7 @@ impl Emitter<'_> {
         let below = down.map_or(0, |axis| {
             ROWS_AT_ONCE as isize * index.coefficient(axis) * dtype.width() as isize
         });
-        let ahead = if below > AHEAD && below <= 128 * AHEAD { below } else { AHEAD };
+        let ahead = if below > AHEAD && below <= 64 * AHEAD { below } else { AHEAD };
         let is_fed = self.nest.is_fed && array + 1 == self.nest.inputs;
         let is_large = count * dtype.width() >= SMALLEST_PREFETCHED && !is_fed;
         if is_stream

@@ -235,11 +235,25 @@ fn step(model: Model, main: Option<Axis>, size: usize) -> usize {
     let has_chains =
         nest.reductions.iter().any(|own| main.is_some_and(|axis| own.kept.contains(axis)));
     let count = match size {
-        _ if size <= LIGHT || has_chains && size <= 2 * LIGHT => 4,
+        _ if size <= LIGHT || has_chains && size <= 2 * LIGHT || is_one_chain(model) => 4,
         _ if size <= HEAVY => 2,
         _ => 1,
     };
     model.register_lanes() * (count / widest).max(1)
+}
+
+/// Whether each operation waits for the one before, as in a polynomial. Few values are then alive, and
+/// only more lanes can hide the latencies.
+fn is_one_chain(model: Model) -> bool {
+    let nodes = &model.nest.nodes;
+    let is_computed = |&&node: &&usize| matches!(nodes[node].kind, Kind::Apply(..));
+    nodes.len() <= HEAVY
+        && nodes.iter().all(|node| match &node.kind {
+            Kind::Apply(_, operands) => {
+                model.weight(node) <= 2 && operands.iter().filter(is_computed).count() <= 1
+            }
+            kind => matches!(kind, Kind::Constant(_) | Kind::Load { .. }),
+        })
 }
 
 /// Whether each lane goes along a long row of its own, as in a scan of many rows.

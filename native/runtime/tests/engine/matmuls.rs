@@ -75,10 +75,7 @@ fn narrow_weights_are_widened_in_registers() {
         let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
         let (dtype, m) =
             ([BF16, F16, S8][seed as usize % 3], *rng.choice(&[1, 1, 2, 5, 8]).unwrap());
-        let (k, n) = (
-            520 / m + rng.usize(..90),
-            rng.usize(32..if m == 1 { 400 } else { 90 }),
-        );
+        let (k, n) = (520 / m + rng.usize(..90), rng.usize(32..if m == 1 { 400 } else { 90 }));
         let stored = if seed % 2 == 0 { [k, n] } else { [n, k] };
         let arguments = [integers(&mut case, F32, &[m, k]), integers(&mut case, dtype, &stored)];
         let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
@@ -107,6 +104,31 @@ fn one_query_reads_a_cache_in_its_own_order() {
         let results = [dot(0, 3), dot(2, 1)];
         assert!(results.iter().all(|&result| !explained(&case, result).contains("matmul")));
         case.check(&results, &format!("{dtype}"));
+    }
+}
+
+/// Only writes that all repeat alike leave the cache small.
+#[test]
+fn a_cache_of_repeated_heads_is_kept_once() {
+    for (later_heads, is_small) in [(2, true), (3, false), (6, false)] {
+        let mut case = Case::new();
+        let arguments =
+            [[4, 2, 16], [1, later_heads, 16]].map(|dims| integers(&mut case, F32, &dims));
+        let result = compose(&mut case.builder, "steps", &arguments, |draft, x| {
+            fn written<'a>(cache: Value<'a>, keys: Value<'a>, at: Value<'a>) -> Value<'a> {
+                let [length, heads] = [0, 1].map(|axis| keys.size(axis));
+                let spread = keys.broadcast(&[length, heads, 6 / heads, 16], &[0, 1, 3]);
+                cache.with_slice_at(0, at, spread.reshape(&[length, 6, 16]))
+            }
+            let cache = written(draft.zeros(F32, &[900, 6, 16]), x[0], draft.index(1));
+            let end = draft.count(9, &[cache, x[1]], |at, state| {
+                vec![written(state[0], state[1], at * 2), state[1] + 1]
+            });
+            end[0].reduce(BinaryOp::Add, &[2])
+        });
+        let result = result.unwrap();
+        assert_eq!(footprint(&case, result) < 4 * 900 * 6 * 16, is_small, "{later_heads}");
+        case.check(&[result], &format!("{later_heads}"));
     }
 }
 

@@ -6,7 +6,7 @@ defmodule Bench.Language do
   alias Bench.{Generation, Peer}
   alias Rexla.{GGUF, Quantization}
 
-  @compile {:no_warn_undefined, [Axon, Bumblebee]}
+  @compile {:no_warn_undefined, [Axon, Axon.Quantization, Bumblebee]}
 
   @steps 48
   @window 512
@@ -55,7 +55,22 @@ defmodule Bench.Language do
 
   defp files, do: for(kind <- ~w(Q8_0 Q4_0 Q4_K_M), do: {"#{kind} file", kind, &load/1})
 
-  def speed(peer), do: speeds(peer, "SmolLM2-135M", forms(), folder(), [128, 1024])
+  def speed(peer) do
+    by_axon = fn _path ->
+      %{model: model, params: params} = info = checkpoint()
+      {model, params} = Axon.Quantization.quantize(model, params)
+      %{info | model: model, params: params}
+    end
+
+    others = [
+      {"f16", "F16", fn _path -> checkpoint(type: :f16) end},
+      {"`Axon.Quantization`", "Q8_0", by_axon}
+    ]
+
+    speeds(peer, "SmolLM2-135M", Enum.take(forms(), 4), folder(), [128, 1024])
+    speeds(peer, "SmolLM2-135M", files() ++ others, folder(), [128])
+  end
+
   def larger(peer), do: speeds(peer, "1.2B random weights", files(), "", [128])
 
   defp speeds(peer, title, forms, folder, prompts) do

@@ -12,6 +12,9 @@ const MOST_ROWS: usize = 1536;
 /// Threads that run at different speeds still finish together, with about so many tasks each.
 const TASKS_PER_THREAD: usize = 8;
 
+/// Starting the epilogue on one stretch costs about as much as packing so many elements.
+const ELEMENTS_PER_STRETCH: usize = 768;
+
 /// A grid of tasks over each matrix. Rows vary fastest, so neighbours can use the same panels.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
@@ -37,8 +40,9 @@ impl Grid {
             strategy.width
         };
         let mut across = if needs_whole_rows { 1 } else { n.div_ceil(widest) };
-        // Cutting a tall result by rows packs little twice, and keeps the epilogue's stretches long.
-        while !needs_whole_rows && m < 2 * n && is_uneven(across) && across < n / panel {
+        // Cutting by rows reads the right operand again, but keeps the epilogue's stretches long.
+        let is_wide = m < 2 * n && k * n > ELEMENTS_PER_STRETCH * m;
+        while !needs_whole_rows && is_wide && is_uneven(across) && across < n / panel {
             across += 1;
         }
         let columns =

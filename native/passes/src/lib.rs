@@ -13,6 +13,7 @@ mod repeats;
 mod rewrite;
 mod simplify;
 mod slices;
+mod uses;
 
 pub use canonical::winograd_images;
 pub use checks::with_checks;
@@ -23,9 +24,10 @@ use rexla_hlo::{Computation, Result};
 pub type Pass = fn(&Computation) -> Result<Computation>;
 
 /// In order. Each relies on those before it.
-pub const PASSES: [(&str, Pass); 7] = [
+pub const PASSES: [(&str, Pass); 8] = [
     ("canonicalize", canonical::run),
     ("simplify", simplify::run),
+    ("uses", uses::run),
     ("pack", packed::run),
     ("repeats", repeats::run),
     ("hoist", hoist::run),

@@ -21,6 +21,9 @@ defmodule Rexla.GGUF.Blocks do
     q6_k: {14, 256, 210}
   ]
 
+  # Some types take a byte for each weight on the way.
+  @blocks_at_once 16_384
+
   @unsupported %{
     3 => "Q4_1",
     7 => "Q5_1",
@@ -51,14 +54,19 @@ defmodule Rexla.GGUF.Blocks do
   def decode(bytes, type, rows) when type in [:f32, :f16, :bf16], do: matrix(bytes, type, rows)
 
   def decode(bytes, type, rows) do
-    blocks = matrix(bytes, :u8, div(byte_size(bytes), bytes(type)))
-    parts = Rexla.jit_apply(&parts(type, &1), [blocks], Rexla.Defn.Options.eager())
+    pieces =
+      for start <- 0..(byte_size(bytes) - 1)//(@blocks_at_once * bytes(type)) do
+        piece = binary_slice(bytes, start, @blocks_at_once * bytes(type))
+        blocks = matrix(piece, :u8, div(byte_size(piece), bytes(type)))
+        Rexla.jit_apply(&parts(type, &1), [blocks], Rexla.Defn.Options.eager())
+      end
 
     # Packed nibbles are made as bytes, since the engine would give each of them a byte on the way.
     types = %{"values" => %{q4_0: :s4, q4_k: :u4}[type]}
 
-    Map.new(parts, fn {name, part} ->
-      {name, matrix(Nx.to_binary(part), types[name] || Nx.type(part), rows)}
+    Map.new(hd(pieces), fn {name, first} ->
+      whole = Nx.concatenate(Enum.map(pieces, & &1[name]))
+      {name, matrix(Nx.to_binary(whole), types[name] || Nx.type(first), rows)}
     end)
   end
 

@@ -116,12 +116,13 @@ pub fn scaled_dot(
         return Err("expected matrices".into());
     };
     let [values, left_scales, weights, scales] = operands.map(|x| x.dtype);
-    let has_types = (values, left_scales, scales) == (DType::S8, DType::F32, DType::F32)
+    let has_types = (left_scales, scales) == (DType::F32, DType::F32)
+        && (values == DType::S8 || values == DType::F32 && high.is_empty())
         && matches!(
             (weights, spec.nibbles),
             (DType::S8 | DType::S4 | DType::U4, None) | (DType::U8, Some(DType::S4 | DType::U4))
         );
-    require!(has_types, "expected s8 rows, narrow weights and f32 scales");
+    require!(has_types, "expected s8 or f32 rows, narrow weights and f32 scales");
     let stored = [down, across.saturating_mul(if spec.nibbles.is_some() { 2 } else { 1 })];
     let divides = |groups: usize| k.is_multiple_of(groups.saturating_mul(ScaledDot::STEP));
     let fits = stored == if spec.is_transposed { [n, k] } else { [k, n] } && rows == m;

@@ -19,6 +19,8 @@ pub struct Format {
     /// As the graph's scaled dot describes them.
     pub high_bits: usize,
     pub offset: u8,
+    /// The left rows are f32, and not s8.
+    pub has_float_rows: bool,
 }
 
 /// A step of a left row.

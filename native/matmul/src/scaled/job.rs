@@ -2,6 +2,7 @@
 
 use super::format::{Format, STEP, Terms};
 use super::instructions::{InHalves, Multiply};
+use super::left::Left;
 use super::microkernel::{LANES, NIBBLES, Stepper};
 use crate::microkernel::Upcoming;
 use crate::shuffles::{columns, regroup, transpose, zip};
@@ -16,7 +17,7 @@ const UNIT: usize = 32;
 const AHEAD: usize = 2048;
 
 /// Some steps of some columns, for a group of left rows.
-pub struct Job<'a> {
+pub struct Job<'a, L> {
     pub format: Format,
     pub weights: &'a [u8],
     pub row_bytes: usize,
@@ -31,14 +32,14 @@ pub struct Job<'a> {
     /// By vector of columns, and then by word from the first step of all.
     pub high_bits: &'a [[u32; LANES]],
     /// By step from the first on, and then by row.
-    pub left: &'a [Terms],
+    pub left: &'a [L],
     /// By vector of columns, and then by row.
     pub sums: &'a mut [[f32; LANES]],
     pub rows: usize,
     pub upcoming: &'a mut Upcoming,
 }
 
-impl Job<'_> {
+impl<L: Left> Job<'_, L> {
     pub fn run(self) {
         #[cfg(target_arch = "x86_64")]
         if let rexla_simd::InstructionSet::Avx512(simd) = rexla_simd::instruction_set() {
@@ -60,7 +61,9 @@ impl Job<'_> {
     fn by_type<S: Simd, M: Multiply<S>>(self, simd: S, multiply: M) {
         let (stepper, format) = (Stepper::new(simd, multiply, self.format), self.format);
         match (format.is_transposed, format.dtype.is_sub_byte(), format.high_bits) {
-            (true, true, 0) => self.by_columns::<S, M, 4, 0>(stepper),
+            (true, true, bits) if bits == 0 || !L::IS_INTEGER => {
+                self.by_columns::<S, M, 4, 0>(stepper)
+            }
             (true, true, 1) => self.by_columns::<S, M, 4, 1>(stepper),
             (true, true, _) => self.by_columns::<S, M, 4, 2>(stepper),
             (true, false, _) => self.by_columns::<S, M, 8, 0>(stepper),
@@ -99,8 +102,11 @@ impl Job<'_> {
             self.upcoming.advance();
             match sums {
                 // One row's sums stay in a register.
-                [only] if (WORDS, HIGH_BITS, self.size, steps % 2) == (4, 0, STEP, 0) => {
-                    *only = panel.multiply_pairs(stepper, &self.left[..steps], *only);
+                [only]
+                    if let Some(left) = L::integers(&self.left[..steps])
+                        && (WORDS, HIGH_BITS, self.size, steps % 2) == (4, 0, STEP, 0) =>
+                {
+                    *only = panel.multiply_pairs(stepper, left, *only);
                 }
                 [only] => {
                     let mut own = [*only];
@@ -127,7 +133,7 @@ impl Job<'_> {
         let (simd, per_byte, row_bytes) = (stepper.flip.simd, 8 / WORDS, self.row_bytes);
         let (vectors, first_group) =
             (self.columns.len().div_ceil(LANES), self.steps.start * STEP / self.size);
-        let mut unit = [[stepper.flip; WORDS]; 8];
+        let (mut unit, mut last) = ([[stepper.flip; WORDS]; 8], [[0; UNIT]; STEP]);
         for (step, left) in self.steps.zip(self.left.chunks_exact(self.rows)) {
             let group = step * STEP / self.size - first_group;
             for first in (0..vectors).step_by(4 * per_byte) {
@@ -137,16 +143,16 @@ impl Job<'_> {
                     let below = self.weights.as_ptr().wrapping_add(start + STEP * row_bytes);
                     (0..STEP).for_each(|row| prefetch_far(below.wrapping_add(row * row_bytes)));
                 }
+                let rows = Unit::new(&self.weights[start..], row_bytes, &mut last);
                 for word in 0..WORDS {
-                    let at = start + word * 4 * per_byte * row_bytes;
-                    let even = quads(simd, self.weights, at, per_byte * row_bytes);
+                    let even = rows.quads(simd, word * 4 * per_byte, per_byte);
                     if WORDS == 8 {
                         [unit[0][word], unit[2][word]] = regroup(even[0], even[1]);
                         [unit[1][word], unit[3][word]] = regroup(even[2], even[3]);
                         continue;
                     }
                     // Bytes of two columns become bytes of two terms.
-                    let odd = quads(simd, self.weights, at + row_bytes, 2 * row_bytes);
+                    let odd = rows.quads(simd, word * 8 + 1, 2);
                     for at in 0..4 {
                         let swapped = (even[at] ^ (odd[at] >> 4)) & NIBBLES;
                         let [a, b] = zip::<S, false>(even[at] ^ swapped, odd[at] ^ (swapped << 4));
@@ -155,7 +161,7 @@ impl Job<'_> {
                 }
                 for (vector, words) in (first..vectors).zip(&unit[..4 * per_byte]) {
                     let sums = &mut self.sums[vector * self.rows..][..self.rows];
-                    stepper.add(*words, &self.scales[vector * self.groups + group], left, sums);
+                    L::add(stepper, *words, &self.scales[vector * self.groups + group], left, sums);
                 }
             }
         }
@@ -208,7 +214,7 @@ impl Panel<'_> {
     fn multiply<S: Simd, M: Multiply<S>, const WORDS: usize, const HIGH_BITS: usize>(
         &self,
         stepper: Stepper<S, M>,
-        left: &[Terms],
+        left: &[impl Left],
         sums: &mut [[f32; LANES]],
     ) {
         let (simd, rows) = (stepper.flip.simd, sums.len());
@@ -225,7 +231,7 @@ impl Panel<'_> {
                     |line| &self.lines[line][step * WORDS / 4 + part],
                 );
             }
-            if HIGH_BITS > 0 {
+            if let Some(left) = Left::integers(left).filter(|_| HIGH_BITS > 0) {
                 let last = group + usize::from(self.has_halves);
                 let (high_bits, scales) = (
                     &self.high_bits[step * HIGH_BITS..][..HIGH_BITS],
@@ -234,7 +240,7 @@ impl Panel<'_> {
                 stepper.add_wide::<HIGH_BITS>(&words, high_bits, scales, left, sums);
                 group = last + 1;
             } else {
-                stepper.add(words, &self.scales[group], left, sums);
+                Left::add(stepper, words, &self.scales[group], left, sums);
                 (group, remaining) = if remaining == 1 {
                     (group + 1, self.group_steps[1])
                 } else {
@@ -245,21 +251,44 @@ impl Panel<'_> {
     }
 }
 
-/// A word for each of the [`UNIT`] bytes from `first` on, made from four rows. What is past the end of
-/// a row belongs to columns that are not kept.
-#[inline(always)]
-fn quads<S: Simd>(simd: S, data: &[u8], first: usize, stride: usize) -> [u32x8<S>; 4] {
-    #[cold]
-    fn padded(rest: &[u8]) -> [u8; UNIT] {
-        std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
+/// [`UNIT`] bytes of each row of a step. What is past the end of a row belongs to columns that are not
+/// kept.
+struct Unit<'a> {
+    data: &'a [u8],
+    stride: usize,
+}
+
+impl<'a> Unit<'a> {
+    /// The last one of all may be too short, and is then copied to `spare`.
+    #[inline(always)]
+    fn new(data: &'a [u8], stride: usize, spare: &'a mut [[u8; UNIT]; STEP]) -> Self {
+        if stride.checked_mul(STEP - 1).is_some_and(|last| data.len().saturating_sub(last) >= UNIT)
+        {
+            return Self { data, stride };
+        }
+        for (copy, row) in spare.iter_mut().zip(data.chunks(stride)) {
+            copy.iter_mut().zip(row).for_each(|(to, from)| *to = *from);
+        }
+        Self { data: spare.as_flattened(), stride: UNIT }
     }
-    let mut rows = [u32x8::splat(simd, 0); 4];
-    for (number, row) in rows.iter_mut().enumerate() {
-        let rest = &data[first + number * stride..];
-        *row = match rest.first_chunk() {
-            Some(bytes) => u8x32::load_array_ref(simd, bytes).bitcast(),
-            None => u8x32::load_array(simd, padded(rest)).bitcast(),
-        };
+
+    /// A word for each byte, made from four rows that are `step` apart.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn quads<S: Simd>(&self, simd: S, first: usize, step: usize) -> [u32x8<S>; 4] {
+        assert!(first + 3 * step < STEP);
+        let mut rows = [u32x8::splat(simd, 0); 4];
+        for (number, row) in rows.iter_mut().enumerate() {
+            // SAFETY: `new` saw that each of a step's rows has a whole unit.
+            let bytes = unsafe {
+                self.data
+                    .as_ptr()
+                    .add((first + number * step) * self.stride)
+                    .cast::<[u8; UNIT]>()
+                    .read()
+            };
+            *row = u8x32::load_array(simd, bytes).bitcast();
+        }
+        transpose::<S, true>(rows)
     }
-    transpose::<S, true>(rows)
 }

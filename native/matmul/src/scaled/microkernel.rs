@@ -1,10 +1,11 @@
 //! Holds a step of 8 columns in registers, as words of four bytes for each column, and multiplies that
 //! by each left row.
 
-use super::format::{Format, Terms};
+use super::format::{Format, STEP, Terms};
 use super::instructions::Multiply;
 use crate::shuffles::{regroup, zip};
 use fearless_simd::{f32x8, i32x8, prelude::*, u32x8};
+use rexla_tensor::DType;
 
 pub const LANES: usize = 8;
 pub const NIBBLES: u32 = 0x0F0F_0F0F;
@@ -15,13 +16,18 @@ pub struct Stepper<S: Simd, M> {
     multiply: M,
     /// The bits that make the weights unsigned.
     pub flip: u32x8<S>,
+    is_signed: bool,
 }
 
 impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
     #[inline(always)]
     pub fn new(simd: S, multiply: M, format: Format) -> Self {
         let ones = if format.dtype.is_sub_byte() { 0x11 * BYTES } else { BYTES };
-        Self { multiply, flip: u32x8::splat(simd, format.flipped() as u32 * ones) }
+        Self {
+            multiply,
+            flip: u32x8::splat(simd, format.flipped() as u32 * ones),
+            is_signed: format.dtype != DType::U4,
+        }
     }
 
     /// Of 4 words of nibbles, or 8 of bytes.
@@ -50,6 +56,45 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
                 total += self.dot(&high, &terms.quads, 16);
             }
             self.accumulate(total, scales, terms, sums);
+        }
+    }
+
+    /// The same for rows of floats. Each weight is shifted out of its word and converted.
+    #[inline(always)]
+    pub fn add_floats<const WORDS: usize>(
+        self,
+        words: [u32x8<S>; WORDS],
+        scales: &[f32; LANES],
+        left: &[[f32; STEP]],
+        sums: &mut [[f32; LANES]],
+    ) {
+        let (simd, bits) = (self.flip.simd, WORDS as u32);
+        for (terms, sums) in left.iter().zip(sums) {
+            let mut totals = [f32x8::splat(simd, 0.0); 4];
+            macro_rules! add_words {
+                ($cast:ident) => {
+                    for (word, terms) in words.into_iter().zip(terms.chunks_exact(STEP / WORDS)) {
+                        for (at, &term) in terms.iter().enumerate() {
+                            // The first of a byte's two nibbles is the high one.
+                            let field = if WORDS == 4 { at ^ 1 } else { at } as u32;
+                            let at_top: $cast<S> = (word << (32 - bits - bits * field)).bitcast();
+                            let weights = (at_top >> (32 - bits))
+                                .bitcast::<i32x8<S>>()
+                                .to_float::<f32x8<S>>();
+                            totals[at % 4] = weights.mul_add(term, totals[at % 4]);
+                        }
+                    }
+                };
+            }
+            if self.is_signed {
+                add_words!(i32x8)
+            } else {
+                add_words!(u32x8)
+            }
+            let total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+            total
+                .mul_add(f32x8::load_array_ref(simd, scales), f32x8::load_array_ref(simd, sums))
+                .store_array(sums);
         }
     }
 

@@ -1,12 +1,13 @@
-//! A matmul of int8 rows by weights of 4 to 8 bits, where groups of terms share a scale on each side.
+//! A matmul of int8 rows, or a few of f32, by weights of 4 to 8 bits, where groups of terms share a scale on each side.
 //!
-//! Each step of 32 terms is summed exactly in integers, and then added to an f32 accumulator with the
+//! Each step of 32 terms is summed by itself, exactly if in integers, and then added to an f32 accumulator with the
 //! product of its two scales. The weights are read where they are, once for up to 32 rows.
 #![allow(unsafe_code)]
 
 mod format;
 mod instructions;
 mod job;
+mod left;
 mod microkernel;
 mod scales;
 
@@ -21,6 +22,7 @@ use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
 use format::{STEP, Terms};
 use job::Job;
+use left::Left;
 use microkernel::LANES;
 use rexla_kernels::parallel::{self, Work};
 use rexla_kernels::simd::{CACHE_LINE, prefetch};
@@ -68,7 +70,11 @@ impl ScaledMatmul {
         let [m, k, n] = self.sizes;
         let steps = (k / STEP).saturating_mul(n.div_ceil(LANES));
         steps
-            .saturating_mul((80 * m + 220) * self.format.dtype.bits() / 4)
+            .saturating_mul(
+                (if self.format.has_float_rows { 400 } else { 80 } * m + 220)
+                    * self.format.dtype.bits()
+                    / 4,
+            )
             .saturating_add(self.epilogue.work())
     }
 
@@ -101,10 +107,21 @@ impl ScaledMatmul {
     }
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+        match self.format.has_float_rows {
+            true => self.run_with::<[f32; STEP]>(inputs, outputs),
+            false => self.run_with::<Terms>(inputs, outputs),
+        }
+    }
+
+    fn run_with<L: Left>(
+        &self,
+        inputs: &[&[u8]],
+        outputs: &mut [Destination],
+    ) -> Result<(), OutOfMemory> {
         let ([m, k, n], work) = (self.sizes, self.work());
-        let mut left = Workspace::take(m * (k / STEP) * size_of::<Terms>())?;
-        let left = cast_slice_mut(&mut left[..m * (k / STEP) * size_of::<Terms>()]);
-        self.arrange(inputs, left);
+        let mut left = Workspace::take(m * (k / STEP) * size_of::<L>())?;
+        let left = cast_slice_mut(&mut left[..m * (k / STEP) * size_of::<L>()]);
+        self.arrange::<L>(inputs, left);
 
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
         // One row waits for memory, which is quickest in long stretches.
@@ -144,9 +161,9 @@ impl ScaledMatmul {
     }
 
     /// Puts the left operand in order of group of rows, step and row.
-    fn arrange(&self, inputs: &[&[u8]], out: &mut [Terms]) {
+    fn arrange<L: Left>(&self, inputs: &[&[u8]], out: &mut [L]) {
         let ([m, k, _], rows) = (self.sizes, self.rows());
-        let values = cast_slice::<_, i8>(inputs[self.positions[0]]).as_chunks::<STEP>().0;
+        let values = cast_slice::<_, L::Element>(inputs[self.positions[0]]).as_chunks::<STEP>().0;
         let (scales, steps): (&[f32], _) = (cast_slice(inputs[self.positions[1]]), k / STEP);
         let groups = scales.len() / m;
         parallel::for_each(4 * m * k, out.chunks_mut(rows * steps).enumerate(), |(number, out)| {
@@ -156,7 +173,7 @@ impl ScaledMatmul {
                 let mut at = row;
                 for (values, &scale) in own.zip(&scales[(top + row) * groups..]) {
                     for values in values {
-                        out[at] = self.format.terms(simd, values, scale);
+                        out[at] = L::new(simd, self.format, values, scale);
                         at += count;
                     }
                 }
@@ -168,7 +185,7 @@ impl ScaledMatmul {
     /// No other worker may be fed any of these columns.
     unsafe fn multiply(
         &self,
-        left: &[Terms],
+        left: &[impl Left],
         inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
@@ -247,9 +264,11 @@ impl fmt::Display for ScaledMatmul {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self { sizes: [m, k, n], format, .. }, groups) = (self, self.groups());
         let bits = format.dtype.bits() + format.high_bits;
+        let (rows, kind) =
+            if format.has_float_rows { ("f32", "floats") } else { ("s8", "integers") };
         write!(
             f,
-            "s8[{m},{k}] by [{k},{n}] of {bits} bits; in integers, with {groups} groups of scales"
+            "{rows}[{m},{k}] by [{k},{n}] of {bits} bits; in {kind}, with {groups} groups of scales"
         )
     }
 }

@@ -1,19 +1,23 @@
-//! Finds matmuls of int8 rows by narrow weights, where groups of terms share a scale on each side.
+//! Finds matmuls by narrow integers, where groups of terms share a scale.
 //!
-//! They are written in two ways: as a dot of both operands times their scales, or as a dot of integers
+//! If the rows are such integers too, they are written in two ways: as a dot of both operands times their scales, or as a dot of integers
 //! for each group, whose results are scaled and summed. Either is a product of *factors*, each an array
 //! behind views and exact conversions, so the order in which it is written does not matter.
 
 use super::Canonicalizer;
 use crate::rewrite::{Rewrite, inverse};
-use rexla_hlo::{BinaryOp, Id, Op, Result, ScaledDot, limits};
-use rexla_tensor::{Class, DType, Dims, Layout};
+use rexla_hlo::{BinaryOp, DotAxes, Id, Op, Result, ScaledDot, limits};
+use rexla_tensor::{Class, DType, Dims, Layout, Scalar};
+use smallvec::smallvec;
 use std::cmp::Reverse;
 
 const DEEPEST: usize = 12;
 const MOST_FACTORS: usize = 6;
 /// Fewer would not fill a vector.
 const FEWEST_COLUMNS: usize = 8;
+
+/// Rows of floats convert each weight again, so more of them are better served by a block of floats.
+const MOST_FLOAT_ROWS: usize = 2;
 
 /// The layout has the product's elements in order, in whatever axes.
 struct Factor {
@@ -38,11 +42,42 @@ impl Canonicalizer {
         if left.dtype != DType::F32 || left.count() != m * k {
             return Ok(None);
         }
-        let sides = self.side(self.factors(lhs, DEEPEST, true), *m, *k).and_then(|left| {
-            let right = rearranged(self.factors(rhs, DEEPEST, true), &[*k, *n], &[1, 0])?;
-            Some([left, self.side(right, *n, *k)?])
-        });
-        sides.map_or(Ok(None), |sides| self.scaled_dot(sides, *k))
+        let factors = rearranged(self.factors(rhs, DEEPEST, true), &[*k, *n], &[1, 0]);
+        let Some(right) = factors.and_then(|factors| self.side(factors, *n, *k)) else {
+            return Ok(None);
+        };
+        if let Some(left) = self.side(self.factors(lhs, DEEPEST, true), *m, *k) {
+            return self.scaled_dot([left, right], *k);
+        }
+        let (values, one) =
+            (self.reshape(lhs, &[*m, *k])?, self.0.scalar(DType::F32, Scalar::Int(1))?);
+        let has_bytes = self.array(right.values.array).dtype == DType::S8;
+        if right.groups == 1 && has_bytes {
+            return self.scaled_afterwards(values, &right).map(Some);
+        } else if *m > MOST_FLOAT_ROWS || has_bytes && !right.values.layout.is_contiguous() {
+            // A loop nest takes rows of bytes faster, since it need not transpose them.
+            return Ok(None);
+        }
+        let values = Factor { array: values, layout: Layout::dense(&[*m, *k]) };
+        let scales = vec![Factor { array: one, layout: repeated(*m) }];
+        self.scaled_dot([Side { values, scales, lines: *m, groups: 1 }, right], *k)
+    }
+
+    /// With one scale for each column, the matmul need only widen its weights.
+    fn scaled_afterwards(&mut self, rows: Id, right: &Side) -> Result<Id> {
+        let (wide, inner) =
+            (self.convert(right.values.array, DType::F32)?, self.array(rows).dims[1]);
+        let columns = self.viewed(wide, &right.values.layout, [right.lines, inner])?;
+        let [lhs_contracting, rhs_contracting] = [smallvec![1], smallvec![1]];
+        let axes = DotAxes { lhs_contracting, rhs_contracting, ..DotAxes::default() };
+        let (sums, scales) =
+            (self.emit(Op::Dot(Box::new(axes)), &[rows, columns])?, self.scales(right)?);
+        let scales = self.reshape(scales, &[right.lines])?;
+        let scales = self
+            .emit(Op::Broadcast { dims: self.array(sums).dims, axes: smallvec![1] }, &[scales])?;
+        let scaled = self.emit(Op::Binary(BinaryOp::Multiply), &[sums, scales])?;
+        // A sum is never -0.
+        self.with_constant(BinaryOp::Add, scaled, Scalar::Int(0))
     }
 
     /// Of the sum of `x` over `axes`.
@@ -148,14 +183,18 @@ impl Canonicalizer {
 
     fn scaled_dot(&mut self, mut sides: [Side; 2], k: usize) -> Result<Option<Id>> {
         let dtype = |side: &Side| self.0[side.values.array].array().dtype;
-        let is_swapped = dtype(&sides[0]) != DType::S8 || sides[1].lines < FEWEST_COLUMNS;
+        let is_swapped = dtype(&sides[0]).is_sub_byte() || sides[1].lines < FEWEST_COLUMNS;
         sides.rotate_left(usize::from(is_swapped));
         let ([left, right], n) = (&sides, sides[1].lines);
         let is_transposed = right.values.layout.is_contiguous();
         let by_rows =
             right.values.layout.split([n, k]).map(|[lines, inner]| joined([inner, lines]));
         let is_stored = is_transposed || by_rows.is_some_and(|layout| layout.is_contiguous());
-        if dtype(left) != DType::S8 || n < FEWEST_COLUMNS || !is_stored {
+        if dtype(left).is_sub_byte()
+            || !dtype(right).is_integer()
+            || n < FEWEST_COLUMNS
+            || !is_stored
+        {
             return Ok(None);
         }
 

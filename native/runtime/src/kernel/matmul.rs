@@ -37,6 +37,7 @@ impl MatmulKernel {
                     is_transposed,
                     high_bits,
                     offset,
+                    has_float_rows: array(0).dtype == DType::F32,
                 };
                 let positions = (0..3).chain(4..body[id].operands.len()).map(input).collect();
                 let mut scales = MatmulOperand::new(body, id, 3);

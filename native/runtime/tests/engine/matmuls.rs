@@ -43,7 +43,7 @@ fn narrow_weights_and_their_scales_are_never_widened_in_memory() {
     let (k, n) = (192, 68);
     for (dtype, rows) in [BF16, F16, F8E4M3FN, S8, S4, U4, S2]
         .into_iter()
-        .flat_map(|dtype| [1, 3, 70].map(|rows| (dtype, rows)))
+        .flat_map(|dtype| [1, 2, 3, 70].map(|rows| (dtype, rows)))
     {
         for (group, is_transposed) in [(k, false), (k, true), (32, false), (32, true)] {
             let mut case = Case::new();
@@ -127,7 +127,8 @@ fn a_cache_of_repeated_heads_is_kept_once() {
             end[0].reduce(BinaryOp::Add, &[2])
         });
         let result = result.unwrap();
-        assert_eq!(footprint(&case, result) < 4 * 900 * 6 * 16, is_small, "{later_heads}");
+        let text = explained(&case, result);
+        assert_eq!(!text.contains("= f32[900,6,16]"), is_small, "{text}");
         case.check(&[result], &format!("{later_heads}"));
     }
 }

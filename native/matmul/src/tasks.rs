@@ -59,7 +59,7 @@ impl Grid {
                     .clamp(GROUP, MOST_ROWS)
             }
             true => MOST_ROWS,
-            false => (2 * held / columns).clamp(2 * GROUP, MOST_ROWS),
+            false => (8 * held / columns).clamp(2 * GROUP, MOST_ROWS),
         };
         let mut down = m.div_ceil(tallest);
         while is_uneven(across * down) && down < m / (2 * strategy.height) {

@@ -165,9 +165,13 @@ impl Emitter<'_> {
             return self.scatter(store, &element, combiner);
         }
         let access = self.access(self.place(store.array), dtype, &store.index);
+        // Several streams that are a power of two apart wait for each other.
+        let is_large = |array: &&Array| array.count * array.dtype.width() >= SMALLEST_STREAMED;
+        let is_alone = self.nest.arrays[self.nest.inputs..].iter().filter(is_large).count() == 1;
         // A cache line that is streamed only in part costs several whole ones.
         let row = self.lanes.map_or(0, |lanes| self.nest.size(lanes.axis) * dtype.width());
         let is_streamed = store.writing == Writing::Whole
+            && is_alone
             && (row.is_multiple_of(CACHE_LINE) || row >= 128 * CACHE_LINE)
             && count * dtype.width() >= SMALLEST_STREAMED
             && !self.nest.is_operand

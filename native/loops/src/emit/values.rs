@@ -230,7 +230,8 @@ impl Emitter<'_> {
     fn prefetch(&mut self, array: usize, index: &Affine, access: &Access) {
         const SMALLEST_PREFETCHED: usize = 1 << 18;
         const AHEAD: isize = 2048;
-        let (Array { dtype, count }, Some(lanes)) = (self.nest.arrays[array], self.lanes) else {
+        const FEW_STREAMS: usize = 2;
+        let (dtype, Some(lanes)) = (self.nest.arrays[array].dtype, self.lanes) else {
             return;
         };
         let is_looping = |axis: Axis| self.bindings[axis.0].is_some_and(|at| at.counter.is_some());
@@ -248,11 +249,15 @@ impl Emitter<'_> {
         let below = down.map_or(0, |axis| {
             ROWS_AT_ONCE as isize * index.coefficient(axis) * dtype.width() as isize
         });
-        let ahead = if below > AHEAD && below <= 64 * AHEAD { below } else { AHEAD };
-        let is_fed = self.nest.is_fed && array + 1 == self.nest.inputs;
-        let is_large = count * dtype.width() >= SMALLEST_PREFETCHED && !is_fed;
+        let is_large = |array: &&Array| array.count * array.dtype.width() >= SMALLEST_PREFETCHED;
+        // The processor's own prefetching does better with several long streams.
+        let streams = self.nest.arrays[..self.nest.inputs].iter().filter(is_large).count();
+        let is_foreseen = streams > FEW_STREAMS || below >= ROWS_AT_ONCE as isize * AHEAD;
+        let (ahead, is_fed) = (below.max(AHEAD), self.nest.is_fed && array + 1 == self.nest.inputs);
         if is_stream
-            && is_large
+            && is_large(&&self.nest.arrays[array])
+            && !is_foreseen
+            && !is_fed
             && access.indices.is_empty()
             && self.schedule.target.register_bytes().is_some()
         {

@@ -66,7 +66,8 @@ defmodule Rexla.GGUF.Blocks do
 
     Map.new(hd(pieces), fn {name, first} ->
       whole = Nx.concatenate(Enum.map(pieces, & &1[name]))
-      {name, matrix(Nx.to_binary(whole), types[name] || Nx.type(first), rows)}
+      part = matrix(Nx.to_binary(whole), types[name] || Nx.type(first), rows)
+      {name, if(Weights.outputs_axis(name) == 1, do: Nx.transpose(part), else: part)}
     end)
   end
 

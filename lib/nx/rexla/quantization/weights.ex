@@ -7,7 +7,8 @@ defmodule Rexla.Quantization.Weights do
   #   * "values" - s8, s4 or u4. With "high_bits" they are as `Rexla.Quantization.Wide` keeps them.
   #   * "scales" - a float for each group of neighbours in a row.
   #   * "subscales" - if it is there, an integer for each smaller group, which multiplies the scale.
-  #   * "mins" and "submins" - the same for the min, which is otherwise zero.
+  #   * "mins" and "submins" - the same for the min, which is otherwise zero. They have a column for
+  #     each output, since a product sums them by themselves.
 
   alias Rexla.Quantization.{Rounding, Wide}
 
@@ -18,9 +19,9 @@ defmodule Rexla.Quantization.Weights do
     values =
       if wide?(weights), do: Wide.join(wide(weights), parts(weights)), else: weights["values"]
 
-    scaled = scaled(values, factors(weights, "scales"))
-    mins = factors(weights, "mins")
-    if mins, do: Nx.subtract(scaled, spread(mins, scaled)), else: scaled
+    scaled = scaled(values, scales(weights))
+    mins = mins(weights)
+    if mins, do: Nx.subtract(scaled, spread(Nx.transpose(mins), scaled)), else: scaled
   end
 
   @doc "The first `length` weights of the row at each index."
@@ -29,7 +30,7 @@ defmodule Rexla.Quantization.Weights do
     flat = Nx.flatten(indices)
 
     weights
-    |> Map.new(fn {name, part} -> {name, Nx.take(part, flat)} end)
+    |> Map.new(fn {name, part} -> {name, Nx.take(part, flat, axis: outputs_axis(name))} end)
     |> to_floats()
     |> Nx.slice_along_axis(0, length, axis: 1)
     |> Nx.reshape(Tuple.insert_at(Nx.shape(indices), Nx.rank(indices), length))
@@ -53,16 +54,16 @@ defmodule Rexla.Quantization.Weights do
   # The compiler sees that both sides are scaled integers, and multiplies those.
   defp product(rows, weights, :int8) do
     {groups, row_scales} = Rounding.activations(rows)
-    {values, scales} = {Nx.flatten(groups, axes: [1, 2]), factors(weights, "scales")}
+    {values, scales} = {Nx.flatten(groups, axes: [1, 2]), scales(weights)}
 
     product =
       if wide?(weights),
         do: Wide.multiply(wide(weights), {values, row_scales}, parts(weights), scales),
         else: Nx.dot(scaled(values, row_scales), [1], scaled(weights["values"], scales), [1])
 
-    if mins = factors(weights, "mins") do
+    if mins = mins(weights) do
       sums = groups |> Nx.sum(axes: [2]) |> Nx.multiply(row_scales)
-      Nx.subtract(product, Nx.dot(sums, [1], mins, [1]))
+      Nx.subtract(product, Nx.dot(sums, mins))
     else
       product
     end
@@ -72,13 +73,23 @@ defmodule Rexla.Quantization.Weights do
   defp parts(weights), do: {weights["values"], weights["high_bits"]}
   defp wide(weights), do: Wide.new(parts(weights), not Map.has_key?(weights, "mins"))
 
-  defp factors(weights, name) do
-    case {weights[name], weights["sub" <> name]} do
-      {nil, nil} -> nil
-      {floats, nil} -> Nx.as_type(floats, :f32)
-      {floats, integers} -> scaled(integers, Nx.as_type(floats, :f32))
-    end
+  defp scales(%{"scales" => scales, "subscales" => subscales}),
+    do: scaled(subscales, Nx.as_type(scales, :f32))
+
+  defp scales(%{"scales" => scales}), do: Nx.as_type(scales, :f32)
+
+  defp mins(%{"mins" => %{shape: {groups, outputs}} = mins, "submins" => submins}) do
+    submins
+    |> Nx.reshape({groups, :auto, outputs})
+    |> Nx.as_type(:f32)
+    |> Nx.multiply(Nx.new_axis(Nx.as_type(mins, :f32), 1))
+    |> Nx.reshape(submins)
   end
+
+  defp mins(_weights), do: nil
+
+  @spec outputs_axis(String.t()) :: 0 | 1
+  def outputs_axis(part), do: if(part in ["mins", "submins"], do: 1, else: 0)
 
   @doc "Rows of integers times an f32 for each of their groups."
   @spec scaled(Nx.t(), Nx.t()) :: Nx.t()

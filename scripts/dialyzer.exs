@@ -25,6 +25,16 @@ warnings =
     warnings: [:unknown, :error_handling]
   )
 
+# Axon and Bumblebee are optional, and so not in the table.
+optional? = fn
+  {_tag, _place, {:unknown_function, {module, _name, _arity}}} ->
+    inspect(module) =~ ~r/^(Axon|Bumblebee)\b/
+
+  _other ->
+    false
+end
+
+warnings = Enum.reject(warnings, optional?)
 Enum.each(warnings, &IO.puts(:dialyzer.format_warning(&1, filename_opt: :fullpath)))
 IO.puts("Dialyzer: #{length(warnings)} warnings")
 if warnings != [], do: System.halt(1)

@@ -22,7 +22,6 @@ defmodule Rexla.Quantization do
   alias Rexla.Quantization.{Layers, Rounding}
 
   @compile {:no_warn_undefined, Axon}
-  @dialyzer :no_unknown
 
   @typedoc "What `Bumblebee.load_model/2` gives, or any map with an Axon model and its parameters."
   @type model_info :: %{:model => struct, :params => map, optional(term) => term}

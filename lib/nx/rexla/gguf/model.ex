@@ -8,7 +8,6 @@ defmodule Rexla.GGUF.Model do
   alias Rexla.Quantization.Layers
 
   @compile {:no_warn_undefined, [Axon.ModelState, Bumblebee]}
-  @dialyzer :no_unknown
 
   @large_file 256_000_000
 

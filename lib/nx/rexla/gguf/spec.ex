@@ -5,7 +5,6 @@ defmodule Rexla.GGUF.Spec do
   import Rexla.GGUF.Error, only: [quoted: 1, raise!: 2]
 
   @compile {:no_warn_undefined, Bumblebee}
-  @dialyzer :no_unknown
 
   @modules %{"llama" => Bumblebee.Text.Llama, "qwen3" => Bumblebee.Text.Qwen3}
 

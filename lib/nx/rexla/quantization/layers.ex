@@ -6,7 +6,6 @@ defmodule Rexla.Quantization.Layers do
   alias Rexla.Quantization.Weights
 
   @compile {:no_warn_undefined, [Axon, Axon.Layers, Axon.MixedPrecision]}
-  @dialyzer :no_unknown
 
   # By a layer's `:op_name`, the axis of its kernel that has the outputs. Bumblebee adds the second
   # and the third, which is GPT-2's dense layer.

@@ -17,7 +17,9 @@ defmodule Rexla.DocsTest do
     :ok
   end
 
-  for module <- @public, do: doctest(module)
+  @compile {:no_warn_undefined, Axon}
+  for module <- @public,
+      do: doctest(module, tags: if(module == Rexla.Quantization, do: [:axon], else: []))
 
   defp functions(module) do
     {:docs_v1, _, _, _, _, _, entries} = Code.fetch_docs(module)

@@ -152,4 +152,25 @@ defmodule Rexla.WindowsTest do
 
     assert_agrees(&{Nx.sort(&1, axis: 1), Nx.top_k(&1, k: 3)}, [random({2, 5, 40})])
   end
+
+  test "the highest precision keeps a convolution exact, also through StableHLO and HLO" do
+    args =
+      for shape <- [{1, 64, 16, 16}, {64, 64, 3, 3}], do: Nx.iota(shape, backend: Rexla.Backend)
+
+    args = Enum.map(args, &Nx.as_type(Nx.remainder(&1, 7), :f32))
+    convolve = &Nx.conv(&1, &2, padding: :same)
+    exact = Rexla.jit_apply(convolve, Enum.map(args, &Nx.as_type(&1, :f64)))
+    exact = Nx.to_binary(Nx.as_type(exact, :f32))
+
+    assert Nx.to_binary(Rexla.jit_apply(convolve, args, precision: :highest)) == exact
+    assert Nx.to_binary(Rexla.jit_apply(convolve, args)) != exact
+
+    traced = Nx.Defn.debug_expr_apply(convolve, args)
+    {written, _arguments, _callbacks} = Rexla.Defn.Expression.lower(traced, [], nil, :highest)
+
+    for form <- [:text, :bytecode, :hlo] do
+      read = written |> Rexla.Computation.export(form) |> Rexla.Computation.parse!()
+      assert to_string(read) =~ "precision=highest"
+    end
+  end
 end

@@ -20,6 +20,12 @@ defmodule Rexla.GGUF do
 
   Only the header is read. `Nx.to_tensor/1` reads a `Rexla.GGUF.Tensor`, and gives a quantised one as
   f32. Raises `Rexla.GGUF.Error` or `File.Error`.
+
+      iex> path = Path.join(System.tmp_dir!(), "empty.gguf")
+      iex> File.write!(path, <<"GGUF", 3::little-32, 0::64, 0::64>>)
+      iex> Rexla.GGUF.read(path)
+      %{metadata: %{}, tensors: %{}}
+
   """
   @spec read(Path.t()) :: %{metadata: %{String.t() => term}, tensors: %{String.t() => Tensor.t()}}
   def read(path), do: path |> Path.expand() |> Header.read()
@@ -27,7 +33,13 @@ defmodule Rexla.GGUF do
   @doc """
   A Bumblebee model for text generation, from a file of the `llama` or `qwen3` architecture.
 
-  The weights stay as narrow as they are in the file.
+  The weights stay as narrow as they are in the file. It needs Bumblebee among your dependencies.
+
+      iex> path = Path.join(System.tmp_dir!(), "page.gguf")
+      iex> File.write!(path, "<html>")
+      iex> {:error, error} = Rexla.GGUF.load_model(path)
+      iex> error.reason
+      ~s(it is not a GGUF file: it starts with "<htm")
 
   ## Options
 
@@ -43,10 +55,6 @@ defmodule Rexla.GGUF do
           {:ok, Rexla.Quantization.model_info()} | {:error, Exception.t()}
   def load_model(path, options \\ []) do
     options = Keyword.validate!(options, [:progress, activations: :int8, type: :f32])
-
-    unless Code.ensure_loaded?(Bumblebee),
-      do: raise("Rexla.GGUF.load_model/2 needs :bumblebee among your dependencies")
-
     {:ok, Model.load(Path.expand(path), options)}
   rescue
     error in [Error, File.Error] -> {:error, error}

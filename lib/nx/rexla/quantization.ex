@@ -32,6 +32,12 @@ defmodule Rexla.Quantization do
   Each 32 weights of an output share a scale. Kernels that are equal, as tied ones are, stay one in
   memory. Layers inside an `Axon.block/2` are left alone.
 
+      iex> model = Axon.dense(Axon.input("x"), 2, name: "layer")
+      iex> params = %{"layer" => %{"kernel" => Nx.broadcast(0.5, {64, 2}), "bias" => Nx.f32([0, 1])}}
+      iex> %{params: params} = Rexla.Quantization.quantize(%{model: model, params: params}, type: :int4)
+      iex> Nx.byte_size(params["layer"]["kernel"]["values"])
+      64
+
   ## Options
 
     * `:type` - `:int8`, the default, or `:int4`. Embeddings and transposed layers, which are a language

@@ -138,8 +138,8 @@ pub struct Convolution {
 
 /// A matmul by integers, in which groups of neighbouring terms share an f32 scale on each side.
 ///
-/// Operands: s8 or f32 rows `[m, k]`, their scales `[m, groups]`, weights `[k, n]` of s8, s4 or u4, and their
-/// scales `[groups, n]`. Each side has its own number of groups.
+/// Operands: s8 or f32 rows `[m, k]`, their scales `[m, groups]`, weights `[k, n]` of s8, s4 or u4, and
+/// their scales `[groups, n]`. Each side has its own number of groups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename = "scaled_dot")]
 pub struct ScaledDot {

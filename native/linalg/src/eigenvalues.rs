@@ -52,8 +52,8 @@ pub fn factor<T: Real>(
     Ok(true)
 }
 
-/// Fills in the reflections, and gives the diagonal and what is beside it. A reflection changes the matrix by
-/// -(v wᵀ + w vᵀ), which waits for the next step's pass over it.
+/// Fills in the reflections, and gives the diagonal and what is beside it. A reflection changes the
+/// matrix by -(v wᵀ + w vᵀ), which waits for the next step's pass over it.
 fn tridiagonal<T: Real>(a: &mut [T], n: usize, reflections: &mut Reflections<T>) -> [Vec<f64>; 2] {
     let (mut diagonal, mut beside) = (vec![0.0; n], vec![0.0; n]);
     let [mut w, mut next_w] = [(); 2].map(|()| vec![T::zero(); n]);

@@ -77,8 +77,8 @@ fn of_columns<T: Real>(
     Ok(Some([left, right]))
 }
 
-/// Fills in the reflections of each side, and gives the diagonal and what is above it. One from the right changes
-/// the matrix by -y vᵀ, which waits for the next step's pass over it.
+/// Fills in the reflections of each side, and gives the diagonal and what is above it. One from the
+/// right changes the matrix by -y vᵀ, which waits for the next step's pass over it.
 fn bidiagonal<T: Real>(
     a: &mut [T],
     n: usize,

@@ -95,7 +95,7 @@ fn taken(graph: &Computation, users: &[Id]) -> Option<Vec<usize>> {
 }
 
 /// A body that hands on unchanged what the loop's `readers`, its condition and the rest of its state
-/// never depend on.
+/// never depend on. One with hooks or effects stays whole, since they must still happen.
 fn without_unread(
     graph: &Computation,
     readers: &[Id],
@@ -110,10 +110,12 @@ fn without_unread(
     else {
         return Ok(None);
     };
+    if body.instructions().any(|(_, own)| is_seen_outside(own)) {
+        return Ok(None);
+    }
     let mut is_needed = vec![false; body.instructions().len()];
     let mut unseen: Vec<Id> =
         read.iter().chain(&tested).map(|&index| root.operands[index]).collect();
-    unseen.extend(body.instructions().filter(|(_, own)| is_seen_outside(own)).map(|(id, _)| id));
     while let Some(id) = unseen.pop() {
         match body[id].op {
             _ if std::mem::replace(&mut is_needed[id.index()], true) => {}

@@ -14,6 +14,10 @@ defmodule Rexla.GGUF.Model do
   @spec load(String.t(), keyword) :: Rexla.Quantization.model_info()
   def load(path, options) do
     file = Header.read(path)
+
+    unless Code.ensure_loaded?(Bumblebee),
+      do: raise("Rexla.GGUF.load_model/2 needs :bumblebee among your dependencies")
+
     spec = Spec.new(path, file)
     sources = sources(path, spec, file.tensors)
     model = Bumblebee.build_model(spec, type: options[:type])

@@ -12,68 +12,73 @@ defmodule Rexla.GGUF.Spec do
   def new(path, %{metadata: metadata, tensors: tensors}) do
     name = metadata["general.architecture"]
 
-    module =
-      @modules[name] ||
-        raise!(
-          path,
-          "its architecture is #{quoted(name)}, and only llama and qwen3 are supported"
-        )
+    unless Map.has_key?(@modules, name),
+      do: raise!(path, "its architecture is #{quoted(name)}, and not llama or qwen3")
 
     if metadata["split.count"] not in [nil, 0, 1],
       do: raise!(path, "it is one part of a split model. `llama-gguf-split --merge` joins them")
 
-    # What is left out defaults as in llama.cpp.
-    get = fn key, kind, default ->
-      case Map.get(metadata, "#{name}.#{key}", default) do
-        value when is_integer(value) and value > 0 -> value
-        value when is_float(value) and value > 0 and kind == :number -> value
-        value -> raise!(path, "#{name}.#{key} is #{quoted(value)}, and not a positive #{kind}")
-      end
-    end
+    file = %{path: path, name: name, metadata: metadata, tensors: tensors}
+    heads = heads(file)
 
-    {width, heads} =
-      {get.("embedding_length", :integer, nil), get.("attention.head_count", :integer, nil)}
-
-    {shared, size} =
-      {get.("attention.head_count_kv", :integer, heads),
-       get.("attention.key_length", :integer, div(width, heads))}
-
-    positions = get.("context_length", :integer, nil)
-
-    if rem(heads, shared) != 0 or rem(size, 2) != 0 or
-         get.("rope.dimension_count", :integer, size) != size,
-       do: raise!(path, "#{heads} heads of #{size}, with #{shared} for keys, are not supported")
-
-    scaling =
-      case {metadata["#{name}.rope.scaling.type"], tensors["rope_freqs.weight"]} do
-        {type, nil} when type in [nil, "none"] ->
-          nil
-
-        {"linear", nil} ->
-          %{type: :linear, factor: get.("rope.scaling.factor", :number, nil)}
-
-        {type, %{shape: {half}} = own} when type in [nil, "none"] and 2 * half == size ->
-          by_frequency(own, positions)
-
-        {type, _factors} ->
-          raise!(path, "its rotary scaling, #{quoted(type)}, is not supported")
-      end
-
-    Bumblebee.configure(module,
-      architecture: :for_causal_language_modeling,
-      vocab_size: vocabulary(path, tensors),
-      max_positions: positions,
-      hidden_size: width,
-      intermediate_size: get.("feed_forward_length", :integer, nil),
-      num_blocks: get.("block_count", :integer, nil),
-      num_attention_heads: heads,
-      num_key_value_heads: shared,
-      attention_head_size: size,
-      rotary_embedding_base: get.("rope.freq_base", :number, 10_000),
-      rotary_embedding_scaling_strategy: scaling,
-      layer_norm_epsilon: get.("attention.layer_norm_rms_epsilon", :number, nil),
-      tie_word_embeddings: not Map.has_key?(tensors, "output.weight")
+    Bumblebee.configure(
+      @modules[name],
+      heads ++
+        [
+          architecture: :for_causal_language_modeling,
+          vocab_size: vocabulary(path, tensors),
+          max_positions: positive(file, "context_length", :integer),
+          hidden_size: positive(file, "embedding_length", :integer),
+          intermediate_size: positive(file, "feed_forward_length", :integer),
+          num_blocks: positive(file, "block_count", :integer),
+          rotary_embedding_base: positive(file, "rope.freq_base", :number, 10_000),
+          rotary_embedding_scaling_strategy: scaling(file, heads[:attention_head_size]),
+          layer_norm_epsilon: positive(file, "attention.layer_norm_rms_epsilon", :number),
+          tie_word_embeddings: not Map.has_key?(tensors, "output.weight")
+        ]
     )
+  end
+
+  # What is left out defaults as in llama.cpp.
+  defp positive(%{path: path, name: name} = file, key, kind, default \\ nil) do
+    case Map.get(file.metadata, "#{name}.#{key}", default) do
+      value when is_integer(value) and value > 0 -> value
+      value when is_float(value) and value > 0 and kind == :number -> value
+      value -> raise!(path, "#{name}.#{key} is #{quoted(value)}, and not a positive #{kind}")
+    end
+  end
+
+  defp heads(file) do
+    width = positive(file, "embedding_length", :integer)
+    heads = positive(file, "attention.head_count", :integer)
+    shared = positive(file, "attention.head_count_kv", :integer, heads)
+    size = positive(file, "attention.key_length", :integer, div(width, heads))
+    rotated = positive(file, "rope.dimension_count", :integer, size)
+
+    if rem(heads, shared) != 0,
+      do: raise!(file.path, "its #{heads} heads cannot share #{shared} heads of keys")
+
+    if rem(size, 2) != 0 or rotated != size,
+      do: raise!(file.path, "rotating #{rotated} of a head's #{size} features is not supported")
+
+    [num_attention_heads: heads, num_key_value_heads: shared, attention_head_size: size]
+  end
+
+  defp scaling(file, size) do
+    case {file.metadata["#{file.name}.rope.scaling.type"] || "none",
+          file.tensors["rope_freqs.weight"]} do
+      {"none", nil} ->
+        nil
+
+      {"linear", nil} ->
+        %{type: :linear, factor: positive(file, "rope.scaling.factor", :number)}
+
+      {"none", %{shape: {half}} = factors} when 2 * half == size ->
+        by_frequency(factors, positive(file, "context_length", :integer))
+
+      {type, _factors} ->
+        raise!(file.path, "its rotary scaling, #{quoted(type)}, is not supported")
+    end
   end
 
   defp vocabulary(_path, %{"token_embd.weight" => %{shape: {tokens, _width}}}), do: tokens

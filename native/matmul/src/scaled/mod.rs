@@ -1,7 +1,8 @@
-//! A matmul of int8 rows, or a few of f32, by weights of 4 to 8 bits, where groups of terms share a scale on each side.
+//! A matmul of int8 rows, or a few of f32, by weights of 4 to 8 bits whose groups share a scale.
 //!
-//! Each step of 32 terms is summed by itself, exactly if in integers, and then added to an f32 accumulator with the
-//! product of its two scales. The weights are read where they are, once for up to 32 rows.
+//! Each step of 32 terms is summed by itself, exactly if in integers, and then added to an f32
+//! accumulator with the product of its two scales. The weights are read where they are, once for up to
+//! 32 rows.
 #![allow(unsafe_code)]
 
 mod format;

@@ -1,8 +1,8 @@
 //! Finds matmuls by narrow integers, where groups of terms share a scale.
 //!
-//! If the rows are such integers too, they are written in two ways: as a dot of both operands times their scales, or as a dot of integers
-//! for each group, whose results are scaled and summed. Either is a product of *factors*, each an array
-//! behind views and exact conversions, so the order in which it is written does not matter.
+//! If the rows are such integers too, there are two ways to write that: as a dot of both operands times
+//! their scales, or as a dot of integers for each group, whose results are scaled and summed. Either is a
+//! product of *factors*, each an array behind views and exact conversions, so their order does not matter.
 
 use super::Canonicalizer;
 use crate::rewrite::{Rewrite, inverse};

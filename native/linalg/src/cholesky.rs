@@ -3,8 +3,7 @@
 //! square, and a triangular solve gives the rest of its rows.
 
 use crate::elements::Elements;
-use crate::field::{copy_transposed, is_finite, rows_of, strided, subtract_product};
-use crate::householder::Real;
+use crate::field::{Real, copy_transposed, is_finite, rows_of, strided, subtract_product};
 use crate::triangular::{Rows, Triangle};
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_tensor::OutOfMemory;

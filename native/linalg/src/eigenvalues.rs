@@ -1,22 +1,19 @@
-//! Eigenvalues of a real symmetric matrix. Reflections make it tridiagonal, and implicit QR steps with
-//! Wilkinson's shift then make that diagonal (Golub and Van Loan, "Matrix Computations", 8.3). Those
-//! steps are in f64 for every type.
+//! Eigenvalues of a real symmetric matrix. Reflections make it tridiagonal (Golub and Van Loan, "Matrix
+//! Computations", 8.3), and then turn the vectors of that into its own.
 
 use crate::elements::Elements;
-use crate::field::{copy_transposed, dot, subtract_multiple, whole_vectors};
-use crate::householder::{Real, Reflections, make_reflection, normalise};
-use crate::rotations::{Rotation, Vectors};
+use crate::field::{
+    MOST_LANES, Real, copy_transposed, dot, load, splats, store, subtract_multiple,
+};
+use crate::householder::{Reflections, normalise};
+use crate::tridiagonal;
+use fearless_simd::{Simd, SimdBase, SimdFloat};
 use rexla_kernels::with_simd;
-use rexla_scheduler::{checkpoint, tick};
+use rexla_scheduler::checkpoint;
 use rexla_tensor::OutOfMemory;
 
-/// For each value. Two or three are usual.
-pub const MOST_STEPS: usize = 60;
-
-/// Whether `x` is nothing beside a sum of magnitudes, in a matrix whose greatest element is near 1.
-pub fn is_negligible<T: Real>(x: f64, beside: f64) -> bool {
-    x.abs() <= (T::epsilon().wide() / 64.0).max(f64::EPSILON / 2.0) * beside + 1e-150
-}
+/// So many rows share each load of the vectors.
+const ROWS: usize = 4;
 
 /// From the lower triangle. `vectors` may be empty. Says whether the steps came to an end.
 pub fn factor<T: Real>(
@@ -25,18 +22,20 @@ pub fn factor<T: Real>(
     values: &mut [T],
     vectors: &mut [T],
 ) -> Result<bool, OutOfMemory> {
-    let (n, mut whole) = (values.len(), Elements::copy_of(a)?);
-    copy_transposed(a, &mut whole, [n, n], [n, n]);
-    for (number, (row, given)) in whole.chunks_mut(n).zip(a.chunks(n)).enumerate() {
+    let (n, stride) = (values.len(), values.len().next_multiple_of(MOST_LANES));
+    let mut whole = Elements::zeros(n.next_multiple_of(ROWS) * stride)?;
+    copy_transposed(a, &mut whole, [n, n], [n, stride]);
+    for (number, (row, given)) in whole.chunks_mut(stride).zip(a.chunks(n)).enumerate() {
         row[..number].copy_from_slice(&given[..number]);
     }
     let scale = normalise(&mut whole);
     let mut reflections = Reflections::identity(n)?;
-    let [mut diagonal, mut beside] = tridiagonal(&mut whole, n, &mut reflections);
-    let mut rotated = Vectors::new(&reflections.q_columns(vectors.len() / n)?)?;
-    if !diagonalise(&mut diagonal, &mut beside, &mut rotated) {
+    let [mut diagonal, mut beside] =
+        with_simd!(simd => reduce(simd, &mut whole, [n, stride], &mut reflections));
+    let Some(basis) = tridiagonal::solve(&mut diagonal, &mut beside, !vectors.is_empty(), true)?
+    else {
         return Ok(false);
-    }
+    };
 
     let mut order: Vec<usize> = (0..n).collect();
     let key = |&number: &usize| {
@@ -48,85 +47,85 @@ pub fn factor<T: Real>(
         .zip(&order)
         .for_each(|(value, &number)| *value = T::rounded(diagonal[number]) * scale);
     if !vectors.is_empty() {
-        copy_transposed(&rotated.finish(&order)?, vectors, [n, n], [n, n]);
+        let mut columns = basis.in_order(&order)?;
+        reflections.apply(&mut columns, false)?;
+        copy_transposed(&columns, vectors, [n, n], [n, n]);
     }
     Ok(true)
 }
 
 /// Fills in the reflections, and gives the diagonal and what is beside it. A reflection changes the
 /// matrix by -(v wᵀ + w vᵀ), which waits for the next step's pass over it.
-fn tridiagonal<T: Real>(a: &mut [T], n: usize, reflections: &mut Reflections<T>) -> [Vec<f64>; 2] {
+#[inline(always)]
+fn reduce<S: Simd, T: Real>(
+    simd: S,
+    a: &mut [T],
+    [n, stride]: [usize; 2],
+    reflections: &mut Reflections<T>,
+) -> [Vec<f64>; 2] {
     let (mut diagonal, mut beside) = (vec![0.0; n], vec![0.0; n]);
-    let [mut w, mut next_w] = [(); 2].map(|()| vec![T::zero(); n]);
-    with_simd!(_ => for k in 0..n {
-        let (v, next_v, scale) = reflections.with_next(k);
-        let start = whole_vectors(k, n);
-        let (row, below) = a[k * n..].split_at_mut(n);
-        reflect_row(row, k, start, [v, &w]);
-        diagonal[k] = row[k].wide();
-        let Some(scale) = scale else { break };
-        next_v[k + 1..].copy_from_slice(&row[k + 1..]);
-        let head;
-        (head, *scale) = make_reflection(&mut next_v[k + 1..]);
+    let mut all = vec![T::zero(); 4 * stride];
+    let mut parts = all.chunks_mut(stride);
+    let [mut v, mut w, mut next_v, mut next_w] = [(); 4].map(|()| parts.next().expect("four"));
+    for k in 0..n {
+        next_v.copy_from_slice(&a[k * stride..][..stride]);
+        subtract_multiple(next_v, v[k], w);
+        subtract_multiple(next_v, w[k], v);
+        diagonal[k] = next_v[k].wide();
+        if k + 1 == n {
+            break;
+        }
+        let (head, scale) = reflections.clear(k + 1, next_v);
         beside[k] = head.wide();
 
-        next_w[..=k].fill(T::zero());
-        for (number, row) in (k + 1..).zip(below.chunks_exact_mut(n)) {
-            reflect_row(row, number, start, [v, &w]);
-            next_w[number] = *scale * dot(&row[start..], &next_v[start..]);
+        next_w.fill(T::zero());
+        for top in ((k + 1) / ROWS * ROWS..n).step_by(ROWS) {
+            pass_over(simd, &mut a[top * stride..], top, [v, w, next_v], next_w);
         }
-        let half = *scale * dot(&next_w, next_v) * T::rounded(0.5);
-        subtract_multiple(&mut next_w, half, next_v);
-        std::mem::swap(&mut w, &mut next_w);
+        next_w[..=k].fill(T::zero());
+        next_w.iter_mut().for_each(|x| *x = *x * scale);
+        let half = scale * dot(next_w, next_v) * T::rounded(0.5);
+        subtract_multiple(next_w, half, next_v);
+        (v, w, next_v, next_w) = (next_v, next_w, v, w);
         if n - k > 64 {
             checkpoint();
         }
-    });
+    }
     [diagonal, beside]
 }
 
+/// Updates a few rows, and adds their share of the matrix times `next_v` to `product`. Only the squares
+/// on the diagonal and what is right of them are kept, and the latter stands for its mirror image too.
 #[inline(always)]
-fn reflect_row<T: Real>(row: &mut [T], number: usize, start: usize, [v, w]: [&[T]; 2]) {
-    let (v_here, w_here) = (v[number], w[number]);
-    for ((x, &v), &w) in row[start..].iter_mut().zip(&v[start..]).zip(&w[start..]) {
-        *x = *x - (v_here * w + w_here * v);
-    }
-}
-
-/// Each step chases a bulge down the last block that has no zero beside its diagonal.
-fn diagonalise<T: Real>(d: &mut [f64], e: &mut [f64], vectors: &mut Vectors<T>) -> bool {
-    let (mut last, mut steps) = (d.len() - 1, 0..MOST_STEPS * d.len());
-    while last > 0 {
-        tick();
-        let first = (0..last)
-            .rfind(|&k| is_negligible::<T>(e[k], d[k].abs() + d[k + 1].abs()))
-            .map_or(0, |k| k + 1);
-        if first == last {
-            last -= 1;
-            continue;
-        } else if steps.next().is_none() {
-            return false;
-        } else if first > 0 {
-            e[first - 1] = 0.0;
-        }
-        let (half, coupling) = ((d[last - 1] - d[last]) / 2.0, e[last - 1]);
-        let shift = d[last] - coupling * (coupling / (half + half.hypot(coupling).copysign(half)));
-        let (mut x, mut bulge) = (d[first] - shift, e[first]);
-        for k in first..last {
-            let (rotation, length) = Rotation::onto_axis(x, bulge);
-            if k > first {
-                e[k - 1] = length;
+fn pass_over<S: Simd, T: Real>(
+    simd: S,
+    rows: &mut [T],
+    top: usize,
+    [v, w, next_v]: [&[T]; 3],
+    product: &mut [T],
+) {
+    let (stride, lanes) = (product.len(), T::Vector::<S>::LEN);
+    let here = |all: &[T]| -> [T; ROWS] { *all[top..].first_chunk().expect("they are padded") };
+    let (v_here, w_here) = (splats(simd, here(v).map(|x| -x)), splats(simd, here(w).map(|x| -x)));
+    let (side, zeros) = (lanes.max(ROWS), splats(simd, [T::zero(); ROWS]));
+    let (square, mut sums) = (top / side * side, zeros);
+    for (columns, weights) in
+        [(square..square + side, zeros), (square + side..stride, splats(simd, here(next_v)))]
+    {
+        for at in columns.step_by(lanes) {
+            let (v, w, next_v) = (load(simd, v, at), load(simd, w, at), load(simd, next_v, at));
+            let mut mirrored = load(simd, product, at);
+            for row in 0..ROWS {
+                let x = load(simd, rows, row * stride + at);
+                let x = v_here[row].mul_add(w, w_here[row].mul_add(v, x));
+                store(x, rows, row * stride + at);
+                sums[row] = x.mul_add(next_v, sums[row]);
+                mirrored = x.mul_add(weights[row], mirrored);
             }
-            let Rotation { cos, sin } = rotation;
-            let mixed = (d[k + 1] - d[k]) * sin + 2.0 * cos * e[k];
-            (d[k], d[k + 1], e[k]) =
-                (d[k] + sin * mixed, d[k + 1] - sin * mixed, cos * mixed - e[k]);
-            if k + 1 < last {
-                (bulge, e[k + 1]) = (sin * e[k + 1], cos * e[k + 1]);
-            }
-            x = e[k];
-            vectors.rotate([k, k + 1], rotation);
+            store(mirrored, product, at);
         }
     }
-    true
+    for row in 0..ROWS {
+        product[top + row] = product[top + row] + sums[row].reduce_sum();
+    }
 }

@@ -1,8 +1,7 @@
 //! Batches of factorisations and triangular solves. Threads share the matrices of a batch, and the
 //! matmuls inside a large one. Neither changes a bit.
 
-use crate::field::Field;
-use crate::householder::Real;
+use crate::field::{Field, Real};
 use crate::library::{LONGEST_CALL, call_aside};
 use crate::triangular::{Rows, Triangle};
 use crate::{cholesky, lu, orthogonal};

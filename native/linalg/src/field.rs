@@ -1,8 +1,10 @@
 //! The numbers that factorisations work in, and the loops that they are made of.
 
 use bytemuck::Pod;
+use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement};
 use ndarray::{ArrayViewMut2, ShapeBuilder};
 use num_complex::{Complex64, ComplexFloat};
+use num_traits::{Float, NumCast};
 use rexla_kernels::movement::transpose;
 use rexla_matmul::{Strided, multiply_into};
 use rexla_tensor::{DType, OutOfMemory};
@@ -10,6 +12,9 @@ use std::hint::black_box;
 
 /// Enough sums at once to fill two vectors.
 const LANES: usize = 32;
+
+/// A whole number of vectors, on any processor.
+pub const MOST_LANES: usize = 16;
 
 const LARGEST_TRANSPOSED: usize = 1 << 16;
 
@@ -27,6 +32,52 @@ impl Field for f64 {
 
 impl Field for Complex64 {
     const DTYPE: DType = DType::C128;
+}
+
+pub trait Real: Field + Float + SimdFloatElement {
+    /// A register of them.
+    type Vector<S: Simd>: SimdFloat<S, Element = Self>;
+
+    fn rounded(x: f64) -> Self {
+        <Self as NumCast>::from(x).expect("a float takes any other")
+    }
+
+    fn wide(self) -> f64 {
+        self.re().into()
+    }
+}
+
+impl Real for f32 {
+    type Vector<S: Simd> = S::f32s;
+}
+
+impl Real for f64 {
+    type Vector<S: Simd> = S::f64s;
+}
+
+/// The vector that starts at this element.
+#[inline(always)]
+pub fn load<S: Simd, T: Real>(simd: S, data: &[T], at: usize) -> T::Vector<S> {
+    T::Vector::from_slice(simd, &data[at..][..T::Vector::<S>::LEN])
+}
+
+#[inline(always)]
+pub fn store<S: Simd, T: Real>(vector: T::Vector<S>, data: &mut [T], at: usize) {
+    vector.store_slice(&mut data[at..][..T::Vector::<S>::LEN]);
+}
+
+#[inline(always)]
+pub fn splats<S: Simd, T: Real, const N: usize>(simd: S, elements: [T; N]) -> [T::Vector<S>; N] {
+    let mut vectors = [T::Vector::splat(simd, T::zero()); N];
+    for (vector, element) in vectors.iter_mut().zip(elements) {
+        *vector = T::Vector::splat(simd, element);
+    }
+    vectors
+}
+
+/// The greatest power of two up to a magnitude, or zero for a subnormal one. Dividing by it is exact.
+pub fn binade(x: f64) -> f64 {
+    f64::from_bits(x.abs().to_bits() >> 52 << 52)
 }
 
 /// Takes `factor` times `x` from `y`.

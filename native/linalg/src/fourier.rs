@@ -1,12 +1,15 @@
 //! Shares the rows of a Fourier transform among threads.
 
 use crate::library::{LONGEST_CALL, call_aside};
+use crate::stockham::Stockham;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::aside;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_solvers::{FourierPlan, Transform};
 use rexla_tensor::{ArrayShape, Class, OutOfMemory, memory};
 use std::fmt;
+use std::iter::Zip;
+use std::slice::{Chunks, ChunksMut};
 use std::sync::{Arc, OnceLock};
 
 /// A plan's tables take up to this many times the size of a row.
@@ -17,6 +20,7 @@ pub struct Fourier {
     rows: usize,
     row_work: Work,
     /// Made by the first run, so that compiling stays quick.
+    in_lanes: OnceLock<Option<Stockham>>,
     plan: OnceLock<Arc<FourierPlan>>,
 }
 
@@ -30,6 +34,7 @@ impl Fourier {
             transform,
             rows: whole.count() / length,
             row_work: row_work(transform),
+            in_lanes: OnceLock::new(),
             plan: OnceLock::new(),
         }
     }
@@ -44,6 +49,32 @@ impl Fourier {
     }
 
     pub fn run(&self, input: &[u8], out: &mut [u8]) -> Result<(), OutOfMemory> {
+        let Some(plan) = self.in_lanes.get_or_init(|| Stockham::new(self.transform, self.rows))
+        else {
+            return self.by_library(input, out);
+        };
+        let rows = parallel::items_per_task(self.row_work)
+            .next_multiple_of(Stockham::rows_at_once(self.transform));
+        let start = || Workspace::take(plan.scratch_bytes());
+        parallel::for_each_with(
+            self.work(),
+            self.tasks(rows, input, out),
+            start,
+            |scratch, (input, out)| plan.run(input, out, scratch),
+        )
+    }
+
+    fn tasks<'a>(
+        &self,
+        rows: usize,
+        input: &'a [u8],
+        out: &'a mut [u8],
+    ) -> Zip<Chunks<'a, u8>, ChunksMut<'a, u8>> {
+        let sizes = [input.len(), out.len()].map(|bytes| bytes / self.rows * rows);
+        input.chunks(sizes[0]).zip(out.chunks_mut(sizes[1]))
+    }
+
+    fn by_library(&self, input: &[u8], out: &mut [u8]) -> Result<(), OutOfMemory> {
         let (transform, is_long) = (self.transform, self.row_work > LONGEST_CALL);
         if self.plan.get().is_none() {
             let row = transform.length.saturating_mul(2 * transform.precision.width());
@@ -52,9 +83,7 @@ impl Fourier {
             _ = self.plan.set(Arc::new(if is_long { aside(make) } else { make() }));
         }
         let plan = self.plan.get().expect("it has been set");
-        let sizes = [input.len(), out.len()]
-            .map(|bytes| bytes / self.rows * parallel::items_per_task(self.row_work));
-        let tasks = input.chunks(sizes[0]).zip(out.chunks_mut(sizes[1]));
+        let tasks = self.tasks(parallel::items_per_task(self.row_work), input, out);
         if !is_long {
             let start = || Workspace::take(plan.scratch_bytes());
             return parallel::for_each_with(self.work(), tasks, start, |scratch, (input, out)| {

@@ -6,10 +6,10 @@
 
 use crate::elements::Elements;
 use crate::field::{
-    Field, copy_transposed, divide, dot, multiply, rows_of, strided, subtract_multiple,
+    Real, binade, copy_transposed, divide, dot, multiply, rows_of, strided, subtract_multiple,
     subtract_product, whole_vectors,
 };
-use num_traits::{Float, NumCast};
+use num_traits::Float;
 use rexla_kernels::with_simd;
 use rexla_scheduler::checkpoint;
 use rexla_tensor::OutOfMemory;
@@ -22,18 +22,6 @@ const SMALL: usize = 1024;
 
 /// A column of this many rows takes long enough to be worth a checkpoint.
 const TALL: usize = 1 << 14;
-
-pub trait Real: Field + Float {
-    fn rounded(x: f64) -> Self {
-        <Self as NumCast>::from(x).expect("a float takes any other")
-    }
-
-    fn wide(self) -> f64 {
-        self.re().into()
-    }
-}
-
-impl<T: Field + Float> Real for T {}
 
 /// The first `min(m, n)` columns hold each v in full: zeros, a one, and then its tail.
 pub struct Reflections<T> {
@@ -80,16 +68,16 @@ impl<T: Real> Reflections<T> {
         Ok(Self { columns: Elements::zeros(n * n)?, rows: n, scales: vec![T::zero(); n] })
     }
 
-    /// One's vector and τ.
-    pub fn at(&mut self, k: usize) -> (&mut [T], &mut T) {
-        (&mut self.columns[k * self.rows..][..self.rows], &mut self.scales[k])
-    }
-
-    /// One's vector, and the next one's vector and τ. After the last there is no τ.
-    pub fn with_next(&mut self, k: usize) -> (&[T], &mut [T], Option<&mut T>) {
-        let (own, later) = self.columns[k * self.rows..].split_at_mut(self.rows);
-        let length = later.len().min(self.rows);
-        (own, &mut later[..length], self.scales.get_mut(k + 1))
+    /// Makes reflection `k` the one that clears `x` after element `k`, and replaces `x` by its vector.
+    /// Gives the new element `k`, and τ.
+    #[inline(always)]
+    pub fn clear(&mut self, k: usize, x: &mut [T]) -> (T, T) {
+        let m = self.rows;
+        let (head, scale) = make_reflection(&mut x[k..m]);
+        x[..k].fill(T::zero());
+        self.columns[k * m..][..m].copy_from_slice(&x[..m]);
+        self.scales[k] = scale;
+        (head, scale)
     }
 
     /// Writes the tails below the diagonal of a row-major matrix, whose first rows hold R.
@@ -177,7 +165,7 @@ impl<T: Real> Reflections<T> {
 
 /// Replaces `x` by the vector of the reflection that clears its tail. Gives its new head, and τ.
 #[inline(always)]
-pub fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
+fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
     let (head, tail) = (std::mem::replace(&mut x[0], T::one()), norm(&x[1..]));
     if tail.is_zero() {
         return (head, T::zero());
@@ -200,7 +188,7 @@ pub fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
 /// nor vanish.
 pub fn normalise<T: Real>(x: &mut [T]) -> T {
     let greatest = with_simd!(_ => x.iter().fold(0, |most, x| x.wide().abs().to_bits().max(most)));
-    let scale = T::rounded(f64::from_bits(greatest >> 52 << 52)).max(T::min_positive_value());
+    let scale = T::rounded(binade(f64::from_bits(greatest))).max(T::min_positive_value());
     with_simd!(_ => divide(x, scale));
     scale
 }

@@ -1,5 +1,7 @@
 //! Batches of factorisations, triangular solves and Fourier transforms, shared among threads.
 
+mod basis;
+mod bidiagonal;
 mod cholesky;
 mod eigenvalues;
 mod elements;
@@ -11,8 +13,12 @@ mod library;
 mod lu;
 mod orthogonal;
 mod rotations;
+mod secular;
 mod singular_values;
+mod stockham;
+mod substitution;
 mod triangular;
+mod tridiagonal;
 
 pub use factor::{Factor, TriangularSolve};
 pub use fourier::Fourier;

@@ -1,8 +1,8 @@
 //! The factorisations of a real matrix that are made of reflections, in the forms that ops have.
 
 use crate::elements::Elements;
-use crate::field::{copy_transposed, is_finite};
-use crate::householder::{Real, Reflections};
+use crate::field::{Real, copy_transposed, is_finite};
+use crate::householder::Reflections;
 use crate::{eigenvalues, singular_values};
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_hlo::Factorization;

@@ -1,17 +1,16 @@
-//! Plane rotations of a set of vectors, as QR iterations make them.
-//!
-//! They are noted first, and applied many at a time to strips of the vectors. A strip stays in cache
-//! through all of them, and threads share the strips.
+//! Plane rotations, as the QR steps on a small tridiagonal or bidiagonal matrix make them.
 
-use crate::elements::Elements;
-use crate::householder::Real;
-use rexla_kernels::with_simd;
-use rexla_scheduler::parallel;
-use rexla_tensor::OutOfMemory;
+use crate::field::Real;
 
-const STRIP: usize = 64;
-const NARROW: usize = 8;
-const MOST_WAITING: usize = 1 << 14;
+/// A larger matrix is split in two.
+pub const LARGEST_ROTATED: usize = 20;
+/// For each value. Two or three are usual.
+pub const MOST_STEPS: usize = 60;
+
+/// Whether `x` is nothing beside a sum of magnitudes, in a matrix whose greatest element is near 1.
+pub fn is_negligible<T: Real>(x: f64, beside: f64) -> bool {
+    x.abs() <= (T::epsilon().wide() / 64.0).max(f64::EPSILON / 2.0) * beside + 1e-150
+}
 
 /// Turns (x, y) into (cos x + sin y, cos y - sin x).
 #[derive(Clone, Copy)]
@@ -42,74 +41,27 @@ impl Rotation {
     }
 }
 
-/// As many vectors as each has elements, or none if nobody wants them.
-pub struct Vectors<T> {
-    /// The first strip of every vector, and then the second.
-    strips: Elements<[T; STRIP]>,
-    count: usize,
-    waiting: Vec<([u32; 2], [T; 2])>,
+/// As many vectors as each has elements, one after another, or none if nobody wants them.
+pub struct Vectors {
+    pub elements: Vec<f64>,
+    pub count: usize,
 }
 
-impl<T: Real> Vectors<T> {
-    pub fn new(columns: &[T]) -> Result<Self, OutOfMemory> {
-        let count = columns.len().isqrt();
-        let mut strips = Elements::<[T; STRIP]>::zeros(count * count.div_ceil(STRIP))?;
-        for (number, column) in columns.chunks(count.max(1)).enumerate() {
-            for (strip, part) in
-                strips[number..].iter_mut().step_by(count).zip(column.chunks(STRIP))
-            {
-                strip[..part.len()].copy_from_slice(part);
-            }
-        }
-        Ok(Self {
-            strips,
-            count,
-            waiting: Vec::with_capacity((4 * count * count).min(MOST_WAITING)),
-        })
+impl Vectors {
+    pub fn identity(count: usize) -> Self {
+        let mut elements = vec![0.0; count * count];
+        elements.iter_mut().step_by(count + 1).for_each(|x| *x = 1.0);
+        Self { elements, count }
     }
 
     #[inline]
-    pub fn rotate(&mut self, pair: [usize; 2], Rotation { cos, sin }: Rotation) {
-        if self.count > 0 {
-            self.waiting.push((pair.map(|number| number as u32), [cos, sin].map(T::rounded)));
-            if self.waiting.len() == MOST_WAITING {
-                self.catch_up();
-            }
-        }
+    pub fn rotate(&mut self, pair: [usize; 2], rotation: Rotation) {
+        let places = pair.map(|number| number * self.count..(number + 1) * self.count);
+        let [x, y] = self.elements.get_disjoint_mut(places).expect("two vectors");
+        x.iter_mut().zip(y).for_each(|(x, y)| (*x, *y) = rotation.of(*x, *y));
     }
 
-    fn catch_up(&mut self) {
-        let (count, waiting) = (self.count, &self.waiting);
-        parallel::for_each(
-            waiting.len() * count * size_of::<T>(),
-            self.strips.chunks_mut(count.max(1)),
-            |strips| with_simd!(_ => if count <= NARROW { apply::<T, NARROW>(waiting, strips) } else { apply::<T, STRIP>(waiting, strips) }),
-        );
-        self.waiting.clear();
-    }
-
-    /// The vectors one after another, in this order.
-    pub fn finish(mut self, order: &[usize]) -> Result<Elements<T>, OutOfMemory> {
-        self.catch_up();
-        let mut columns = Elements::zeros(self.count * self.count)?;
-        for (column, &number) in columns.chunks_mut(self.count.max(1)).zip(order) {
-            for (part, strip) in
-                column.chunks_mut(STRIP).zip(self.strips[number..].iter().step_by(self.count))
-            {
-                part.copy_from_slice(&strip[..part.len()]);
-            }
-        }
-        Ok(columns)
-    }
-}
-
-#[inline(always)]
-fn apply<T: Real, const WIDTH: usize>(rotations: &[([u32; 2], [T; 2])], strips: &mut [[T; STRIP]]) {
-    for &(pair, [cos, sin]) in rotations {
-        let [x, y] =
-            strips.get_disjoint_mut(pair.map(|number| number as usize)).expect("two vectors");
-        for (x, y) in x[..WIDTH].iter_mut().zip(y) {
-            (*x, *y) = (cos.mul_add(*x, sin * *y), cos.mul_add(*y, -sin * *x));
-        }
+    pub fn negate(&mut self, number: usize) {
+        self.elements[number * self.count..][..self.count].iter_mut().for_each(|x| *x = 0.0 - *x);
     }
 }

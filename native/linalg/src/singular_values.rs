@@ -1,15 +1,19 @@
-//! The SVD of a real matrix. A QR makes it square, reflections from both sides make that bidiagonal,
-//! and implicit QR steps then make it diagonal (Golub and Van Loan, "Matrix Computations", 8.6). Those
-//! steps are in f64 for every type.
+//! The SVD of a real matrix. A QR makes it square, and reflections from both sides make that bidiagonal
+//! (Golub and Van Loan, "Matrix Computations", 5.4). They then turn the vectors of that into its own.
 
-use crate::eigenvalues::{MOST_STEPS, is_negligible};
+use crate::bidiagonal;
 use crate::elements::Elements;
-use crate::field::{copy_transposed, dot, subtract_multiple, whole_vectors};
-use crate::householder::{Real, Reflections, make_reflection, normalise};
-use crate::rotations::{Rotation, Vectors};
+use crate::field::{
+    MOST_LANES, Real, copy_transposed, dot, load, splats, store, subtract_multiple,
+};
+use crate::householder::{Reflections, normalise};
+use fearless_simd::{Simd, SimdBase, SimdFloat};
 use rexla_kernels::with_simd;
-use rexla_scheduler::{checkpoint, tick};
+use rexla_scheduler::checkpoint;
 use rexla_tensor::OutOfMemory;
+
+/// So many columns share each load of the vectors.
+const COLUMNS: usize = 4;
 
 /// `u` and `v_transposed` may be empty. Says whether the steps came to an end.
 pub fn factor<T: Real>(
@@ -19,11 +23,12 @@ pub fn factor<T: Real>(
     [u, v_transposed]: [&mut [T]; 2],
 ) -> Result<bool, OutOfMemory> {
     let (long, short, is_wide) = (m.max(n), m.min(n), m < n);
-    let mut square = if m == n { Elements::copy_of(a) } else { Elements::zeros(short * short) }?;
+    let mut r = Elements::zeros(if m == n { 0 } else { short * short })?;
     let reflections =
-        (m != n).then(|| Reflections::of(a, [long, short], is_wide, &mut square)).transpose()?;
+        (m != n).then(|| Reflections::of(a, [long, short], is_wide, &mut r)).transpose()?;
     // Its rows are taken for columns, so the sides change places.
-    let Some([right, mut left]) = of_columns(&mut square, values, !u.is_empty())? else {
+    let Some([right, mut left]) = of_columns(if m == n { a } else { &r }, values, !u.is_empty())?
+    else {
         return Ok(false);
     };
     if u.is_empty() {
@@ -50,153 +55,131 @@ pub fn factor<T: Real>(
 
 /// Of a square matrix. Gives its left vectors and its right ones, each one after another.
 fn of_columns<T: Real>(
-    columns: &mut [T],
+    given: &[T],
     values: &mut [T],
     has_vectors: bool,
 ) -> Result<Option<[Elements<T>; 2]>, OutOfMemory> {
-    let (n, scale) = (values.len(), normalise(columns));
-    let (mut left, mut right) = (Reflections::identity(n)?, Reflections::identity(n)?);
-    let [mut diagonal, mut above] = bidiagonal(columns, n, [&mut left, &mut right]);
-    let count = if has_vectors { n } else { 0 };
-    let mut sides =
-        [Vectors::new(&left.q_columns(count)?)?, Vectors::new(&right.q_columns(count)?)?];
-    if !diagonalise(&mut diagonal, &mut above, &mut sides) {
-        return Ok(None);
+    let (n, stride) = (values.len(), values.len().next_multiple_of(MOST_LANES));
+    let mut columns = Elements::zeros(n.next_multiple_of(COLUMNS) * stride)?;
+    for (column, given) in columns.chunks_mut(stride).zip(given.chunks(n)) {
+        column[..n].copy_from_slice(given);
     }
+    let scale = normalise(&mut columns);
+    let mut sides = [Reflections::identity(n)?, Reflections::identity(n)?];
+    let [mut diagonal, above] =
+        with_simd!(simd => reduce(simd, &mut columns, [n, stride], &mut sides));
+    let Some([left, right]) = bidiagonal::solve(&mut diagonal, &above[..n - 1], has_vectors, true)?
+    else {
+        return Ok(None);
+    };
 
     let mut order: Vec<usize> = (0..n).collect();
-    order.sort_by(|&a, &b| diagonal[b].abs().total_cmp(&diagonal[a].abs()));
+    order.sort_by(|&a, &b| diagonal[b].total_cmp(&diagonal[a]));
     values
         .iter_mut()
         .zip(&order)
-        .for_each(|(value, &number)| *value = T::rounded(diagonal[number].abs()) * scale);
-    let [left, right] = sides.map(|side| side.finish(&order));
-    let (mut left, right) = (left?, right?);
-    for (vector, _) in left.chunks_mut(n).zip(order).filter(|&(_, number)| diagonal[number] < 0.0) {
-        vector.iter_mut().for_each(|x| *x = T::zero() - *x);
+        .for_each(|(value, &number)| *value = T::rounded(diagonal[number]) * scale);
+    let mut vectors = [left.in_order(&order)?, right.in_order(&order)?];
+    for (reflections, vectors) in sides.iter().zip(&mut vectors) {
+        reflections.apply(vectors, false)?;
     }
-    Ok(Some([left, right]))
+    Ok(Some(vectors))
 }
 
 /// Fills in the reflections of each side, and gives the diagonal and what is above it. One from the
-/// right changes the matrix by -y vᵀ, which waits for the next step's pass over it.
-fn bidiagonal<T: Real>(
+/// right changes the matrix by -y vᵀ, which waits for the next step's pass over it. That pass also
+/// multiplies the matrix by its new top row, from which the next y follows.
+#[inline(always)]
+fn reduce<S: Simd, T: Real>(
+    simd: S,
     a: &mut [T],
-    n: usize,
-    [left, right]: [&mut Reflections<T>; 2],
+    [n, stride]: [usize; 2],
+    [left, right]: &mut [Reflections<T>; 2],
 ) -> [Vec<f64>; 2] {
-    let mut y = vec![T::zero(); n];
     let (mut diagonal, mut above) = (vec![0.0; n], vec![0.0; n]);
-    with_simd!(_ => for k in 0..n {
-        let ((v, next_v, next_scale), (u, scale)) = (right.with_next(k), left.at(k));
-        let ((column, later), start) = (a[k * n..].split_at_mut(n), whole_vectors(k, n));
-        subtract_multiple(&mut column[k..], v[k], &y[k..]);
-        u[k..].copy_from_slice(&column[k..]);
-        let head;
-        (head, *scale) = make_reflection(&mut u[k..]);
+    let mut all = vec![T::zero(); 4 * stride];
+    let mut parts = all.chunks_mut(stride);
+    let [u, v, y, product] = [(); 4].map(|()| parts.next().expect("four"));
+    for k in 0..n {
+        u.copy_from_slice(&a[k * stride..][..stride]);
+        subtract_multiple(u, v[k], y);
+        let (head, scale) = left.clear(k, u);
         diagonal[k] = head.wide();
-        let Some(next_scale) = next_scale else { break };
-
-        for (number, column) in (k + 1..).zip(later.chunks_exact_mut(n)) {
-            subtract_multiple(&mut column[start..], v[number], &y[start..]);
-            let factor = *scale * dot(&u[start..], &column[start..]);
-            subtract_multiple(&mut column[start..], factor, &u[start..]);
-            next_v[number] = column[k];
+        if k + 1 == n {
+            break;
         }
-        let head;
-        (head, *next_scale) = make_reflection(&mut next_v[k + 1..]);
+
+        let step = Step { k, u, scale, y, overlap: dot(u, y) };
+        product.fill(T::zero());
+        for first in ((k + 1) / COLUMNS * COLUMNS..n).step_by(COLUMNS) {
+            let v = v[first..].first_chunk_mut().expect("it is padded");
+            step.pass_over(simd, &mut a[first * stride..], first, v, product);
+        }
+        let old_head = v[k + 1];
+        let (head, scale) = right.clear(k + 1, v);
         above[k] = head.wide();
-        y.fill(T::zero());
-        for (&weight, column) in next_v[k + 1..].iter().zip(later.chunks_exact(n)) {
-            subtract_multiple(&mut y[start..], T::zero() - *next_scale * weight, &column[start..]);
+        let weight = if scale.is_zero() { scale } else { scale / (old_head - head) };
+        for ((y, &x), &product) in y.iter_mut().zip(&a[(k + 1) * stride..]).zip(&*product) {
+            *y = scale * x + weight * product;
         }
         y[..=k].fill(T::zero());
         if n - k > 64 {
             checkpoint();
         }
-    });
+    }
     [diagonal, above]
 }
 
-/// Each step works on the last block that has no zero above its diagonal.
-fn diagonalise<T: Real>(d: &mut [f64], e: &mut [f64], [left, right]: &mut [Vectors<T>; 2]) -> bool {
-    let (mut last, mut steps) = (d.len() - 1, 0..MOST_STEPS * d.len());
-    while last > 0 {
-        tick();
-        let first = (0..last)
-            .rfind(|&k| is_negligible::<T>(e[k], d[k].abs() + d[k + 1].abs()))
-            .map_or(0, |k| k + 1);
-        if first > 0 {
-            e[first - 1] = 0.0;
-        }
-        if first == last {
-            last -= 1;
-            continue;
-        } else if steps.next().is_none() {
-            return false;
-        }
-        let neighbours = |k: usize| e[k].abs() + if k > first { e[k - 1].abs() } else { 0.0 };
-        match (first..=last).rfind(|&k| is_negligible::<T>(d[k], neighbours(k))) {
-            // A zero on the diagonal lets rotations clear its column, or else its row.
-            Some(zero) if zero == last => {
-                let mut rest = std::mem::take(&mut e[last - 1]);
-                d[zero] = 0.0;
-                for k in (first..last).rev() {
-                    let rotation;
-                    (rotation, d[k]) = Rotation::onto_axis(d[k], rest);
-                    if k > first {
-                        (e[k - 1], rest) = rotation.of(e[k - 1], 0.0);
-                    }
-                    right.rotate([k, last], rotation);
-                }
-            }
-            Some(zero) => {
-                let mut rest = std::mem::take(&mut e[zero]);
-                d[zero] = 0.0;
-                for k in zero + 1..=last {
-                    let rotation;
-                    (rotation, d[k]) = Rotation::onto_axis(d[k], rest);
-                    (e[k], rest) = rotation.of(e[k], 0.0);
-                    left.rotate([k, zero], rotation);
-                }
-            }
-            None => chase_a_bulge(d, e, [first, last], [left, right]),
-        }
-    }
-    true
+/// The reflection from the left that clears column `k`, after the one from the right that is waiting.
+struct Step<'a, T> {
+    k: usize,
+    u: &'a [T],
+    scale: T,
+    y: &'a [T],
+    /// uᵀy
+    overlap: T,
 }
 
-/// The shift is the eigenvalue of the last 2 × 2 of B Bᵀ that is nearer its last element.
-fn chase_a_bulge<T: Real>(
-    d: &mut [f64],
-    e: &mut [f64],
-    [first, last]: [usize; 2],
-    [left, right]: [&mut Vectors<T>; 2],
-) {
-    let ends = [d[first], e[first], d[last - 1], e[last - 1], d[last]];
-    let greatest = ends.iter().fold(0.0, |most, x| x.abs().max(most));
-    let [head, beside_head, before, coupling, tail] = ends.map(|x| x / greatest);
-    let (half, product) =
-        (((before + tail) * (before - tail) + coupling * coupling) / 2.0, tail * coupling);
-    let correction = if product == 0.0 {
-        0.0
-    } else {
-        product * (product / (half + half.hypot(product).copysign(half)))
-    };
-    let (mut x, mut bulge) = ((head + tail) * (head - tail) + correction, head * beside_head);
-    for k in first..last {
-        let (rotation, length) = Rotation::onto_axis(x, bulge);
-        if k > first {
-            e[k - 1] = length;
+impl<T: Real> Step<'_, T> {
+    /// Applies both to a few columns, and replaces their part of `v` by that of row `k`. Adds the columns
+    /// after `k + 1`, times that row, to `product`.
+    #[inline(always)]
+    fn pass_over<S: Simd>(
+        &self,
+        simd: S,
+        columns: &mut [T],
+        first: usize,
+        v: &mut [T; COLUMNS],
+        product: &mut [T],
+    ) {
+        let (k, stride, lanes) = (self.k, product.len(), T::Vector::<S>::LEN);
+        let (rows, mut sums) = (k / lanes * lanes..stride, splats(simd, [T::zero(); COLUMNS]));
+        for at in rows.clone().step_by(lanes) {
+            let u = load(simd, self.u, at);
+            for (column, sum) in sums.iter_mut().enumerate() {
+                *sum = load(simd, columns, column * stride + at).mul_add(u, *sum);
+            }
         }
-        ((x, e[k]), (bulge, d[k + 1])) = (rotation.of(d[k], e[k]), rotation.of(0.0, d[k + 1]));
-        right.rotate([k, k + 1], rotation);
-
-        let rotation;
-        (rotation, d[k]) = Rotation::onto_axis(x, bulge);
-        ((x, d[k + 1]), (bulge, e[k + 1])) =
-            (rotation.of(e[k], d[k + 1]), rotation.of(0.0, e[k + 1]));
-        left.rotate([k, k + 1], rotation);
+        let (of_y, [mut of_u, mut weights]) = (v.map(|x| -x), [[T::zero(); COLUMNS]; 2]);
+        for column in 0..COLUMNS {
+            of_u[column] = self.scale * (v[column] * self.overlap - sums[column].reduce_sum());
+            let top = columns[column * stride + k] + of_y[column] * self.y[k] + of_u[column];
+            // The products of anything smaller would lose their digits.
+            let is_tiny = top.max(-top) < T::min_positive_value() / T::epsilon();
+            v[column] = if is_tiny { T::zero() } else { top };
+            weights[column] = if first + column > k + 1 { v[column] } else { T::zero() };
+        }
+        let (of_y, of_u, weights) = (splats(simd, of_y), splats(simd, of_u), splats(simd, weights));
+        for at in rows.step_by(lanes) {
+            let (u, y) = (load(simd, self.u, at), load(simd, self.y, at));
+            let mut sum = load(simd, product, at);
+            for column in 0..COLUMNS {
+                let x = load(simd, columns, column * stride + at);
+                let x = of_u[column].mul_add(u, of_y[column].mul_add(y, x));
+                store(x, columns, column * stride + at);
+                sum = x.mul_add(weights[column], sum);
+            }
+            store(sum, product, at);
+        }
     }
-    e[last - 1] = x;
 }

@@ -1,11 +1,19 @@
 //! Triangular systems. Each half is solved in turn, and a matmul carries the first to the second.
 
-use crate::field::{Field, divide, dot, rows_of, strided, subtract_multiple, subtract_product};
+use crate::field::{
+    Field, Real, divide, dot, rows_of, strided, subtract_multiple, subtract_product,
+};
+use crate::substitution;
+use bytemuck::{cast_slice, cast_slice_mut};
+use ndarray::{ArrayView2, ShapeBuilder, s};
 use rexla_kernels::with_simd;
-use rexla_tensor::OutOfMemory;
+use rexla_tensor::{DType, OutOfMemory};
 
 /// Up to so many rows are solved by substitution.
 const SMALLEST_HALVED: usize = 24;
+/// So are more, if they are real and have enough right-hand sides to fill a vector.
+const SMALLEST_IN_STRIPS: usize = 8;
+const LARGEST_IN_STRIPS: usize = 192;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Triangle {
@@ -30,6 +38,29 @@ impl Triangle {
         rows: Rows,
     ) -> Result<(), OutOfMemory> {
         let n = square.length;
+        if (SMALLEST_IN_STRIPS..=LARGEST_IN_STRIPS).contains(&n)
+            && rows.length >= SMALLEST_IN_STRIPS
+        {
+            match T::DTYPE {
+                DType::F32 => {
+                    return self.in_strips::<f32>(
+                        cast_slice(a),
+                        square,
+                        cast_slice_mut(sides),
+                        rows,
+                    );
+                }
+                DType::F64 => {
+                    return self.in_strips::<f64>(
+                        cast_slice(a),
+                        square,
+                        cast_slice_mut(sides),
+                        rows,
+                    );
+                }
+                _ => {}
+            }
+        }
         if n <= SMALLEST_HALVED || rows.stride == 1 {
             self.substitute(a, square, sides, rows);
             return Ok(());
@@ -46,6 +77,22 @@ impl Triangle {
             [strided(at(next, start), [square.stride, 1]), strided(solved, [rows.stride, 1])];
         subtract_product(factors, first, rows_of(rest, [second, rows.length], rows.stride))?;
         self.solve(at(next, next), Rows { length: second, ..square }, rest, rows)
+    }
+
+    fn in_strips<T: Real>(
+        self,
+        a: &[T],
+        square: Rows,
+        sides: &mut [T],
+        rows: Rows,
+    ) -> Result<(), OutOfMemory> {
+        let (n, step) = (square.length, if self.lower { 1 } else { -1 });
+        let a = ArrayView2::from_shape((n, n).strides((square.stride, 1)), a);
+        substitution::solve(
+            a.expect("the rows are inside the data").slice_move(s![..;step, ..;step]),
+            self.unit_diagonal,
+            rows_of(sides, [n, rows.length], rows.stride).slice_move(s![..;step, ..]),
+        )
     }
 
     fn substitute<T: Field>(

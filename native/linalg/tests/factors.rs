@@ -70,6 +70,13 @@ fn assert_near(got: &Matrix, expected: &Matrix, dtype: DType) {
     assert!(error <= tolerance, "{dtype}{:?} is off by {error:e}", got.shape());
 }
 
+/// Errors follow the greatest value, which can be far above every element.
+#[track_caller]
+fn assert_rebuilt(got: Matrix, a: &Matrix, values: &Matrix, dtype: DType) {
+    let offset = values.fold(1.0, |most, value| f64::max(most, value.abs() / 10.0));
+    assert_near(&(got + offset), &(a + offset), dtype);
+}
+
 fn triangle(a: &Matrix, lower: bool, unit_diagonal: bool) -> Matrix {
     let element = |(i, j)| {
         if i == j && unit_diagonal {
@@ -139,7 +146,7 @@ fn singular_values_with_and_without_vectors() {
             let [u, values, v_transposed] = factors(Factorization::Svd { full }, &a, dtype);
             let rebuilt =
                 (&u.slice(s![.., ..steps]) * &values).dot(&v_transposed.slice(s![..steps, ..]));
-            assert_near(&(rebuilt + 1.0), &(&a + 1.0), dtype);
+            assert_rebuilt(rebuilt, &a, &values, dtype);
             assert_near(&u.t().dot(&u), &Matrix::eye(u.ncols()), dtype);
             assert_near(
                 &v_transposed.dot(&v_transposed.t()),
@@ -151,8 +158,8 @@ fn singular_values_with_and_without_vectors() {
     }
 }
 
-/// Of low rank, graded, with repeated values, and with zeros on the diagonal.
-fn awkward(n: usize) -> [Matrix; 7] {
+/// Of low rank, graded, with repeated and clustered values, and with zeros on the diagonal.
+fn awkward(n: usize) -> [Matrix; 12] {
     let (x, thin) = (random([n, n]), random([n, 2]));
     let by_place = |element: &dyn Fn(usize, usize) -> f64| {
         Matrix::from_shape_fn((n, n), |(i, j)| element(i, j))
@@ -165,11 +172,23 @@ fn awkward(n: usize) -> [Matrix; 7] {
         by_place(&|_, _| 0.0),
         by_place(&|i, j| f64::from(i == j + 1)),
         by_place(&|i, j| f64::from(j == i + 1 || i == j && i % 3 > 0)),
+        by_place(&|i, j| if i == j { (i % 5) as f64 - 2.0 } else { 0.0 }),
+        by_place(&|i, j| f64::from(i == j) + 1e-9 * x[[i, j]]),
+        by_place(&|i, j| 2.0 * f64::from(i == j) - f64::from(i.abs_diff(j) == 1)),
+        // Wilkinson's matrix, whose values come in close pairs, and copies of it glued together.
+        by_place(&|i, j| {
+            if i == j { i.abs_diff(n / 2) as f64 } else { f64::from(i.abs_diff(j) == 1) }
+        }),
+        by_place(&|i, j| match i.abs_diff(j) {
+            0 => (i % 11).abs_diff(5) as f64,
+            1 if i.max(j) % 11 == 0 => 1e-8,
+            distance => f64::from(distance == 1),
+        }),
     ]
 }
 
 fn awkward_cases() -> impl Iterator<Item = (Matrix, DType)> {
-    let matrices = [2, 3, 10, 70].into_iter().flat_map(awkward);
+    let matrices = [2, 3, 10, 20, 21, 42, 70, 150].into_iter().flat_map(awkward);
     matrices.flat_map(|a| [(a.mapv(|x| f64::from(x as f32)), DType::F32), (a, DType::F64)])
 }
 
@@ -179,7 +198,7 @@ fn eigenvalues_with_and_without_vectors() {
         let a = Matrix::from_shape_fn(given.dim(), |(i, j)| given[[i.max(j), i.min(j)]]);
         let [values, vectors] = factors(Factorization::Eigh { rising: true }, &given, dtype);
         assert!(values.iter().is_sorted());
-        assert_near(&((&vectors * &values).dot(&vectors.t()) + 1.0), &(a + 1.0), dtype);
+        assert_rebuilt((&vectors * &values).dot(&vectors.t()), &a, &values, dtype);
         assert_near(&vectors.t().dot(&vectors), &Matrix::eye(vectors.ncols()), dtype);
         assert_eq!(factors(Factorization::Eigenvalues { rising: true }, &given, dtype), [values]);
     }
@@ -187,7 +206,13 @@ fn eigenvalues_with_and_without_vectors() {
 
 #[test]
 fn triangular_systems() {
-    for [n, columns] in SIZES.into_iter().filter(|[n, _]| *n <= 300).chain([[100, 1], [100, 2]]) {
+    for [n, columns] in SIZES.into_iter().filter(|[n, _]| *n <= 300).chain([
+        [100, 1],
+        [100, 2],
+        [8, 8],
+        [192, 17],
+        [193, 8],
+    ]) {
         let (a, sides) = (random([n, n]) / n as f64 + Matrix::eye(n) * 2.0, random([n, columns]));
         for [lower, unit_diagonal] in [[false, false], [false, true], [true, false], [true, true]] {
             let ([matrix, b], mut x) =

@@ -227,7 +227,7 @@ impl Problem<'_> {
             read / PART_BYTES,
             k / (TERMS_PER_LINE * m.min(n)),
             MOST_PARTIAL_BYTES / result_bytes,
-            if has_columns_to_share { 1 } else { most / self.batch },
+            if has_columns_to_share && !self.is_symmetric { 1 } else { most / self.batch },
         ];
         1 << limits.into_iter().min().unwrap_or(1).max(1).ilog2()
     }

@@ -1,9 +1,11 @@
 //! Fourier transforms of any type, over any number of trailing axes.
 
-use crate::matrices::SMALLEST_IN_SINGLE;
 use crate::{Value, expect};
 use rexla_hlo::Op;
 use rexla_tensor::{Class, DType};
+
+/// With fewer points in a transform and in all, double precision costs little.
+const SMALLEST_IN_SINGLE: [usize; 2] = [128, 8192];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transform {
@@ -35,7 +37,8 @@ impl Value<'_> {
         };
         let across = |x: Self| (rank - lengths.len()..last).fold(x, along);
         let is_single = matches!(dtype, DType::F32 | DType::C64)
-            && lengths.iter().product::<usize>() >= SMALLEST_IN_SINGLE;
+            && (lengths.iter().product::<usize>() >= SMALLEST_IN_SINGLE[0]
+                || self.dims().iter().product::<usize>() >= SMALLEST_IN_SINGLE[1]);
         let complex = if is_single { DType::C64 } else { DType::C128 };
         let real_fft = |x: Self, dtype, size| match length {
             0 => draft.zeros(dtype, &x.dims_with(last, size)),

@@ -6,7 +6,7 @@ use rexla_hlo::{DotAxes, Factorization, Op};
 use rexla_tensor::{Class, DType, Dims};
 
 /// Below this size, double precision costs little.
-pub(crate) const SMALLEST_IN_SINGLE: usize = 128;
+const SMALLEST_IN_SINGLE: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transposition {

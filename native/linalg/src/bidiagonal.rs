@@ -4,7 +4,7 @@
 //! "Matrix Computations", 8.6). Values are in f64.
 
 use crate::basis::Basis;
-use crate::field::{Real, binade};
+use crate::field::{Real, binade, hypot};
 use crate::rotations::{LARGEST_ROTATED, MOST_STEPS, Rotation, Vectors, is_negligible};
 use crate::secular::Merge;
 use rexla_scheduler::tick;
@@ -144,7 +144,7 @@ fn chase_a_bulge(
     let correction = if product == 0.0 {
         0.0
     } else {
-        product * (product / (half + half.hypot(product).copysign(half)))
+        product * (product / (half + hypot(half, product).copysign(half)))
     };
     let (mut x, mut bulge) = ((head + tail) * (head - tail) + correction, head * beside_head);
     for k in first..last {

@@ -128,12 +128,9 @@ impl Factor {
         let (is_real, is_cholesky) = (dtype == dtype.real(), kind == Factorization::Cholesky);
         let bytes = (input.len() + outputs.iter().map(|out| out.len()).sum::<usize>()) / count;
         let bytes = bytes.saturating_mul(SCRATCH_FACTOR * 8usize.div_ceil(dtype.width()));
-        let is_long = match is_real {
-            true => rows > cholesky::LARGEST_UNBLOCKED,
-            false => self.work() / count > LONGEST_CALL,
-        };
-        let is_called_here = !is_long && (is_cholesky || !is_real);
-        let start = || memory::reserve_for_library(if is_called_here { bytes } else { 0 });
+        let is_long = self.work() / count > LONGEST_CALL;
+        let may_call_here = !is_long && (is_cholesky || !is_real);
+        let start = || memory::reserve_for_library(if may_call_here { bytes } else { 0 });
         let by_library = move |matrix: &[u8], results: &mut [&mut [u8]]| {
             match is_cholesky {
                 true => rexla_solvers::cholesky(dtype, matrix, rows, results[0]),
@@ -143,12 +140,15 @@ impl Factor {
         };
         self.batch.for_each(self.work(), input, outputs, start, |_room, matrix, results| {
             let is_done = match dtype {
-                _ if is_called_here => return by_library(matrix, results),
                 DType::F32 => self.factor_real::<f32>(matrix, results)?,
                 DType::F64 => self.factor_real::<f64>(matrix, results)?,
                 _ => false,
             };
-            if is_done { Ok(()) } else { call_aside(matrix, results, bytes, by_library) }
+            match (is_done, is_long) {
+                (true, _) => Ok(()),
+                (false, false) => by_library(matrix, results),
+                (false, true) => call_aside(matrix, results, bytes, by_library),
+            }
         })
     }
 

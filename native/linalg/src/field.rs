@@ -80,6 +80,13 @@ pub fn binade(x: f64) -> f64 {
     f64::from_bits(x.abs().to_bits() >> 52 << 52)
 }
 
+/// The library's is slow, and only needed where squares overflow or vanish.
+#[inline]
+pub fn hypot(x: f64, y: f64) -> f64 {
+    let squares = x * x + y * y;
+    if (1e-290..1e290).contains(&squares) { squares.sqrt() } else { x.hypot(y) }
+}
+
 /// Takes `factor` times `x` from `y`.
 #[inline(always)]
 pub fn subtract_multiple<T: Field>(y: &mut [T], factor: T, x: &[T]) {
@@ -172,7 +179,7 @@ pub fn copy_transposed<T: Pod>(
         copy_transposed(from, to, first, strides);
         return copy_transposed(&from[starts[0]..], &mut to[starts[1]..], rest, strides);
     }
-    if rows.min(columns) < 8 || rows * columns < 1024 {
+    if rows.min(columns) < 4 || rows * columns < 128 {
         for (column, to) in to.chunks_mut(strides[1]).take(columns).enumerate() {
             to[..rows]
                 .iter_mut()

@@ -6,9 +6,10 @@
 
 use crate::elements::Elements;
 use crate::field::{
-    Real, binade, copy_transposed, divide, dot, multiply, rows_of, strided, subtract_multiple,
-    subtract_product, whole_vectors,
+    Real, binade, copy_transposed, divide, dot, hypot, load, multiply, rows_of, splats, store,
+    strided, subtract_multiple, subtract_product, whole_vectors,
 };
+use fearless_simd::{Simd, SimdBase, SimdFloat};
 use num_traits::Float;
 use rexla_kernels::with_simd;
 use rexla_scheduler::checkpoint;
@@ -17,8 +18,8 @@ use std::ops::Range;
 
 const BLOCK: usize = 32;
 /// So many columns, or so few elements, are reflected one by one.
-const NARROW: usize = 8;
-const SMALL: usize = 1024;
+const NARROW: usize = 12;
+const SMALL: usize = 20_000;
 
 /// A column of this many rows takes long enough to be worth a checkpoint.
 const TALL: usize = 1 << 14;
@@ -116,13 +117,13 @@ impl<T: Real> Reflections<T> {
 
     fn factor_one_by_one(&mut self, steps: Range<usize>, end: usize, r: &mut [T], n: usize) {
         let m = self.rows;
-        with_simd!(_ => for k in steps {
+        with_simd!(simd => for k in steps {
             let (column, later) = self.columns[k * m..end * m].split_at_mut(m);
             (r[k * n + k], self.scales[k]) = make_reflection(&mut column[k..]);
             for (row, x) in column[..k].iter_mut().enumerate() {
                 r[row * n + k] = std::mem::replace(x, T::zero());
             }
-            reflect(&column[whole_vectors(k, m)..], self.scales[k], later, m);
+            reflect(simd, &column[whole_vectors(k, m)..], self.scales[k], later, m);
         })
     }
 
@@ -130,10 +131,10 @@ impl<T: Real> Reflections<T> {
     pub fn apply(&self, columns: &mut [T], is_identity: bool) -> Result<(), OutOfMemory> {
         let (m, steps) = (self.rows, self.scales.len());
         let skipped = |start: usize| if is_identity { (start * m).min(columns.len()) } else { 0 };
-        if steps <= NARROW / 2 || columns.len() <= SMALL {
+        if steps <= NARROW || columns.len() <= SMALL {
             let firsts: Vec<usize> = (0..steps).map(skipped).collect();
-            with_simd!(_ => for k in (0..steps).rev() {
-                reflect(&self.columns[k * m..][whole_vectors(k, m)..m], self.scales[k], &mut columns[firsts[k]..], m);
+            with_simd!(simd => for k in (0..steps).rev() {
+                reflect(simd, &self.columns[k * m..][whole_vectors(k, m)..m], self.scales[k], &mut columns[firsts[k]..], m);
             });
             return Ok(());
         }
@@ -171,7 +172,7 @@ fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
         return (head, T::zero());
     }
     // Subnormal numbers have too few digits for a reflection, but scaling them up is exact.
-    let is_tiny = Float::hypot(head, tail) < T::min_positive_value() / T::epsilon();
+    let is_tiny = Float::abs(head).max(tail) < T::min_positive_value() / T::epsilon();
     let unit = if is_tiny { T::epsilon() * T::epsilon() } else { T::one() };
     let (head, tail) = if is_tiny {
         divide(&mut x[1..], unit);
@@ -179,7 +180,7 @@ fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
     } else {
         (head, tail)
     };
-    let reflected = -Float::hypot(head, tail).copysign(head);
+    let reflected = -T::rounded(hypot(head.wide(), tail.wide())).copysign(head);
     divide(&mut x[1..], head - reflected);
     (reflected * unit, (reflected - head) / reflected)
 }
@@ -195,13 +196,53 @@ pub fn normalise<T: Real>(x: &mut [T]) -> T {
 
 /// Reflects the end of each of the `columns`, which are `m` long.
 #[inline(always)]
-fn reflect<T: Real>(vector: &[T], scale: T, columns: &mut [T], m: usize) {
-    for column in columns.chunks_exact_mut(m).filter(|_| !scale.is_zero()) {
+fn reflect<S: Simd, T: Real>(simd: S, vector: &[T], scale: T, mut columns: &mut [T], m: usize) {
+    while !columns.is_empty() && !scale.is_zero() {
         if m > TALL {
             checkpoint();
         }
-        let column = &mut column[m - vector.len()..];
-        subtract_multiple(column, scale * dot(vector, column), vector);
+        match columns.split_off_mut(..4 * m) {
+            Some(four) => reflect_together::<S, T, 4>(simd, vector, scale, four),
+            None => {
+                let one = columns.split_off_mut(..m).expect("whole columns");
+                reflect_together::<S, T, 1>(simd, vector, scale, one);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn reflect_together<S: Simd, T: Real, const N: usize>(
+    simd: S,
+    vector: &[T],
+    scale: T,
+    columns: &mut [T],
+) {
+    let (m, length, lanes) = (columns.len() / N, vector.len(), T::Vector::<S>::LEN);
+    let whole = length - length % (2 * lanes);
+    let mut ends = columns.chunks_exact_mut(m).map(|column| &mut column[m - length..][..length]);
+    let mut columns = [(); N].map(|()| ends.next().expect("there are so many"));
+    let [mut even, mut odd] = [splats(simd, [T::zero(); N]); 2];
+    for at in (0..whole).step_by(2 * lanes) {
+        let (first, second) = (load(simd, vector, at), load(simd, vector, at + lanes));
+        for number in 0..N {
+            even[number] = load(simd, columns[number], at).mul_add(first, even[number]);
+            odd[number] = load(simd, columns[number], at + lanes).mul_add(second, odd[number]);
+        }
+    }
+    let mut factors = [T::zero(); N];
+    for (number, column) in columns.iter_mut().enumerate() {
+        let rest = dot(&vector[whole..], &column[whole..]);
+        let factor = scale * ((even[number] + odd[number]).reduce_sum() + rest);
+        subtract_multiple(&mut column[whole..], factor, &vector[whole..]);
+        factors[number] = -factor;
+    }
+    let factors = splats(simd, factors);
+    for at in (0..whole).step_by(lanes) {
+        let own = load(simd, vector, at);
+        for (column, factor) in columns.iter_mut().zip(factors) {
+            store(own.mul_add(factor, load(simd, column, at)), column, at);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Plane rotations, as the QR steps on a small tridiagonal or bidiagonal matrix make them.
 
-use crate::field::Real;
+use crate::field::{Real, hypot};
 
 /// A larger matrix is split in two.
 pub const LARGEST_ROTATED: usize = 20;
@@ -23,8 +23,7 @@ impl Rotation {
     /// The one that turns (x, y) into (length, 0), and that length.
     #[inline]
     pub fn onto_axis(x: f64, y: f64) -> (Self, f64) {
-        let squares = x * x + y * y;
-        let length = if squares > 1e-290 { squares.sqrt() } else { x.hypot(y) };
+        let length = hypot(x, y);
         (
             if length == 0.0 {
                 Self { cos: 1.0, sin: 0.0 }

@@ -16,9 +16,9 @@ use std::ops::{Add, Sub};
 const VECTOR_BYTES: usize = 64;
 /// A factor costs each element as many multiply-adds, so a greater one is quicker as a convolution.
 const GREATEST_FACTOR: usize = 160;
-/// The library has vectorised butterflies up to this factor, and keeps a long row in a nearer cache.
+/// The library has vectorised butterflies up to this factor, and then loses only on short real rows.
 const GREATEST_IN_LIBRARY: usize = 11;
-const LONGEST_SMOOTH: usize = 400;
+const LONGEST_SMOOTH: usize = 256;
 const LONGEST: usize = 8192;
 
 pub struct Stockham {
@@ -44,7 +44,11 @@ impl Stockham {
             }
         }
         let is_smooth = factors.iter().all(|&factor| factor <= GREATEST_IN_LIBRARY);
-        let longest = if is_smooth { LONGEST_SMOOTH } else { LONGEST };
+        let longest = match (is_smooth, is_real) {
+            (false, _) => LONGEST,
+            (true, true) => LONGEST_SMOOTH,
+            (true, false) => 0,
+        };
         if rest > 1 || length > longest || 2 * rows < Self::rows_at_once(transform) {
             return None;
         }

@@ -3,7 +3,7 @@
 //! Wilkinson's shift (Golub and Van Loan, "Matrix Computations", 8.3 and 8.4). Values are in f64.
 
 use crate::basis::Basis;
-use crate::field::{Real, binade};
+use crate::field::{Real, binade, hypot};
 use crate::rotations::{LARGEST_ROTATED, MOST_STEPS, Rotation, Vectors, is_negligible};
 use crate::secular::Merge;
 use rexla_scheduler::tick;
@@ -60,7 +60,7 @@ fn diagonalise<T: Real>(d: &mut [f64], e: &mut [f64], vectors: &mut Vectors) -> 
             e[first - 1] = 0.0;
         }
         let (half, coupling) = ((d[last - 1] - d[last]) / 2.0, e[last - 1]);
-        let shift = d[last] - coupling * (coupling / (half + half.hypot(coupling).copysign(half)));
+        let shift = d[last] - coupling * (coupling / (half + hypot(half, coupling).copysign(half)));
         let (mut x, mut bulge) = (d[first] - shift, e[first]);
         for k in first..last {
             let (rotation, length) = Rotation::onto_axis(x, bulge);

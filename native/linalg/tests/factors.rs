@@ -227,8 +227,11 @@ fn triangular_systems() {
 }
 
 #[test]
-fn cholesky_in_one_call_and_in_blocks() {
-    for (n, dtype) in [(640, DType::F32), (641, DType::F32), (672, DType::F64), (700, DType::F64)] {
+fn cholesky_in_one_block_and_in_several() {
+    for (n, dtype) in [1, 3, 17, 64, 65, 100, 300, 520]
+        .into_iter()
+        .flat_map(|n| [(n, DType::F32), (n, DType::F64)])
+    {
         let x = random([n, 20]);
         let a = x.dot(&x.t()) + Matrix::eye(n);
         let [lower] = factors(Factorization::Cholesky, &triangle(&a, true, false), dtype);

@@ -45,7 +45,7 @@ fn assert_near(got: &[Complex64], expected: &[Vec<Complex64>], dtype: DType) {
 #[test]
 fn forward_and_back_complex_and_real() {
     let mut rng = Rng::with_seed(1);
-    let lengths = (1..=36).chain([53, 75, 128, 157, 163, 169, 314, 400, 405, 406, 578]);
+    let lengths = (1..=36).chain([53, 75, 128, 157, 163, 169, 314, 406, 512, 540, 578]);
     for (n, count) in lengths.flat_map(|n| [(n, 3), (n, 8), (n, 37)]) {
         for is_real in [false, true] {
             let mut part = || f64::from(rng.f32() - 0.5);

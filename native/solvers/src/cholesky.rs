@@ -9,7 +9,7 @@ use faer::{Mat, MatMut, MatRef, Par};
 use num_complex::{Complex64, ComplexFloat};
 use rexla_tensor::DType;
 
-/// Of f32, f64 or c128, with `n` rows.
+/// Of c128, or of a real matrix that may only be semidefinite, with `n` rows.
 pub fn cholesky(dtype: DType, input: &[u8], n: usize, out: &mut [u8]) {
     match dtype {
         DType::F32 => single(cast_slice(input), n, cast_slice_mut(out)),
@@ -18,22 +18,8 @@ pub fn cholesky(dtype: DType, input: &[u8], n: usize, out: &mut [u8]) {
     }
 }
 
-/// Of f32 or f64. Says whether the matrix was positive definite.
-pub fn definite_cholesky(dtype: DType, input: &[u8], n: usize, out: &mut [u8]) -> bool {
-    match dtype {
-        DType::F32 => definite::<f32>(cast_slice(input), n, cast_slice_mut(out)).is_some(),
-        _ => definite::<f64>(cast_slice(input), n, cast_slice_mut(out)).is_some(),
-    }
-}
-
 /// What f32 cannot factor, for want of range or of digits, f64 may.
 fn single(a: &[f32], n: usize, lower: &mut [f32]) {
-    if is_finite::<f32>(cast_slice(a))
-        && definite(a, n, lower).is_some()
-        && is_finite::<f32>(cast_slice(lower))
-    {
-        return;
-    }
     let (wide, mut factor) = (Vec::from_iter(a.iter().map(|&x| f64::from(x))), vec![0.0; a.len()]);
     double::<f64>(cast_slice(&wide), n, cast_slice_mut::<f64, _>(&mut factor));
     lower.iter_mut().zip(factor).for_each(|(out, x)| *out = x as f32);

@@ -9,7 +9,7 @@ mod factor;
 mod fourier;
 mod layout;
 
-pub use cholesky::{cholesky, definite_cholesky};
+pub use cholesky::cholesky;
 pub use factor::factor_complex;
 pub use fourier::{FourierPlan, Transform};
 
@@ -22,10 +22,6 @@ trait Element:
     Pod + ComplexField<Real = Self::Part> + ComplexFloat<Real = Self::Part> + From<Self::Part>
 {
     type Part: Pod + RealField + Float;
-}
-
-impl Element for f32 {
-    type Part = f32;
 }
 
 impl Element for f64 {

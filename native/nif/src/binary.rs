@@ -66,6 +66,9 @@ impl ResultBuffer for ResultBinary {
 
     fn destination(&mut self) -> Destination<'_> {
         let data = &mut self.allocation.memory()[self.data.clone()];
+        if !self.is_written {
+            crate::pages::fault_in(data);
+        }
         // SAFETY: only a destination sets the flag.
         unsafe { Destination::new(data, &mut self.is_written) }
     }

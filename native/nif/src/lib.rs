@@ -14,6 +14,7 @@ mod formats;
 mod host;
 mod janitor;
 mod job;
+mod pages;
 mod pictures;
 mod profile;
 mod request;

@@ -84,14 +84,22 @@ pub fn binary<'a>(op: BinaryOp, dtype: DType, a: Bits<'a>, b: Bits<'a>) -> Bits<
     }
 }
 
-/// A power of two has an exact reciprocal, and a multiply is several times as fast.
+/// Multiplies are several times as fast, and give the same bits in two cases. A power of two has an
+/// exact reciprocal. And a whole number can neither overflow nor underflow on the way, so one step
+/// corrects its product with a rounded reciprocal, as in Brisebarre, Muller and Raina, "Accelerating
+/// correctly rounded floating-point division when the divisor is known in advance".
 fn quotient<'a>(x: Float<'a>, y: Float<'a>) -> Float<'a> {
     let value = |bits| y.by_width(f32::from_bits(bits as u32).into(), f64::from_bits(bits));
-    let is_power_of_two = |divisor: &f64| divisor.to_bits() << 12 == 0;
-    let is_moderate = |divisor: &f64| (1e-30..1e30).contains(&divisor.abs());
-    match y.bits().known().map(value).filter(is_power_of_two).filter(is_moderate) {
-        Some(divisor) => x * (1.0 / divisor),
-        None => x / y,
+    let is_moderate = |divisor: &f64| (1e-18..1e18).contains(&divisor.abs());
+    let is_whole = x.bits().made_by(x.by_width(S32ToF32, S32ToF64)).is_some();
+    match y.bits().known().map(value).filter(is_moderate) {
+        Some(divisor) if divisor.to_bits() << 12 == 0 => x * (1.0 / divisor),
+        Some(divisor) if is_whole => {
+            let reciprocal = y.by_width((1.0 / divisor as f32).into(), 1.0 / divisor);
+            let estimate = x * reciprocal;
+            estimate.mul_add(-divisor, x).mul_add(reciprocal, estimate)
+        }
+        _ => x / y,
     }
 }
 

@@ -134,3 +134,29 @@ fn more_live_values_than_registers() {
         case.check(&[total], &dtype.to_string());
     }
 }
+
+/// These are multiplies by a reciprocal, with one correction.
+#[test]
+fn whole_numbers_divided_by_a_constant_are_rounded_correctly() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let nearly_two = 2.0 - 0.5f64.powi(23);
+    let usual = [255.0, -3.0, 127.5, 0.1, 65535.0, nearly_two, 1.1e-18, -9e17, 1e-30, 1e30];
+    let drawn: Vec<f64> = (0..30).map(|_| 1.0 + rng.f64()).collect();
+    for dtype in [DType::F32, DType::F64] {
+        let mut case = Case::new();
+        let ends = (-300..300).chain([i32::MIN, i32::MAX]);
+        let whole = ends.chain(std::iter::repeat_with(|| rng.i32(..) >> rng.u32(..16)));
+        let x = case
+            .argument(ArrayShape::new(DType::S32, &[4000]), whole.map(|x| Scalar::Int(x.into())));
+        let x = case.add(Op::Convert(dtype), &[x]);
+        let divide = |&divisor: &f64| {
+            let divisor = Literal::scalar(dtype, Scalar::Float(divisor)).unwrap();
+            let divisor = case.add(Op::Constant(divisor), &[]);
+            let spread = Op::Broadcast { dims: [4000][..].into(), axes: Default::default() };
+            let divisors = case.add(spread, &[divisor]);
+            case.add(Op::Binary(BinaryOp::Divide), &[x, divisors])
+        };
+        let quotients: Vec<_> = usual.iter().chain(&drawn).map(divide).collect();
+        case.check(&quotients, &dtype.to_string());
+    }
+}

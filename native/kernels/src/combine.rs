@@ -1,21 +1,38 @@
 //! Combines a scatter's updates with what is there.
 
-use crate::number::{Number, Ordered};
+use crate::number::{Number, Ordered, match_width};
 use crate::{match_type, with_simd};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rexla_hlo::BinaryOp;
 use rexla_tensor::DType;
 
-/// `old[i] = old[i] op updates[i]`
-pub type Combine = fn(old: &mut [u8], updates: &[u8]);
+#[derive(Clone, Copy, Debug)]
+pub struct Combine {
+    /// `old[i] = old[i] op updates[i]`
+    pub run: fn(old: &mut [u8], updates: &[u8]),
+    /// The same with `old[starts[i]]`, where there is one.
+    pub elements: fn(old: &mut [u8], starts: &[usize], updates: &[u8]),
+}
+
+macro_rules! each {
+    ($body:expr) => {
+        Combine {
+            run: |old, updates| with_simd!(_ => along::<T>(old, updates, $body)),
+            elements: |old, starts, updates| at::<T>(old, starts, updates, $body),
+        }
+    };
+}
+
+/// Keeps the update.
+pub fn replace(width: usize) -> Combine {
+    match_width!(width, T => Combine {
+        run: <[u8]>::copy_from_slice,
+        elements: |old, starts, updates| at::<T>(old, starts, updates, |_, update| update),
+    })
+}
 
 /// Panics unless `op` is a combiner of a native type.
 pub fn combine(op: BinaryOp, dtype: DType) -> Combine {
-    macro_rules! each {
-        ($body:expr) => {
-            |old, updates| with_simd!(_ => each::<T>(old, updates, $body))
-        };
-    }
     let missing = || -> Combine { unreachable!("{} does not combine {dtype}", op.name()) };
     match op {
         BinaryOp::Add => match_type!(dtype,
@@ -24,16 +41,26 @@ pub fn combine(op: BinaryOp, dtype: DType) -> Combine {
             T in reals => each!(T::times), T in complex => each!(T::times), _ => missing()),
         BinaryOp::Max => match_type!(dtype, T in reals => each!(T::greater_of), _ => missing()),
         BinaryOp::Min => match_type!(dtype, T in reals => each!(T::lesser_of), _ => missing()),
-        BinaryOp::And => |old, updates| each::<u8>(old, updates, |a, b| a & b),
-        BinaryOp::Or => |old, updates| each::<u8>(old, updates, |a, b| a | b),
-        BinaryOp::Xor => |old, updates| each::<u8>(old, updates, |a, b| a ^ b),
+        BinaryOp::And => match_type!(dtype, T in integers => each!(|a, b| a & b), _ => missing()),
+        BinaryOp::Or => match_type!(dtype, T in integers => each!(|a, b| a | b), _ => missing()),
+        BinaryOp::Xor => match_type!(dtype, T in integers => each!(|a, b| a ^ b), _ => missing()),
         _ => missing(),
     }
 }
 
 #[inline(always)]
-fn each<T: Number>(old: &mut [u8], updates: &[u8], combine: impl Fn(T, T) -> T) {
+fn along<T: Pod>(old: &mut [u8], updates: &[u8], combine: impl Fn(T, T) -> T) {
     for (old, &update) in cast_slice_mut(old).iter_mut().zip(cast_slice(updates)) {
         *old = combine(*old, update);
+    }
+}
+
+#[inline(always)]
+fn at<T: Pod>(old: &mut [u8], starts: &[usize], updates: &[u8], combine: impl Fn(T, T) -> T) {
+    let old: &mut [T] = cast_slice_mut(old);
+    for (&start, &update) in starts.iter().zip(cast_slice(updates)) {
+        if let Some(old) = old.get_mut(start) {
+            *old = combine(*old, update);
+        }
     }
 }

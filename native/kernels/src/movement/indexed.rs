@@ -106,13 +106,7 @@ impl Windows {
 
     /// Writes or combines each window of `updates` into `array`, in order. Windows that are out
     /// of range are dropped.
-    pub fn scatter(
-        &self,
-        array: &mut [u8],
-        indices: Indices,
-        updates: &[u8],
-        with: Option<Combine>,
-    ) {
+    pub fn scatter(&self, array: &mut [u8], indices: Indices, updates: &[u8], with: Combine) {
         // Whole rows never straddle two threads' parts, so each thread can pick out its own.
         let (work, row) = (self.work(updates.len()), self.run_bytes / self.width);
         let are_rows = self.runs.count() == 1
@@ -134,19 +128,16 @@ impl Windows {
     }
 
     /// A start past the end of `array` is skipped.
-    fn scatter_at(
-        &self,
-        array: &mut [u8],
-        starts: &[usize],
-        updates: &[u8],
-        with: Option<Combine>,
-    ) {
-        let (apply, count) = (with.unwrap_or(<[u8]>::copy_from_slice), array.len() / self.width);
+    fn scatter_at(&self, array: &mut [u8], starts: &[usize], updates: &[u8], with: Combine) {
+        if self.window_bytes() == self.width {
+            return (with.elements)(array, starts, updates);
+        }
+        let count = array.len() / self.width;
         for (window, update) in updates.chunks_exact(self.window_bytes()).enumerate() {
             self.prefetch(array, starts.get(window + AHEAD).filter(|&&start| start < count));
             let runs = update.chunks_exact(self.run_bytes).filter(|_| starts[window] < count);
             for (run, update) in runs.enumerate() {
-                apply(&mut array[self.run_range(starts[window], run)], update);
+                (with.run)(&mut array[self.run_range(starts[window], run)], update);
             }
         }
     }

@@ -7,8 +7,8 @@ use crate::simd::{CACHE_LINE, prefetch};
 use crate::streaming::{self, Streams};
 use crate::with_simd;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use fearless_simd::{Simd, SimdBase, u32x8};
-use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, IxDyn, s};
+use fearless_simd::{Simd, SimdBase, u8x16, u16x8, u32x4, u32x8, u64x2};
+use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, IxDyn};
 use rexla_scheduler::parallel;
 use rexla_tensor::{Destination, Layout};
 use std::mem::MaybeUninit;
@@ -58,10 +58,23 @@ impl Transposition {
         let work = 2 * bytes * WORK_PER_BYTE;
         let size = parallel::items_per_task(work / from.len_of(Axis(0)));
         let size = if last == 1 { size.next_multiple_of(ROWS) } else { size };
-        let tasks =
+        // A few long rows are cut as well, so that threads get even shares.
+        let column_work = work / from.len_of(Axis(0)) * size / from.len_of(Axis(last));
+        let columns = parallel::items_per_task(column_work).next_multiple_of(ROW_BYTES);
+        let bands =
             from.axis_chunks_iter(Axis(0), size).zip(to.axis_chunks_iter_mut(Axis(0), size));
+        let mut tasks = Vec::new();
+        for (mut from, mut to) in bands {
+            while from.len_of(Axis(last)) > columns + columns / 2 {
+                let (read, written);
+                (read, from) = from.split_at(Axis(last), columns);
+                (written, to) = to.split_at(Axis(last), columns * self.width);
+                tasks.push((read, written));
+            }
+            tasks.push((from, to));
+        }
         let is_streamed = streaming::is_worthwhile(bytes);
-        parallel::for_each(work, tasks, |(from, to)| {
+        parallel::for_each(work, tasks.into_iter(), |(from, to)| {
             planes(from, to, &mut [0; ROWS * ROW_BYTES / 16], is_streamed)
         });
     }
@@ -104,26 +117,27 @@ fn planes<T: Pod>(
 /// Copies `from` into `to`. It is fast when the columns of `from` and the rows of `to` are
 /// contiguous, and right in any case.
 pub fn transpose<T: Pod>(from: ArrayView2<T>, mut to: ArrayViewMut2<T>) {
-    let side = match (from.strides()[0], to.strides()[1]) {
-        (1, 1) => with_simd!(simd => squares(simd, &from, &mut to)),
-        _ => usize::MAX,
-    };
-    let (rows, columns) = (from.nrows() / side * side, from.ncols() / side * side);
-    for rest in [s![rows.., ..], s![..rows, columns..]] {
-        to.slice_mut(rest).assign(&from.slice(rest));
+    let is_fast = (from.strides()[0], to.strides()[1]) == (1, 1);
+    if !(is_fast && with_simd!(simd => squares(simd, &from, &mut to))) {
+        to.assign(&from);
     }
 }
 
-/// Copies all whole squares, and gives their side.
+/// Copies it all in squares, of which the last overlap. Says whether any fit.
 #[inline(always)]
-fn squares<S: Simd, T: Pod>(simd: S, from: &ArrayView2<T>, to: &mut ArrayViewMut2<T>) -> usize {
+fn squares<S: Simd, T: Pod>(simd: S, from: &ArrayView2<T>, to: &mut ArrayViewMut2<T>) -> bool {
+    let side = from.nrows().min(from.ncols());
     match size_of::<T>() {
+        1 if side >= 16 => squares_of::<S, u8x16<S>, T>(simd, from, to),
+        2 if side >= 8 => squares_of::<S, u16x8<S>, T>(simd, from, to),
         // Sixteen rows that are a power of two apart do not fit one set of the cache.
-        4 if S::u32s::LEN > 8 => squares_of::<S, u32x8<S>, T>(simd, from, to),
-        4 => squares_of::<S, S::u32s, T>(simd, from, to),
-        8 => squares_of::<S, S::u64s, T>(simd, from, to),
-        _ => usize::MAX,
+        4 if side >= 8 && S::u32s::LEN >= 8 => squares_of::<S, u32x8<S>, T>(simd, from, to),
+        4 if side >= 4 => squares_of::<S, u32x4<S>, T>(simd, from, to),
+        8 if side >= S::u64s::LEN => squares_of::<S, S::u64s, T>(simd, from, to),
+        8 if side >= 2 => squares_of::<S, u64x2<S>, T>(simd, from, to),
+        _ => return false,
     }
+    true
 }
 
 #[inline(always)]
@@ -131,10 +145,11 @@ fn squares_of<S: Simd, V: SimdBase<S, Element: Pod>, T: Pod>(
     simd: S,
     from: &ArrayView2<T>,
     to: &mut ArrayViewMut2<T>,
-) -> usize {
+) {
     let side = V::LEN;
-    for left in (0..from.ncols() / side).map(|square| square * side) {
-        let mut columns: [&[V::Element]; 8] = [&[]; 8];
+    let starts = |size: usize| (0..size.div_ceil(side)).map(move |at| (at * side).min(size - side));
+    for left in starts(from.ncols()) {
+        let mut columns: [&[V::Element]; 16] = [&[]; 16];
         for (index, column) in columns[..side].iter_mut().enumerate() {
             *column = cast_slice(from.column(left + index).to_slice().expect("contiguous columns"));
             // Short columns that are far apart are beyond the processor's own prefetching.
@@ -145,8 +160,8 @@ fn squares_of<S: Simd, V: SimdBase<S, Element: Pod>, T: Pod>(
                     .for_each(|offset| prefetch(ahead.wrapping_byte_add(offset)));
             }
         }
-        for top in (0..from.nrows() / side).map(|square| square * side) {
-            let mut vectors = [V::splat(simd, bytemuck::Zeroable::zeroed()); 8];
+        for top in starts(from.nrows()) {
+            let mut vectors = [V::splat(simd, bytemuck::Zeroable::zeroed()); 16];
             for index in 0..side {
                 vectors[index] = V::from_slice(simd, &columns[index][top..top + side]);
             }
@@ -164,5 +179,4 @@ fn squares_of<S: Simd, V: SimdBase<S, Element: Pod>, T: Pod>(
             }
         }
     }
-    side
 }

@@ -59,7 +59,7 @@ impl ScatterParts {
         let size = parallel::items_per_task(self.count).next_multiple_of(self.identity.len());
         parallel::for_each(self.count * bytes, array.chunks_mut(size).enumerate(), |(at, own)| {
             for other in others.chunks(bytes) {
-                (self.combine)(own, &other[at * size..][..own.len()]);
+                (self.combine.run)(own, &other[at * size..][..own.len()]);
             }
         });
         Ok(())

@@ -1,7 +1,7 @@
 //! The ways to move data that are not loop nests: transposes, and what fusion leaves out.
 
 use rexla_hlo::{Computation, Instruction, Op, Padding};
-use rexla_kernels::combine::{Combine, combine};
+use rexla_kernels::combine::{Combine, combine, replace};
 use rexla_kernels::movement::{
     self, Block, Indices, Transposition, WORK_PER_BYTE, Windows, read_index,
 };
@@ -25,7 +25,7 @@ enum Kind {
     DynamicSlice(DynamicWindow),
     DynamicUpdateSlice(DynamicWindow),
     Gather(Windows, DType),
-    Scatter(Windows, DType, Option<Combine>),
+    Scatter(Windows, DType, Combine),
 }
 
 impl Movement {
@@ -61,7 +61,8 @@ impl Movement {
                     &operands[2].dims[1..],
                     &axes.scatter_dims_to_operand_dims,
                 );
-                let combine = combiner.map(|op| combine(op, result.dtype));
+                let combine =
+                    combiner.map_or(replace(result.dtype.width()), |op| combine(op, result.dtype));
                 Kind::Scatter(windows, operands[1].dtype, combine)
             }
             op => unreachable!("{} is fused or planned elsewhere", op.name()),

@@ -72,11 +72,12 @@ impl Schedule {
         let required = required_axes(nest);
         let (unrolled, size) =
             unrolled_axes(model, main, vector | required.iter().copied().collect());
-        let step = step(model, main, size);
+        let mut step = step(model, main, size);
         let (mut given, mut tile) = (required, None);
         if nest.cut.is_none() && !nest.has_parts() {
             given = shared_axes(nest, unrolled);
             tile = main.and_then(|main| tiles::tile(nest, &given, main));
+            step = tile.as_ref().map_or(step, |tile| step.min(tile[tile.len() - 1]));
             given.truncate(
                 tile.as_ref().map_or_else(|| enough_for_tasks(nest, &given, work), Vec::len),
             );
@@ -111,6 +112,13 @@ impl Schedule {
     /// For results that are read again at once: a load that spans two fresh stores waits for both.
     pub fn without_overlaps(self) -> Self {
         Self { may_overlap: false, ..self }
+    }
+
+    /// How many neighbouring elements of its first result are stored together.
+    pub fn stored_row(&self, nest: &Nest) -> usize {
+        let mut axes = nest.stores[0].index.axes();
+        let row = axes.find(|&(axis, step)| step == 1 && self.vector.contains(axis));
+        row.map_or(1, |(axis, _)| nest.size(axis))
     }
 
     pub fn work(&self) -> Work {

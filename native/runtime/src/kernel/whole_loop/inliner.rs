@@ -27,6 +27,8 @@ pub struct Inliner<'a> {
     /// Of one iteration.
     pub work: Work,
     pub copied_bytes: usize,
+    /// The arrays that nests have written, each with the length of the rows that it was stored in.
+    pub rows: Vec<(Place, usize)>,
 }
 
 /// Something that can be assigned to.
@@ -140,6 +142,9 @@ impl Inliner<'_> {
         }
         arrays.push(Held::Memory(self.allocate(schedule.scratch_bytes())));
         rexla_loops::inline(&nest, &schedule, &mut self.builder, &mut arrays);
+        if let Held::Memory(place) = arrays[first_result] {
+            self.rows.push((place, schedule.stored_row(&nest)));
+        }
         let written = arrays.drain(first_result..).zip(results);
         Some(written.map(|(held, shape)| self.in_registers(held, shape)).collect())
     }
@@ -277,10 +282,14 @@ impl Inliner<'_> {
         Some(())
     }
 
+    /// A load that spans two fresh stores waits for both, so a tiny array is copied as it was written.
     fn copy(&mut self, places: [Place; 2], shape: &ArrayShape) {
-        let (width, rest) = (shape.dtype.width() as isize, shape.count() % COPIED_LANES);
+        let written = self.rows.iter().rfind(|(place, _)| *place == places[0]);
+        let row = written.map(|&(_, row)| row).filter(|_| shape.count() <= COPIED_LANES);
+        let step = row.unwrap_or(COPIED_LANES);
+        let (width, rest) = (shape.dtype.width() as isize, shape.count() % step);
         let whole = shape.count() - rest;
-        for (range, lanes) in [(0..whole, COPIED_LANES), (whole..shape.count(), rest)] {
+        for (range, lanes) in [(0..whole, step), (whole..shape.count(), rest)] {
             if range.is_empty() {
                 continue;
             }

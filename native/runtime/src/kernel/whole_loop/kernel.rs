@@ -55,6 +55,7 @@ impl WholeLoop {
             scratch_bytes: 0,
             work: ITERATION_WORK,
             copied_bytes: 0,
+            rows: Vec::new(),
         };
         let mut buffers = [0..first_constant, first_output..first_output + updated];
         let place = |&changes: &bool| Place {

@@ -1,6 +1,7 @@
 //! Ops that apply a function to single elements. Several arrays are taken as one array of lists.
 
-use crate::arrays::{self, Array};
+use crate::array::Array;
+use crate::arrays;
 use ndarray::{ArrayD, Axis};
 use rexla_hlo::Op;
 use rexla_tensor::Scalar;

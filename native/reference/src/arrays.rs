@@ -1,12 +1,11 @@
 //! Ops on arrays, each as a rule for the element at one index.
 
-use crate::scalars::{binary, integer, unary};
+use crate::array::{Array, at};
+use crate::scalars::{binary, combine, integer, unary};
 use crate::{matrices, windows};
-use ndarray::{ArrayD, Axis, Dimension, IxDyn, Slice, indices};
+use ndarray::{ArrayD, Axis, Dimension, Slice, indices};
 use rexla_hlo::{ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, Sort, other_axes};
 use rexla_tensor::{ArrayShape, DType, Scalar};
-
-pub type Array = ArrayD<Scalar>;
 
 /// `from` is the type of the first operand.
 pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> Array {
@@ -137,16 +136,6 @@ fn sorted(x: &Array, sort: &Sort, dtype: DType) -> Array {
         }
     }
     result.slice_axis(Axis(sort.axis), Slice::from(..sort.keep)).to_owned()
-}
-
-pub fn at(rank: usize, position: impl Fn(usize) -> usize) -> IxDyn {
-    IxDyn(&(0..rank).map(position).collect::<Vec<_>>())
-}
-
-/// Integers wrap as they go; floats keep their extra digits to the end.
-pub fn combine(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
-    let combined = binary(op, dtype, a, b);
-    if dtype.is_integer() { combined.convert(dtype) } else { combined }
 }
 
 fn clamp(start: Scalar, size: usize, length: usize) -> usize {

@@ -4,6 +4,7 @@
 //! Everything is computed in i128, f64 or c128 and then converted to the result's type.
 
 mod applying;
+mod array;
 mod arrays;
 mod matrices;
 mod scalars;

@@ -1,7 +1,7 @@
 //! Transforms, solves and factorisations from the textbook. The last two take one real, square
 //! matrix that is far from singular, and leave the signs of vectors open.
 
-use crate::arrays::Array;
+use crate::array::Array;
 use ndarray::{Array1, Array2, Axis, Ix2, s};
 use num_complex::Complex64;
 use rexla_hlo::Factorization;

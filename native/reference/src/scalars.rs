@@ -215,3 +215,10 @@ fn binary_complex(op: BinaryOp, a: Complex64, b: Complex64) -> Complex64 {
         _ => unreachable!("{op:?} of complex numbers"),
     }
 }
+
+/// Integers wrap as they go; floats keep their extra digits to the end.
+pub fn combine(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
+    let combined = binary(op, dtype, a, b);
+    if dtype.is_integer() { combined.convert(dtype) } else { combined }
+}
+

@@ -1,6 +1,7 @@
 //! Ops that slide a window, each as a rule for the element at one index.
 
-use crate::arrays::{Array, at, combine};
+use crate::array::{Array, at};
+use crate::scalars::combine;
 use ndarray::{Dimension, indices};
 use rexla_hlo::{BinaryOp, Convolution, Window};
 use rexla_tensor::{ArrayShape, DType, Scalar};

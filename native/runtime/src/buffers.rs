@@ -2,13 +2,38 @@
 
 use crate::plan::{Place, Plan, Slot};
 use crate::pool::{self, Pooled};
-use crate::storage::{Given, ResultBuffer};
-use rexla_tensor::{Destination, OutOfMemory};
+use std::ops::Deref;
+use rexla_tensor::{Buffer, Destination, OutOfMemory};
 use smallvec::{SmallVec, smallvec};
 
 /// A loop's small buffers go round without the shared pool's lock.
 const MOST_SPARES: usize = 8;
 const LARGEST_SPARE: usize = 64 << 10;
+
+/// Memory that the caller can keep, so that results are written straight into it. It must be
+/// aligned to 8 bytes at least.
+pub trait ResultBuffer: Deref<Target = [u8]> + Sized {
+    fn allocate(bytes: usize) -> Result<Self, OutOfMemory>;
+    /// It is not read until this has been written.
+    fn destination(&mut self) -> Destination<'_>;
+}
+
+impl ResultBuffer for Buffer {
+    fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
+        Buffer::zeroed(bytes)
+    }
+
+    fn destination(&mut self) -> Destination<'_> {
+        Destination::from(&mut self[..])
+    }
+}
+
+/// What a run reads and never writes.
+#[derive(Clone, Copy)]
+pub struct Given<'a> {
+    pub plan: &'a Plan,
+    pub arguments: &'a [&'a [u8]],
+}
 
 /// What a slot holds, if it has no register.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,7 +22,8 @@ pub use plan::Service;
 pub use pool::{release_idle_scratch, scratch_bytes};
 pub use profile::{Log, ModuleLog, Recording, Span, Total};
 pub use run::{Progress, Run, Turn};
-pub use storage::{Output, ResultBuffer};
+pub use buffers::ResultBuffer;
+pub use storage::Output;
 
 use plan::Plan;
 use rexla_hlo::Computation;

@@ -3,7 +3,8 @@
 
 use crate::plan::{Action, Place, Plan, Service, Step};
 use crate::profile::Meter;
-use crate::storage::{Given, Output, ResultBuffer, Storage};
+use crate::buffers::{Given, ResultBuffer};
+use crate::storage::{Output, Storage};
 use crate::{Executable, FailedCheck, RunError};
 use rexla_kernels::movement::read_index;
 use rexla_scheduler::checkpoint;

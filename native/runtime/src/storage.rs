@@ -1,32 +1,13 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
-use crate::buffers::{Buffers, Memory, Value};
+use crate::buffers::{Buffers, Given, Memory, ResultBuffer, Value};
 use crate::kernel::Kernel;
 use crate::plan::{Action, Place, Plan, Slot, Step};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
 use rexla_scheduler::parallel;
-use rexla_tensor::{ArrayShape, Buffer, Destination, OutOfMemory, packing};
+use rexla_tensor::{ArrayShape, Destination, OutOfMemory, packing};
 use smallvec::SmallVec;
-use std::ops::Deref;
-
-/// Memory that the caller can keep, so that results are written straight into it. It must be
-/// aligned to 8 bytes at least.
-pub trait ResultBuffer: Deref<Target = [u8]> + Sized {
-    fn allocate(bytes: usize) -> Result<Self, OutOfMemory>;
-    /// It is not read until this has been written.
-    fn destination(&mut self) -> Destination<'_>;
-}
-
-impl ResultBuffer for Buffer {
-    fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
-        Buffer::zeroed(bytes)
-    }
-
-    fn destination(&mut self) -> Destination<'_> {
-        Destination::from(&mut self[..])
-    }
-}
 
 /// A result's bytes, with sub-byte elements packed.
 pub enum Output<B> {
@@ -34,13 +15,6 @@ pub enum Output<B> {
     Argument(usize),
     Small(SmallVec<[u8; 64]>),
     Buffer(B),
-}
-
-/// What a run reads and never writes.
-#[derive(Clone, Copy)]
-pub struct Given<'a> {
-    pub plan: &'a Plan,
-    pub arguments: &'a [&'a [u8]],
 }
 
 #[inline]

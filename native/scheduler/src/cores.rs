@@ -4,7 +4,7 @@
 //! count is under one lock, which a kernel takes only to wake a worker.
 
 use crate::CORES;
-use crate::placement::processors;
+use crate::placement::{available_threads, processors};
 use crate::queue::{Kind, Queue, Signal, Turns, Waiting, What};
 use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Pool, Relaxed, SeqCst};
 use crate::sync::{thread, unpoisoned};
@@ -65,11 +65,6 @@ impl Drop for Home {
             threads.asleep.fetch_add(1, SeqCst);
         }
     }
-}
-
-/// The cores that this process may use, or its cgroup's CPU quota if that is less.
-pub fn available_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// Sets how many threads may compute at once. Work that is under way goes on.

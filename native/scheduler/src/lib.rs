@@ -26,11 +26,13 @@ mod work;
 mod worker;
 
 pub use aside::{aside, aside_with_stack};
-pub use cores::{available_threads, most_at_once, set_threads, threads};
+pub use placement::available_threads;
+pub use cores::{most_at_once, set_threads, threads};
 pub use job::{Attendant, Job};
 pub use placement::processors;
 pub use queue::Kind;
-pub use turn::{TIME_SLICE, checkpoint, drop_all, pause, tick};
+pub use sync::TIME_SLICE;
+pub use turn::{checkpoint, drop_all, pause, tick};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

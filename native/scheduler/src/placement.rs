@@ -6,6 +6,11 @@
 
 pub use system::{Processor, processors};
 
+/// The cores that this process may use, or its cgroup's CPU quota if that is less.
+pub fn available_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 #[cfg(all(target_os = "linux", not(test)))]
 mod system {
     use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
@@ -47,7 +52,7 @@ mod system {
     /// Shuttle's threads have a processor each.
     pub fn processors() -> usize {
         static COUNT: std::sync::LazyLock<usize> =
-            std::sync::LazyLock::new(crate::available_threads);
+            std::sync::LazyLock::new(super::available_threads);
         if cfg!(test) { usize::MAX } else { *COUNT }
     }
 

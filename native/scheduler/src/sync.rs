@@ -6,6 +6,10 @@ pub use model::*;
 #[cfg(not(test))]
 pub use real::*;
 
+/// A job keeps its core for this long while others wait. Changing costs a few percent of it, in
+/// caches to fill again.
+pub const TIME_SLICE: std::time::Duration = std::time::Duration::from_millis(5);
+
 pub use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// Ample for a module that nests as deep as the limit allows. Only what is used takes memory.
@@ -81,7 +85,7 @@ mod model {
     impl Instant {
         pub fn now() -> Self {
             std::thread_local!(static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) });
-            NOW.set(NOW.get() + crate::TIME_SLICE * thread_rng().gen_range(0..2));
+            NOW.set(NOW.get() + super::TIME_SLICE * thread_rng().gen_range(0..2));
             Self(NOW.get())
         }
 

@@ -3,14 +3,11 @@
 use crate::CORES;
 use crate::courtesy;
 use crate::queue::Signal;
-use crate::sync::{Instant, Relaxed, thread_local};
+use crate::sync::{TIME_SLICE, Instant, Relaxed, thread_local};
 use std::cell::{Cell, RefCell};
 use std::panic;
 use std::time::Duration;
 
-/// A job keeps its core for this long while others wait. Changing costs a few percent of it, in
-/// caches to fill again.
-pub const TIME_SLICE: Duration = Duration::from_millis(5);
 
 /// A reading of the clock is a tenth of a small graph operation.
 const TICKS: u32 = 128;

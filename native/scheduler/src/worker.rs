@@ -6,7 +6,8 @@ use crate::courtesy;
 use crate::offer::BOARD;
 use crate::queue::{Kind, Signal, Turns, Waiting, What};
 use crate::sync::{Instant, spin};
-use crate::turn::{self, TIME_SLICE};
+use crate::sync::TIME_SLICE;
+use crate::turn;
 use std::time::Duration;
 
 /// How long an idle worker waits for more before it sleeps. Waking takes tens of microseconds, which

@@ -1,6 +1,5 @@
 //! What runs a program.
 
-use crate::machine;
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,17 +13,6 @@ pub enum Target {
 impl Target {
     /// The best comes last.
     pub const ALL: [Target; 4] = [Target::Interpreter, Target::Avx2, Target::Avx512, Target::Neon];
-
-    /// The best that this process has. `REXLA_MACHINE_CODE=off`, or a system that refuses
-    /// executable memory, leaves the interpreter.
-    pub fn of_host() -> Self {
-        static BEST: LazyLock<Target> = LazyLock::new(|| {
-            let is_off = std::env::var("REXLA_MACHINE_CODE").is_ok_and(|setting| setting == "off");
-            let best = Target::ALL.into_iter().rfind(|target| target.is_on_host());
-            best.filter(|_| !is_off && machine::is_allowed()).unwrap_or(Target::Interpreter)
-        });
-        *BEST
-    }
 
     /// Whether the processor has its instructions, and `REXLA_SIMD` allows them.
     pub fn is_on_host(self) -> bool {

@@ -2,7 +2,7 @@
 //! and leaves room for its title.
 
 use crate::picture::{Node, Picture};
-use crate::routing::{self, Frame, PORT_GAP, Route};
+use crate::routing::{self, Frame, PORT_GAP, Point, Route};
 use crate::{Error, Result};
 use dugong::graphlib::{Graph, GraphOptions};
 use dugong::{EdgeLabel, GraphLabel, NodeLabel};
@@ -22,8 +22,6 @@ pub const MOST_BOXES_RANKED_BEST: usize = 500;
 const SMALL: usize = 32;
 /// The library recurses on the depth of a graph.
 const STACK_BYTES: usize = 512 << 20;
-
-pub type Point = [f64; 2];
 
 pub struct Drawing<'a> {
     pub title: &'a str,

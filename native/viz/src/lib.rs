@@ -9,6 +9,7 @@
 mod caption;
 mod colours;
 mod dot;
+mod error;
 mod kinds;
 mod layout;
 mod page;
@@ -22,30 +23,13 @@ mod svg;
 mod trace;
 mod view;
 
+pub use error::{Error, Result};
+pub use picture::Stages;
 pub use report::{ModuleReport, OpReport, Report};
 pub use view::View;
 
 use picture::Picture;
 use rexla_hlo::Computation;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("no op is named {0:?}, or comes from there")]
-    NoSuchOp(String),
-    #[error("cannot draw {0} instructions: the limit is {limit}", limit = picture::MOST_INSTRUCTIONS)]
-    TooLarge(usize),
-    #[error("cannot lay out the graph: {0}")]
-    Layout(String),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-/// The graphs of one module, of which there is at least one.
-#[derive(Clone, Copy)]
-pub struct Stages<'a> {
-    pub written: Option<&'a Computation>,
-    pub optimized: Option<&'a Computation>,
-}
 
 pub fn to_dot(computation: &Computation, view: &View) -> Result<String> {
     Ok(dot::write(&view.of(&Picture::new(computation)?)?))
@@ -59,4 +43,14 @@ pub fn to_svg(computation: &Computation, view: &View) -> Result<String> {
 /// A viewer that opens on `view`, of the optimised graph if there is one and `jit` asks for it.
 pub fn to_html(stages: Stages, jit: bool, view: &View) -> Result<String> {
     page::of_graphs(stages, jit, view)
+}
+
+impl Report {
+    pub fn to_html(&self, advice: &[String]) -> Result<String> {
+        page::of_profile(self, advice)
+    }
+
+    pub fn to_trace(&self) -> String {
+        trace::write(self)
+    }
 }

@@ -10,7 +10,7 @@ use rexla_hlo::{Computation, Fusion, Id, Op};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 /// A small file can call its functions millions of times, and each call is drawn.
-pub const MOST_INSTRUCTIONS: usize = 500_000;
+const MOST_INSTRUCTIONS: usize = 500_000;
 /// What a byte moved costs beside an operation, on common processors.
 const FLOPS_PER_BYTE: f64 = 8.0;
 
@@ -19,6 +19,13 @@ pub struct Picture {
     pub title: String,
     /// An edge carries its operand's number where that matters.
     pub graph: DiGraph<Node, Option<usize>>,
+}
+
+/// The graphs of one module, of which there is at least one.
+#[derive(Clone, Copy)]
+pub struct Stages<'a> {
+    pub written: Option<&'a Computation>,
+    pub optimized: Option<&'a Computation>,
 }
 
 #[derive(serde::Serialize)]
@@ -84,7 +91,7 @@ impl Drop for Picture {
 impl Picture {
     pub fn new(computation: &Computation) -> Result<Self> {
         match computation.size() {
-            size if size > MOST_INSTRUCTIONS => Err(Error::TooLarge(size)),
+            size if size > MOST_INSTRUCTIONS => Err(Error::TooLarge { count: size, limit: MOST_INSTRUCTIONS }),
             _ => Ok(Self::scoped(computation, computation.name(), "", &Vec::new())),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Times are in microseconds.
 
-use crate::{Result, Stages, kinds, page, source, trace};
+use crate::{Stages, kinds, source};
 use rexla_hlo::{Computation, Id, Location, Op};
 use rexla_kernels::peaks::Peaks;
 use rexla_runtime::{Executable, Log, ModuleLog, Total};
@@ -75,14 +75,6 @@ impl Report {
         });
         let (timeline, is_timeline_whole) = (timeline(log), log.is_timeline_whole);
         Self { modules: modules.collect(), peaks, timeline, is_timeline_whole }
-    }
-
-    pub fn to_html(&self, advice: &[String]) -> Result<String> {
-        page::of_profile(self, advice)
-    }
-
-    pub fn to_trace(&self) -> String {
-        trace::write(self)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Routes edges so that they cross no box: straight down beside a row of boxes, and sideways only
 //! in the gaps between rows. Each edge has its own place on the boxes at its ends.
 
-use crate::layout::Point;
 use std::collections::HashMap;
 
 /// Room for an arrow's head and its operand's number.
 pub const PORT_GAP: f64 = 20.0;
 /// The straight stretch before a box, beside which the number stands.
 const APPROACH: f64 = 12.0;
+
+pub type Point = [f64; 2];
 
 #[derive(Clone, Copy)]
 pub struct Frame {

@@ -1,7 +1,8 @@
 //! Writes a laid-out picture as SVG.
 
 use crate::colours::Colours;
-use crate::layout::{Box, Drawing, LINE_HEIGHT, PADDING, Point};
+use crate::layout::{Box, Drawing, LINE_HEIGHT, PADDING};
+use crate::routing::Point;
 use crate::picture::Outline;
 use crate::routing::{Frame, Route};
 

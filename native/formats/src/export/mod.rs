@@ -4,52 +4,19 @@
 //! that is kept turns out to call it.
 
 mod decompose;
+mod error;
 mod plain;
 mod raise;
 
+pub use error::ExportError;
+
+use error::Result;
 use crate::module::{Attribute, Block, Body, Function, Module};
-use raise::Raiser;
-use rexla_hlo::{Computation, Location, Op, Region};
-use rexla_tensor::Shape;
+use raise::{Raiser, Shared};
+use rexla_hlo::{Computation, Region};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::sync::Arc;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ExportError {
-    #[error("a hook, a runtime call or a check needs Elixir, and cannot be exported")]
-    Hook,
-    #[error("{name} cannot be exported: {reason}")]
-    Unsupported { name: String, reason: String },
-    #[error("the function depends on the batch size in a way that cannot be exported: {0}")]
-    DependsOnBatch(String),
-    #[error("{0}")]
-    Container(String),
-    #[error(transparent)]
-    Graph(#[from] rexla_hlo::Error),
-}
-
-type Result<T> = std::result::Result<T, ExportError>;
-
-/// What the functions of one module share.
-#[derive(Default)]
-struct Shared {
-    /// Until it has a name, a callee goes by its position here.
-    callees: Vec<Region>,
-    decompositions: FxHashMap<(Op, Vec<Shape>), Option<Region>>,
-    locations: Vec<Option<Arc<Location>>>,
-    location_ids: FxHashMap<([Option<String>; 2], Option<u32>), u32>,
-}
-
-impl Shared {
-    fn location(&mut self, location: &Arc<Location>) -> u32 {
-        let Location { name, file, line } = Location::clone(location);
-        *self.location_ids.entry(([name, file], line)).or_insert_with(|| {
-            self.locations.push(Some(Arc::clone(location)));
-            self.locations.len() as u32 - 1
-        })
-    }
-}
 
 #[derive(Default)]
 struct Names {

@@ -1,6 +1,6 @@
 //! The name and attributes of each op that StableHLO has.
 
-use super::Result;
+use super::error::Result;
 use crate::module::{Attribute, Attributes};
 use crate::names::{self, CONVOLUTION_AXES};
 use rexla_hlo::{Computation, Distribution, Instruction, Op, ScatterAxes, Window};

@@ -1,16 +1,37 @@
 //! Writes the instructions of one function as operations.
 
-use super::{ExportError, Result, Shared, decompose, plain};
+use super::error::{ExportError, Result};
+use super::{decompose, plain};
 use crate::composites;
 use crate::module::{
     Argument, Attribute, Attributes, Block, Body, LocationId, Operation, Type, ValueId,
 };
 use rexla_compose::Draft;
-use rexla_hlo::{BinaryOp, Computation, Instruction, Op, Region, Window};
+use rexla_hlo::{BinaryOp, Computation, Instruction, Location, Op, Region, Window};
 use rexla_tensor::{ArrayShape, DType, Scalar, Shape};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 use std::sync::Arc;
+
+/// What the functions of one module share.
+#[derive(Default)]
+pub struct Shared {
+    /// Until it has a name, a callee goes by its position here.
+    pub callees: Vec<Region>,
+    decompositions: FxHashMap<(Op, Vec<Shape>), Option<Region>>,
+    pub locations: Vec<Option<Arc<Location>>>,
+    location_ids: FxHashMap<([Option<String>; 2], Option<u32>), u32>,
+}
+
+impl Shared {
+    fn location(&mut self, location: &Arc<Location>) -> u32 {
+        let Location { name, file, line } = Location::clone(location);
+        *self.location_ids.entry(([name, file], line)).or_insert_with(|| {
+            self.locations.push(Some(Arc::clone(location)));
+            self.locations.len() as u32 - 1
+        })
+    }
+}
 
 #[derive(Clone)]
 pub enum Tree {

@@ -1,13 +1,8 @@
-//! Imports one block as a computation.
+//! The values that a block is given, and those that it has made.
 
-use super::Importer;
 use super::constants::Constants;
-use super::site::Site;
-use crate::error::{Error, Result};
-use crate::module::{Block, LocationId, Type, ValueId};
-use crate::names::join;
+use crate::module::{Type, ValueId};
 use rexla_compose::{Draft, Value};
-use rexla_hlo::{Computation, Op, limits};
 use rexla_tensor::{Literal, Shape};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -59,7 +54,7 @@ impl<'m> Frame<'m> {
 }
 
 impl Input {
-    fn shape(&self) -> Shape {
+    pub fn shape(&self) -> Shape {
         match self {
             Input::Parameter(shape) => shape.clone(),
             Input::Constant(literal) => literal.shape().clone().into(),
@@ -76,162 +71,10 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    fn note(&mut self, id: ValueId, ty: &Type) {
+    pub fn note(&mut self, id: ValueId, ty: &Type) {
         if ty.foreign().is_some() || ty.is_encoded() {
             self.types.insert(id, ty.clone());
         }
     }
 }
 
-impl<'m> Importer<'m> {
-    pub(super) fn computation(
-        &self,
-        block: &'m Block,
-        function: &'m str,
-        frame: Frame<'m>,
-    ) -> Result<Computation> {
-        if self.enclosing.borrow().len() > limits::NESTING {
-            return Err(Error::at(
-                frame.offset,
-                format!("computations nest past the limit of {}", limits::NESTING),
-            ));
-        }
-        let declared: Vec<&Type> = block.arguments.iter().map(|argument| &argument.ty).collect();
-        let given: Vec<Shape> = frame.arguments.iter().map(Input::shape).collect();
-        self.check(&declared, &given)
-            .map_err(|reason| Error::at(frame.offset, format!("{} takes {reason}", frame.name)))?;
-
-        self.enclosing.borrow_mut().push(function);
-        let mut outcome = Ok(());
-        let computation = Draft::computation(frame.name, [], |draft, _| {
-            self.block(draft, block, &frame).unwrap_or_else(|error| {
-                outcome = Err(error);
-                draft.fail("")
-            })
-        });
-        self.enclosing.borrow_mut().pop();
-        outcome.and(computation.map_err(|error| Error::at(frame.offset, error.to_string())))
-    }
-
-    pub(super) fn check(
-        &self,
-        declared: &[&Type],
-        given: &[Shape],
-    ) -> std::result::Result<(), String> {
-        let fits = |(ty, shape): (&&Type, &Shape)| ty.admits(shape) || ty.foreign().is_some();
-        match declared.len() == given.len() && declared.iter().zip(given).all(fits) {
-            true => Ok(()),
-            false if self.module.is_hlo => Err(format!(
-                "({}), not ({})",
-                join(declared.iter().map(|ty| ty.shape()), ", "),
-                join(given, ", ")
-            )),
-            false => Err(format!("({}), not ({})", join(declared, ", "), join(given, ", "))),
-        }
-    }
-
-    pub(super) fn locate(&self, draft: &Draft, location: LocationId) {
-        draft.locate(self.module.location(location).cloned());
-    }
-
-    fn block<'a>(
-        &self,
-        draft: &'a Draft,
-        block: &'m Block,
-        frame: &Frame<'m>,
-    ) -> Result<Value<'a>> {
-        let values = self.inputs(draft, block, frame);
-        let types = frame.captured_types.clone();
-        let mut scope = Scope { draft, values, types, constants: RefCell::default() };
-        block.arguments.iter().for_each(|argument| scope.note(argument.id, &argument.ty));
-        if let Some(error) = draft.take_failure() {
-            return Err(Error::at(frame.offset, error.to_string()));
-        }
-        for op in &block.operations {
-            self.locate(draft, op.location);
-            let results = Site::new(self, &scope, op)?.import()?;
-            for ((id, ty), value) in op.results.iter().zip(results) {
-                scope.values.insert(*id, value);
-                scope.note(*id, ty);
-            }
-        }
-        draft.locate(None);
-
-        let returned = block.returned.iter().map(|id| scope.values.get(id).copied());
-        let mut returned: Vec<Value> = returned
-            .collect::<Option<_>>()
-            .ok_or_else(|| Error::at(frame.offset, "a result is not defined"))?;
-        if let Some(declared) = frame.results.filter(|_| !self.is_sketch.get()) {
-            let given: Vec<Shape> = returned.iter().map(|value| value.shape()).collect();
-            let checked = self.check(&Vec::from_iter(declared), &given);
-            checked.map_err(|reason| {
-                Error::at(frame.offset, format!("{} should give {reason}", frame.name))
-            })?;
-        }
-        let passed = frame
-            .captures
-            .iter()
-            .filter(|(_, input)| frame.returns_captures && matches!(input, Input::Parameter(_)));
-        returned.extend(passed.map(|(id, _)| scope.values[id]));
-        Ok(match frame.passing {
-            Passing::Flat => {
-                draft.tuple(&returned.into_iter().flat_map(leaves).collect::<Vec<_>>())
-            }
-            _ => draft.pack(&returned),
-        })
-    }
-
-    fn inputs<'a>(
-        &self,
-        draft: &'a Draft,
-        block: &Block,
-        frame: &Frame,
-    ) -> FxHashMap<ValueId, Value<'a>> {
-        let arguments = block
-            .arguments
-            .iter()
-            .zip(&frame.arguments)
-            .map(|(own, input)| (own.id, input, own.location));
-        let inputs: Vec<_> =
-            arguments.chain(frame.captures.iter().map(|(id, input)| (*id, input, None))).collect();
-        let passed = inputs.iter().filter(|(_, input, _)| matches!(input, Input::Parameter(_)));
-        let shapes: Vec<Shape> = passed.map(|(_, input, _)| input.shape()).collect();
-        let is_packed = frame.passing == Passing::Packed && shapes.len() != 1;
-        let tuple = is_packed.then(|| {
-            draft.add(Op::Parameter { index: 0, shape: Shape::Tuple(shapes.into()) }, &[])
-        });
-
-        let mut count = 0;
-        let mut next = |shape: &Shape| {
-            count += 1;
-            let own = || draft.add(Op::Parameter { index: count - 1, shape: shape.clone() }, &[]);
-            tuple.map_or_else(own, |tuple| tuple.element(count - 1))
-        };
-        let value = |(id, input, location): (ValueId, &Input, LocationId)| {
-            self.locate(draft, location);
-            let value = match input {
-                Input::Constant(literal) => draft.add(Op::Constant(literal.clone()), &[]),
-                Input::Parameter(shape) if frame.passing == Passing::Flat => {
-                    assemble(draft, shape, &mut next)
-                }
-                Input::Parameter(shape) => next(shape),
-            };
-            (id, value)
-        };
-        inputs.into_iter().map(value).collect()
-    }
-}
-
-fn assemble<'a>(
-    draft: &'a Draft,
-    shape: &Shape,
-    leaf: &mut impl FnMut(&Shape) -> Value<'a>,
-) -> Value<'a> {
-    let Shape::Tuple(shapes) = shape else { return leaf(shape) };
-    draft.tuple(&shapes.iter().map(|shape| assemble(draft, shape, leaf)).collect::<Vec<_>>())
-}
-
-fn leaves(value: Value) -> Vec<Value> {
-    let Shape::Tuple(_) = value.shape() else { return vec![value] };
-    value.parts().into_iter().flat_map(leaves).collect()
-}

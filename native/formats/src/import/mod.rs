@@ -5,6 +5,8 @@
 //! becomes an instruction that can be drawn.
 
 mod applying;
+mod blocks;
+mod importer;
 mod constants;
 mod control;
 mod custom;
@@ -15,39 +17,22 @@ mod frame;
 mod indexing;
 mod lapack;
 mod movement;
-mod products;
+mod matmuls;
 mod regions;
 mod site;
 
 use crate::error::{Error, Result};
-use crate::module::{Function, Module};
+use crate::module::Module;
+use importer::Importer;
 use frame::{Frame, Input, Passing};
-use rexla_hlo::{Computation, Region, limits};
+use rexla_hlo::{Computation, limits};
 use rexla_tensor::{DType, Literal, Scalar, Shape};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 
 /// A function is imported once for each set of sizes that it is called with, but only so often.
 const COPIES: usize = 16;
 const SPARE_OPS: usize = 20_000;
-
-/// A function's name, and how it is called.
-type Instance<'m> = (&'m str, Vec<Input>, Passing);
-
-struct Importer<'m> {
-    module: &'m Module,
-    functions: FxHashMap<&'m str, &'m Function>,
-    imported: RefCell<FxHashMap<Instance<'m>, Region>>,
-    /// The functions being imported, and an empty name for each block.
-    enclosing: RefCell<Vec<&'m str>>,
-    ops_left: Cell<usize>,
-    is_dynamic: bool,
-    /// Each function then takes the platform's number first, and has branches for the others.
-    has_platforms: bool,
-    /// Some sizes are made up, so shapes that disagree are not the file's fault.
-    is_sketch: Cell<bool>,
-}
 
 /// `platform` is the entry function's first argument, in a module for several platforms.
 pub fn import(
@@ -88,35 +73,3 @@ pub fn import(
     importer.body_of(entry, Frame::new(name, entry.offset, inputs.collect(), Passing::Flat))
 }
 
-impl<'m> Importer<'m> {
-    fn function(
-        &self,
-        function: &'m Function,
-        inputs: Vec<Input>,
-        passing: Passing,
-        offset: usize,
-    ) -> Result<Region> {
-        let key = (&*function.name, inputs, passing);
-        if let Some(known) = self.imported.borrow().get(&key) {
-            return Ok(Arc::clone(known));
-        } else if self.enclosing.borrow().contains(&key.0) {
-            return Err(Error::at(
-                offset,
-                format!("{} calls itself, and recursion is not supported", function.name),
-            ));
-        }
-        let region = Arc::new(
-            self.body_of(function, Frame::new(&function.name, offset, key.1.clone(), passing))?,
-        );
-        self.imported.borrow_mut().insert(key, Arc::clone(&region));
-        Ok(region)
-    }
-
-    fn body_of(&self, function: &'m Function, frame: Frame<'m>) -> Result<Computation> {
-        self.computation(
-            &function.body,
-            &function.name,
-            Frame { results: Some(&function.results), ..frame },
-        )
-    }
-}

@@ -1,6 +1,6 @@
 //! One op on its way in, with what every family of ops needs to know of it.
 
-use super::Importer;
+use super::importer::Importer;
 use super::frame::Scope;
 use crate::error::{Error, Result};
 use crate::module::{Operation, Type};

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod calls;
+mod compiled;
 mod dots;
 #[cfg(target_arch = "aarch64")]
 mod neon;

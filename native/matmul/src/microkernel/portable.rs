@@ -1,6 +1,6 @@
 //! Registers of 16 bytes in plain Rust, for types and processors that have nothing better.
 
-use super::register::register;
+use super::compiled::register;
 use std::array::from_fn;
 
 /// Parts of a register of 16 bytes, in words of 4.

@@ -1,7 +1,5 @@
 //! What a microkernel asks of an instruction set.
 
-use super::dots::Dots;
-use super::tiles::Tiles;
 use bytemuck::Pod;
 
 /// A vector of *cells*. A cell is one number of 4 or 8 bytes, or several narrow integers that
@@ -28,97 +26,6 @@ pub trait Register: Copy {
     /// Reads only so many lanes, and zeroes the others.
     unsafe fn load_first(from: *const Self::Cell, lanes: usize) -> Self;
     unsafe fn store_first(self, to: *mut Self::Cell, lanes: usize);
-
-    /// The microkernels, compiled with these instructions.
-    unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(job: &mut Tiles);
-    unsafe fn dots<const FEW: usize, const MANY: usize>(job: &Dots);
-}
-
-/// Defines a register. `$partial` is a module with `load_first` and `store_first` for its bytes.
-/// `widening` defines more of them, each with what widens an array of its right cells.
-macro_rules! register {
-    (
-        $(#[doc = $doc:literal])*
-        $name:ident: $count:literal of $vector:ty = [$cell:ty; $lanes:literal],
-        $(features: $features:literal,)? partial: $partial:ident, add: $add:expr, sum: $sum_of_lanes:expr,
-        multiply_add: |$sum:ident, $left:ident, $right:ident| $multiply_add:expr,
-        $(widening: { $($narrow_name:ident: $narrow:ty => $widen:expr,)* },)?
-    ) => {
-        register! {
-            @each [$(#[doc = $doc])* $count, $vector, $cell, $lanes, $($features)?, $partial, $add, $sum_of_lanes,
-                |$sum, $left, $right| $multiply_add]
-            $name: $cell => std::mem::transmute, $($($narrow_name: $narrow => $widen,)*)?
-        }
-    };
-    (@each $shared:tt $($name:ident: $narrow:ty => $widen:expr,)*) => {
-        $(register! { @one $shared $name: $narrow => $widen })*
-    };
-    (
-        @one [$(#[doc = $doc:literal])* $count:literal, $vector:ty, $cell:ty, $lanes:literal, $($features:literal)?,
-            $partial:ident, $add:expr, $sum_of_lanes:expr, |$sum:ident, $left:ident, $right:ident| $multiply_add:expr]
-        $name:ident: $narrow:ty => $widen:expr
-    ) => {
-        $(#[doc = $doc])*
-        #[derive(Clone, Copy)]
-        #[repr(transparent)]
-        pub struct $name($vector);
-
-        #[allow(unsafe_op_in_unsafe_fn, reason = "each function only passes its own promise on")]
-        #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute)]
-        impl $crate::microkernel::register::Register for $name {
-            type Cell = $cell;
-            type Right = $narrow;
-            const COUNT: usize = $count;
-
-            #[inline(always)]
-            unsafe fn splat(cell: $cell) -> Self {
-                std::mem::transmute([cell; $lanes])
-            }
-
-            #[inline(always)]
-            unsafe fn multiply_add(self, Self($left): Self, Self($right): Self) -> Self {
-                let Self($sum) = self;
-                Self($multiply_add)
-            }
-
-            #[inline(always)]
-            unsafe fn add(self, other: Self) -> Self {
-                Self($add(self.0, other.0))
-            }
-
-            #[inline(always)]
-            unsafe fn sum(self) -> $cell {
-                $sum_of_lanes(self.0)
-            }
-
-            #[inline(always)]
-            unsafe fn load_right(from: *const $narrow) -> Self {
-                Self($widen(from.cast::<[$narrow; $lanes]>().read_unaligned()))
-            }
-
-            #[inline(always)]
-            unsafe fn load_first(from: *const $cell, lanes: usize) -> Self {
-                std::mem::transmute($partial::load_first(from.cast(), lanes * size_of::<$cell>() / 4))
-            }
-
-            #[inline(always)]
-            unsafe fn store_first(self, to: *mut $cell, lanes: usize) {
-                $partial::store_first(std::mem::transmute(self), to.cast(), lanes * size_of::<$cell>() / 4)
-            }
-
-            $(#[target_feature(enable = $features)])?
-            unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(
-                job: &mut $crate::microkernel::tiles::Tiles,
-            ) {
-                job.run::<Self, HEIGHT, VECTORS>()
-            }
-
-            $(#[target_feature(enable = $features)])?
-            unsafe fn dots<const FEW: usize, const MANY: usize>(job: &$crate::microkernel::dots::Dots) {
-                job.run::<Self, FEW, MANY>()
-            }
-        }
-    };
 }
 
 /// A loop of up to 8 iterations that is always unrolled. One that is not would keep the arrays that
@@ -135,4 +42,4 @@ macro_rules! each {
     }};
 }
 
-pub(super) use {each, register};
+pub(super) use each;

@@ -1,7 +1,7 @@
 //! A microkernel is a table of functions, one for each shape of tile that fits the registers.
 
 use super::dots::Dots;
-use super::register::Register;
+use super::compiled::Compiled;
 use super::tiles::{MOST_ROWS, Tiles};
 use rexla_tensor::DType;
 
@@ -40,11 +40,11 @@ pub struct Microkernel {
 }
 
 impl Microkernel {
-    pub(super) fn of<R: Register>() -> Self {
+    pub(super) fn of<R: Compiled>() -> Self {
         Self { dots: dot_function::<R>, ..Self::of_tiles::<R>() }
     }
 
-    pub(super) fn of_tiles<R: Register>() -> Self {
+    pub(super) fn of_tiles<R: Compiled>() -> Self {
         let (cell, tiles) = (size_of::<R::Cell>(), tile_function::<R>);
         Self {
             cell,
@@ -83,7 +83,7 @@ const fn fits(registers: usize, rows: usize, vectors: usize) -> bool {
     rows * vectors + if rows < vectors { rows } else { vectors } < registers
 }
 
-fn tile_function<R: Register>(rows: usize, vectors: usize) -> Option<TileFunction> {
+fn tile_function<R: Compiled>(rows: usize, vectors: usize) -> Option<TileFunction> {
     macro_rules! by_shape {
         ($($vectors:literal: $($rows:literal)*;)*) => {
             match (rows, vectors) {
@@ -103,7 +103,7 @@ fn tile_function<R: Register>(rows: usize, vectors: usize) -> Option<TileFunctio
     }
 }
 
-fn dot_function<R: Register>(few: usize) -> Option<(DotFunction, usize)> {
+fn dot_function<R: Compiled>(few: usize) -> Option<(DotFunction, usize)> {
     let has_many_registers = R::COUNT > 16;
     match few {
         1 => Some((R::dots::<1, 8>, 8)),

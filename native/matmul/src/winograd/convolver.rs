@@ -1,7 +1,8 @@
 //! One thread's way through a task: its pixels' transform, the 36 matmuls, and its squares.
 
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
-use super::{Images, PADDING, Winograd};
+use super::image::Images;
+use super::plan::{PADDING, Winograd};
 use crate::block::{Block, Runs, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
 use bytemuck::{cast_slice, cast_slice_mut};

@@ -26,7 +26,7 @@ use assembly::{Assembly, assemble};
 use executable::Executable;
 use patches::{Entry, Patch};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 #[derive(Debug)]
 pub struct MachineCode {
@@ -73,8 +73,17 @@ impl MachineCode {
     }
 }
 
-pub fn is_allowed() -> bool {
-    Executable::new(&[0]).is_some()
+impl Target {
+    /// The best that this process has. `REXLA_MACHINE_CODE=off`, or a system that refuses
+    /// executable memory, leaves the interpreter.
+    pub fn of_host() -> Self {
+        static BEST: LazyLock<Target> = LazyLock::new(|| {
+            let is_off = std::env::var("REXLA_MACHINE_CODE").is_ok_and(|setting| setting == "off");
+            let best = Target::ALL.into_iter().rfind(|target| target.is_on_host());
+            best.filter(|_| !is_off && Executable::new(&[0]).is_some()).unwrap_or(Target::Interpreter)
+        });
+        *BEST
+    }
 }
 
 pub fn listing(program: &Program, target: Target) -> Option<String> {

@@ -45,13 +45,13 @@ defmodule Bench.Kernels do
       {"argmax 4096×1024", :argmax, [@rows]},
       {"cumulative sum 4096×1024", :cumulative_sum, [@rows]},
       {"column sum 4096×1024", :column_sum, [@rows]},
-      {"product 64³", :product, [{64, 64}, {64, 64}]},
-      {"product 1024³", :product, [{1024, 1024}, {1024, 1024}]},
-      {"f64 product 1024³", :product, List.duplicate({:f64, {1024, 1024}}, 2)},
-      {"product 128, 384, 1536", :product, [{128, 384}, {384, 1536}]},
-      {"product 8, 768, 3072", :product, [{8, 768}, {768, 3072}]},
-      {"product 1, 768, 3072 [K, N]", :product, [{1, 768}, {768, 3072}]},
-      {"product 1, 768, 3072 [N, K]", :product_transposed, [{1, 768}, {3072, 768}]},
+      {"matmul 64³", :matmul, [{64, 64}, {64, 64}]},
+      {"matmul 1024³", :matmul, [{1024, 1024}, {1024, 1024}]},
+      {"f64 matmul 1024³", :matmul, List.duplicate({:f64, {1024, 1024}}, 2)},
+      {"matmul 128, 384, 1536", :matmul, [{128, 384}, {384, 1536}]},
+      {"matmul 8, 768, 3072", :matmul, [{8, 768}, {768, 3072}]},
+      {"matmul 1, 768, 3072 [K, N]", :matmul, [{1, 768}, {768, 3072}]},
+      {"matmul 1, 768, 3072 [N, K]", :matmul_transposed, [{1, 768}, {3072, 768}]},
       {"attention 12×512×64", :attention, List.duplicate({12, 512, 64}, 3)},
       {"convolution 3×3 of 8×56×56×64", :convolution, [@image, @filters]},
       {"convolution, input gradient", :input_gradient, [@image, @filters, @image]},
@@ -112,8 +112,8 @@ defmodule Bench.Kernels do
   def argmax(x), do: Nx.argmax(x, axis: 1)
   def cumulative_sum(x), do: Nx.cumulative_sum(x, axis: 1)
   def column_sum(x), do: Nx.sum(x, axes: [0])
-  def product(a, b), do: Nx.dot(a, b)
-  def product_transposed(a, b), do: Nx.dot(a, Nx.transpose(b))
+  def matmul(a, b), do: Nx.dot(a, b)
+  def matmul_transposed(a, b), do: Nx.dot(a, Nx.transpose(b))
 
   defn attention(query, key, value) do
     weights = softmax(Nx.dot(query, [2], [0], key, [2], [0]) * 0.125)

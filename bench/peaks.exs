@@ -1,15 +1,15 @@
 defmodule Bench.Peaks do
-  @moduledoc "Products and memory-bound kernels, as shares of the most that the host can do."
+  @moduledoc "Matmuls and memory-bound kernels, as shares of the most that the host can do."
 
   import Bench.Timing
 
-  @products ~r/^product (1024|128)|^convolution 3/
-  @memory_bound ~r/^(Adam|softmax|layer norm|column sum|transpose|take|product 1,)/
+  @matmuls ~r/^matmul (1024|128)|^convolution 3/
+  @memory_bound ~r/^(Adam|softmax|layer norm|column sum|transpose|take|matmul 1,)/
 
   def report([%{profile: %{peaks: peaks}} | _rest] = rows) do
     lines =
       for {pattern, amount, peak, unit} <- [
-            {@products, :flops, peaks.flops_per_second, "GFLOP/s"},
+            {@matmuls, :flops, peaks.flops_per_second, "GFLOP/s"},
             {@memory_bound, :bytes, peaks.bytes_per_second, "GB/s"}
           ],
           %{name: name, time: time, profile: %{modules: [%{ops: ops}]}} <- rows,

@@ -117,8 +117,8 @@ def small_rows(x):
     return jax.nn.log_softmax(x)
 
 
-@program("10,000 products of 4×4", (10_000, 4, 4), (10_000, 4, 4))
-def small_products(a, b):
+@program("10,000 matmuls of 4×4", (10_000, 4, 4), (10_000, 4, 4))
+def small_matmuls(a, b):
     return a @ b
 
 

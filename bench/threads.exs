@@ -5,7 +5,7 @@ defmodule Bench.Threads do
   alias Bench.{Comparison, Generation, Kernels, Language, Models}
   alias Rexla.Native
 
-  @kernels ~r/^product 1024|^convolution 3|^attention|^f64 exp/
+  @kernels ~r/^matmul 1024|^convolution 3|^attention|^f64 exp/
   @simulated [16, 64]
   @too_many 64
   @pace %Bench.Timing.Pace{fewest: 3}
@@ -31,7 +31,7 @@ defmodule Bench.Threads do
   end
 
   defp large_matmul do
-    {"product 4096³",
+    {"matmul 4096³",
      fn ->
        [a, b] = for axis <- 0..1, do: Nx.sin(Nx.iota({4096, 4096}, axis: axis, type: :f32))
        elem(Comparison.defn(&Nx.dot/2, [a, b]), 1)

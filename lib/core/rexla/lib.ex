@@ -56,7 +56,7 @@ defmodule Rexla.Lib do
 
   """
   @spec argmax(Builder.t(), Op.t(), search_options) :: Op.t()
-  def argmax(builder, x, options \\ []), do: search(builder, "argmax", x, options)
+  def argmax(builder, x, options \\ []), do: arg_reduce(builder, "argmax", x, options)
 
   @doc """
   The position of the least element, as in `argmax/3`.
@@ -66,16 +66,16 @@ defmodule Rexla.Lib do
 
   """
   @spec argmin(Builder.t(), Op.t(), search_options) :: Op.t()
-  def argmin(builder, x, options \\ []), do: search(builder, "argmin", x, options)
+  def argmin(builder, x, options \\ []), do: arg_reduce(builder, "argmin", x, options)
 
-  defp search(%Builder{} = builder, name, x, options) do
+  defp arg_reduce(%Builder{} = builder, name, x, options) do
     {dims, axis, tie_break} = {Op.get_shape(x).dims, options[:axis], options[:tie_break] || :low}
 
     unless tie_break in [:low, :high] do
       raise ArgumentError, "expected :tie_break to be :low or :high, got: #{inspect(tie_break)}"
     end
 
-    search =
+    arg_reduce =
       fields(:arg_reduce,
         greatest: name == "argmax",
         last_tie_wins: tie_break == :high,
@@ -84,7 +84,7 @@ defmodule Rexla.Lib do
       )
 
     searched = if axis, do: x, else: Op.reshape(x, {Tuple.product(dims)})
-    found = Rexla.Instruction.request(builder, name, {:op, {:arg_reduce, search}}, [searched], [])
+    found = Rexla.Instruction.request(builder, name, {:op, {:arg_reduce, arg_reduce}}, [searched], [])
 
     kept =
       for {size, own} <- Enum.with_index(Tuple.to_list(dims)),

@@ -89,7 +89,7 @@ defmodule Rexla.Op do
   @doc """
   Random numbers from the scalar `low` up to, but not including, `high`.
 
-  There is no seed: each run, and each turn of a loop, draws new ones.
+  There is no seed: each run, and each iteration of a loop, draws new ones.
 
       iex> rolls = Sketch.run([1, 7], &Op.rng_uniform(&1, &2, Shape.make_shape({:s, 32}, {1000})))
       iex> rolls |> Enum.uniq() |> Enum.sort()
@@ -399,7 +399,7 @@ defmodule Rexla.Op do
     emit({:scatter, axes}, [x, indices, updates], regions: [update])
   end
 
-  ## Products
+  ## Matmuls
 
   @doc """
   The product of vectors or matrices.
@@ -533,7 +533,7 @@ defmodule Rexla.Op do
   @doc """
   Reduces several arrays together, and gives a tuple.
 
-  `reducer` takes all the totals, then an element of each array, and gives a tuple of totals.
+  `reducer` takes all the accumulators, then an element of each array, and gives them anew as a tuple.
 
       iex> step = Sketch.computation([0, 0, 0, 0], &{Op.min(&1, &3), Op.max(&2, &4)})
       iex> Sketch.run([[3, 1, 2], 100, -100], &Op.variadic_reduce(&1, [&2, &2], [&3, &4], step, {0}))

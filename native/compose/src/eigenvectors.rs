@@ -106,9 +106,9 @@ impl<'a> Value<'a> {
         if self.array().count() == 0 {
             return self;
         }
-        let search =
+        let arg =
             ArgReduce { greatest: true, last_tie_wins: false, axis: down, index_type: DType::S64 };
-        let is_largest = row.equal(self.abs().apply(Op::ArgReduce(search)).with_axis(down));
+        let is_largest = row.equal(self.abs().apply(Op::ArgReduce(arg)).with_axis(down));
         let scaled = (self / is_largest.select(self, 0).sum_keeping(down)).unless(is_largest, 1);
         scaled / scaled.squares().sum_keeping(down).sqrt().convert(DType::C128)
     }

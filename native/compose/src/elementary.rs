@@ -11,7 +11,7 @@ const ERF_SPLIT: f64 = 1.5;
 
 impl<'a> Value<'a> {
     /// Nothing if StableHLO has the op itself.
-    pub fn spelled_out(self, op: UnaryOp) -> Option<Self> {
+    pub fn decomposed(self, op: UnaryOp) -> Option<Self> {
         use UnaryOp::*;
         let (dtype, is_complex) = (self.dtype(), self.is_complex());
         Some(match op {

@@ -18,7 +18,7 @@ impl<'a> Value<'a> {
         let end = self.draft.count(steps, &[self, numbers(steps), numbers(m)], |k, state| {
             let [down, across] = state[0].matrix_axes();
             let row = state[2].grid()[0];
-            let search = ArgReduce {
+            let arg = ArgReduce {
                 greatest: true,
                 last_tie_wins: false,
                 axis: down,
@@ -30,7 +30,7 @@ impl<'a> Value<'a> {
                 k.like(-1).convert(DType::F64),
                 candidates.real().abs() + candidates.imag().abs(),
             );
-            let best = sizes.apply(Op::ArgReduce(search)).with_axis(down);
+            let best = sizes.apply(Op::ArgReduce(arg)).with_axis(down);
             let [a, sources] = [state[0], state[2]].map(|x| {
                 let best_row = row.equal(best).select(x, 0).sum_keeping(down);
                 x.unless(row.equal(best), x.at(down, k)).with_slice_at(down, k, best_row)

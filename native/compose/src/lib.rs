@@ -1,4 +1,4 @@
-//! Ops that are spelled out in simpler ones, and the notation that they are written in.
+//! Ops that are decomposed into simpler ones, and the notation that they are written in.
 //!
 //! A [`Draft`] is a builder that keeps its first error, so that [`Value`]s combine like numbers:
 //! `(x * x + 1).sqrt()`. Front ends use the ops here for what the graph has no instruction for,

@@ -14,8 +14,8 @@ pub fn describe(op: &Op) -> Option<(String, Attributes)> {
         Op::Unary(op) if names::is_composite(op) => none,
         // StableHLO's does not saturate.
         Op::Convert(DType::F8E4M3FN) => none,
-        Op::ArgReduce(search) if search.index_type == DType::S64 => {
-            none.with("axis", search.axis).with("last_tie_wins", search.last_tie_wins)
+        Op::ArgReduce(arg) if arg.index_type == DType::S64 => {
+            none.with("axis", arg.axis).with("last_tie_wins", arg.last_tie_wins)
         }
         Op::Sort(sort) => {
             none.with("axis", sort.axis).with("descending", sort.descending).with("keep", sort.keep)

@@ -27,11 +27,11 @@ pub struct ParseError {
     pub reason: String,
     pub offset: usize,
     /// Nothing in a binary format.
-    pub place: Option<Place>,
+    pub place: Option<Position>,
 }
 
 #[derive(Debug)]
-pub struct Place {
+pub struct Position {
     pub line: usize,
     pub column: usize,
     /// The line, and below it a caret.
@@ -40,12 +40,12 @@ pub struct Place {
 
 impl ParseError {
     pub(crate) fn new(error: Error, text: Option<&[u8]>) -> Self {
-        let place = text.map(|text| Place::new(text, error.offset.min(text.len())));
+        let place = text.map(|text| Position::new(text, error.offset.min(text.len())));
         Self { reason: error.reason, offset: error.offset, place }
     }
 }
 
-impl Place {
+impl Position {
     fn new(text: &[u8], offset: usize) -> Self {
         let start = memchr::memrchr(b'\n', &text[..offset]).map_or(0, |newline| newline + 1);
         let end = memchr::memchr2(b'\n', b'\r', &text[offset..]).map_or(text.len(), |n| offset + n);
@@ -66,7 +66,7 @@ impl Place {
 impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
-            Some(Place { line, column, excerpt }) => {
+            Some(Position { line, column, excerpt }) => {
                 write!(f, "line {line}, column {column}: {}\n{excerpt}", self.reason)
             }
             None => write!(f, "byte {}: {}", self.offset, self.reason),

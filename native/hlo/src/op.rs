@@ -74,8 +74,8 @@ pub enum Op {
     },
     Dot(Box<DotAxes>),
     ScaledDot(ScaledDot),
-    /// Operands: arrays, then an initial scalar for each. Region: from the totals and the elements
-    /// to the next totals. Elements come in row-major order.
+    /// Operands: arrays, then an initial scalar for each. Region: from the accumulators and the elements
+    /// to the next accumulators. Elements come in row-major order.
     Fold(Dims),
     /// Operands and region as for `Fold`. Element `i` along the axis of each result is the
     /// accumulators after element `i`.

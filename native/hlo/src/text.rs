@@ -82,9 +82,9 @@ impl Op {
             Op::Reduce { combiner, axes } => {
                 vec![list("axes", axes), format!("with={}", combiner.name())]
             }
-            Op::ArgReduce(search) => vec![
-                format!("axis={}", search.axis),
-                format!("tie={}", if search.last_tie_wins { "last" } else { "first" }),
+            Op::ArgReduce(arg) => vec![
+                format!("axis={}", arg.axis),
+                format!("tie={}", if arg.last_tie_wins { "last" } else { "first" }),
             ],
             Op::Scan { combiner, axis } => {
                 vec![format!("axis={axis}"), format!("with={}", combiner.name())]

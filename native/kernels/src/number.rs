@@ -61,7 +61,7 @@ pub trait Number: Pod + Zero + One + Send + Sync {
     fn times(self, other: Self) -> Self;
 }
 
-/// Numbers whose order integer keys can stand for, which lets searches vectorise.
+/// Numbers whose order integer keys can stand for, which lets comparisons vectorise.
 pub trait Ordered: Number + PartialOrd {
     type Key: Copy + Ord + num_traits::Bounded;
 

@@ -12,7 +12,7 @@ const MEASURING: Duration = Duration::from_millis(200);
 const FEWEST_TRIES: usize = 5;
 /// Enough independent sums to hide the latency of a multiply-add.
 const SUMS: usize = 12;
-const TURNS: usize = 50_000;
+const ITERATIONS: usize = 50_000;
 const TASKS_PER_THREAD: usize = 32;
 /// More than most caches hold.
 const STREAMED_BYTES: usize = 256 << 20;
@@ -52,13 +52,13 @@ fn arithmetic() -> f64 {
 fn multiply_add<S: Simd>(simd: S) -> usize {
     let half = black_box(S::f32s::splat(simd, 0.5));
     let mut sums = black_box([half; SUMS]);
-    for _ in 0..TURNS {
+    for _ in 0..ITERATIONS {
         for sum in &mut sums {
             *sum = sum.mul_add(half, half);
         }
     }
     black_box(sums);
-    2 * TURNS * SUMS * S::f32s::LEN
+    2 * ITERATIONS * SUMS * S::f32s::LEN
 }
 
 /// The better of reading alone, and of reading and writing back.

@@ -5,7 +5,7 @@
 use crate::elements::Elements;
 use crate::field::{
     MOST_LANES, Real, copy_transposed, is_finite, load, rows_of, splats, store, strided,
-    subtract_product,
+    subtract_matmul,
 };
 use crate::triangular::{Rows, Triangle};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
@@ -29,7 +29,7 @@ pub fn factor<T: Real>(a: &[T], n: usize, lower: &mut [T]) -> Result<bool, OutOf
         let (size, (above, rows)) = (BLOCK.min(n - start), upper.split_at_mut(start * n));
         if start > 0 {
             let factors = [strided(&above[start..], [1, n]), strided(&above[start..], [n, 1])];
-            subtract_product(factors, start, rows_of(&mut rows[start..], [size, n - start], n))?;
+            subtract_matmul(factors, start, rows_of(&mut rows[start..], [size, n - start], n))?;
         }
         for (to, row) in square.chunks_mut(side).zip(rows.chunks(n)) {
             to[..size].copy_from_slice(&row[start..][..size]);

@@ -153,7 +153,7 @@ pub fn multiply<T: Field>(
     multiply_into(T::DTYPE, factors, inner, out, |_, product| product)
 }
 
-pub fn subtract_product<T: Field>(
+pub fn subtract_matmul<T: Field>(
     factors: [Strided<T>; 2],
     inner: usize,
     out: ArrayViewMut2<T>,

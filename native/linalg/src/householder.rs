@@ -7,7 +7,7 @@
 use crate::elements::Elements;
 use crate::field::{
     Real, binade, copy_transposed, divide, dot, hypot, load, multiply, rows_of, splats, store,
-    strided, subtract_multiple, subtract_product, whole_vectors,
+    strided, subtract_multiple, subtract_matmul, whole_vectors,
 };
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use num_traits::Float;
@@ -284,7 +284,7 @@ fn apply_block<T: Real>(
         size,
         rows_of(&mut weights, [count, size], size),
     )?;
-    subtract_product(
+    subtract_matmul(
         [strided(&weights, [size, 1]), v_transposed],
         size,
         rows_of(columns, [count, rows.len()], m),

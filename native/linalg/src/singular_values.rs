@@ -109,7 +109,7 @@ fn reduce<S: Simd, T: Real>(
             break;
         }
 
-        let step = Step { k, u, scale, y, overlap: dot(u, y) };
+        let step = Reflecting { k, u, scale, y, overlap: dot(u, y) };
         product.fill(T::zero());
         for first in ((k + 1) / COLUMNS * COLUMNS..n).step_by(COLUMNS) {
             let v = v[first..].first_chunk_mut().expect("it is padded");
@@ -131,7 +131,7 @@ fn reduce<S: Simd, T: Real>(
 }
 
 /// The reflection from the left that clears column `k`, after the one from the right that is waiting.
-struct Step<'a, T> {
+struct Reflecting<'a, T> {
     k: usize,
     u: &'a [T],
     scale: T,
@@ -140,7 +140,7 @@ struct Step<'a, T> {
     overlap: T,
 }
 
-impl<T: Real> Step<'_, T> {
+impl<T: Real> Reflecting<'_, T> {
     /// Applies both to a few columns, and replaces their part of `v` by that of row `k`. Adds the columns
     /// after `k + 1`, times that row, to `product`.
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Triangular systems. Each half is solved in turn, and a matmul carries the first to the second.
 
 use crate::field::{
-    Field, Real, divide, dot, rows_of, strided, subtract_multiple, subtract_product,
+    Field, Real, divide, dot, rows_of, strided, subtract_multiple, subtract_matmul,
 };
 use crate::substitution;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -75,7 +75,7 @@ impl Triangle {
         self.solve(at(start, start), Rows { length: first, ..square }, solved, rows)?;
         let factors =
             [strided(at(next, start), [square.stride, 1]), strided(solved, [rows.stride, 1])];
-        subtract_product(factors, first, rows_of(rest, [second, rows.length], rows.stride))?;
+        subtract_matmul(factors, first, rows_of(rest, [second, rows.length], rows.stride))?;
         self.solve(at(next, next), Rows { length: second, ..square }, rest, rows)
     }
 

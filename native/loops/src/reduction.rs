@@ -48,7 +48,7 @@ impl ReductionShape {
         let op = &graph[id].op;
         let axes: &[usize] = match op {
             Op::Reduce { axes, .. } | Op::Fold(axes) => axes,
-            Op::ArgReduce(search) => std::slice::from_ref(&search.axis),
+            Op::ArgReduce(arg) => std::slice::from_ref(&arg.axis),
             Op::Scan { axis, .. } | Op::ScanWith(axis) => std::slice::from_ref(axis),
             _ => return None,
         };

@@ -1,7 +1,7 @@
 //! A part of one matrix of an operand, in memory.
 //!
 //! Its *lines* are the rows of a left operand, or the columns of a right one. Along either axis it
-//! is a list of evenly strided runs. A plain matrix has one each way. The patches of an image have
+//! is a list of evenly strided segments. A plain matrix has one each way. The patches of an image have
 //! one for each row of places, and one for each row of the window.
 
 use rexla_tensor::Layout;
@@ -10,27 +10,27 @@ use std::ops::Range;
 
 /// Offsets count elements.
 #[derive(Clone, Copy, Debug)]
-pub struct Run {
+pub struct Segment {
     pub offset: isize,
     pub length: usize,
 }
 
 /// Where the elements along one axis are. There is at least one.
 #[derive(Clone, Debug)]
-pub struct Runs {
-    list: SmallVec<[Run; 4]>,
+pub struct Segments {
+    list: SmallVec<[Segment; 4]>,
     stride: isize,
     count: usize,
     /// The least and the greatest offset.
     extremes: [isize; 2],
 }
 
-impl Runs {
+impl Segments {
     #[inline]
     pub fn even(offset: isize, count: usize, stride: isize) -> Self {
         let last = offset + (count - 1) as isize * stride;
         let extremes = [offset.min(last), offset.max(last)];
-        Self { list: smallvec![Run { offset, length: count }], stride, count, extremes }
+        Self { list: smallvec![Segment { offset, length: count }], stride, count, extremes }
     }
 
     /// A range of the elements of a collapsed layout.
@@ -52,7 +52,7 @@ impl Runs {
             let offset = axis.offset_of(start) as isize;
             let end = offset + (length - 1) as isize * stride;
             (least, greatest) = (least.min(offset.min(end)), greatest.max(offset.max(end)));
-            list.push(Run { offset, length });
+            list.push(Segment { offset, length });
             start += length;
         }
         Self { list, stride, count: range.len(), extremes: [least, greatest] }
@@ -60,11 +60,11 @@ impl Runs {
 
     /// The lines of a block that has been packed into panels of this `width` and `depth`.
     pub fn in_panels(count: usize, width: usize, depth: usize) -> Self {
-        let run = |lines: Range<usize>| Run {
+        let segment = |lines: Range<usize>| Segment {
             offset: (lines.start * depth) as isize,
             length: lines.len(),
         };
-        let list: SmallVec<[Run; 4]> = ranges(0..count, width).map(run).collect();
+        let list: SmallVec<[Segment; 4]> = ranges(0..count, width).map(segment).collect();
         let last = list[list.len() - 1];
         Self { list, stride: 1, count, extremes: [0, last.offset + last.length as isize - 1] }
     }
@@ -72,7 +72,7 @@ impl Runs {
     /// The same memory, with each element seen as two of half the width. They must be contiguous.
     pub fn halved(&self) -> Self {
         assert_eq!(self.stride, 1);
-        let halve = |run: &Run| Run { offset: 2 * run.offset, length: 2 * run.length };
+        let halve = |segment: &Segment| Segment { offset: 2 * segment.offset, length: 2 * segment.length };
         let extremes = [2 * self.extremes[0], 2 * self.extremes[1] + 1];
         Self {
             list: self.list.iter().map(halve).collect(),
@@ -84,27 +84,27 @@ impl Runs {
 
     /// The first halves of these elements.
     pub fn first_halves(&self) -> Self {
-        let list = self.list.iter().map(|run| Run { offset: 2 * run.offset, ..*run }).collect();
+        let list = self.list.iter().map(|segment| Segment { offset: 2 * segment.offset, ..*segment }).collect();
         let extremes = self.extremes.map(|offset| 2 * offset);
         Self { list, stride: 2 * self.stride, count: self.count, extremes }
     }
 
     #[inline]
-    pub fn list(&self) -> &[Run] {
+    pub fn list(&self) -> &[Segment] {
         &self.list
     }
 
-    /// Each run, after the number of elements before it.
+    /// Each segment, after the number of elements before it.
     #[inline]
-    pub fn placed(&self) -> impl Iterator<Item = (usize, Run)> {
+    pub fn placed(&self) -> impl Iterator<Item = (usize, Segment)> {
         self.list
             .iter()
-            .scan(0, |before, &run| Some((std::mem::replace(before, *before + run.length), run)))
+            .scan(0, |before, &segment| Some((std::mem::replace(before, *before + segment.length), segment)))
     }
 
     #[inline]
     pub fn offsets(&self) -> Offsets<'_> {
-        Offsets { later: &self.list, run: Run { offset: 0, length: 0 }, stride: self.stride }
+        Offsets { later: &self.list, segment: Segment { offset: 0, length: 0 }, stride: self.stride }
     }
 
     #[inline]
@@ -117,16 +117,16 @@ impl Runs {
         self.count
     }
 
-    /// The first offset, if there is only one run.
+    /// The first offset, if there is only one segment.
     #[inline]
     pub fn only(&self) -> Option<isize> {
-        if let [run] = *self.list { Some(run.offset) } else { None }
+        if let [segment] = *self.list { Some(segment.offset) } else { None }
     }
 }
 
 pub struct Offsets<'a> {
-    run: Run,
-    later: &'a [Run],
+    segment: Segment,
+    later: &'a [Segment],
     stride: isize,
 }
 
@@ -135,11 +135,11 @@ impl Iterator for Offsets<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<isize> {
-        if self.run.length == 0 {
-            self.run = *self.later.split_off_first()?;
+        if self.segment.length == 0 {
+            self.segment = *self.later.split_off_first()?;
         }
-        let offset = self.run.offset;
-        self.run = Run { offset: offset + self.stride, length: self.run.length - 1 };
+        let offset = self.segment.offset;
+        self.segment = Segment { offset: offset + self.stride, length: self.segment.length - 1 };
         Some(offset)
     }
 }
@@ -150,14 +150,14 @@ pub struct Block<'a> {
     data: &'a [u8],
     width: usize,
     origin: isize,
-    lines: Runs,
-    inner: Runs,
+    lines: Segments,
+    inner: Segments,
 }
 
 impl<'a> Block<'a> {
     /// Panics if an element, of `width` bytes, is outside `data`.
     #[inline]
-    pub fn new(data: &'a [u8], width: usize, origin: isize, lines: Runs, inner: Runs) -> Self {
+    pub fn new(data: &'a [u8], width: usize, origin: isize, lines: Segments, inner: Segments) -> Self {
         let block = Self { data, width, origin, lines, inner };
         let least = origin + block.lines.extremes[0] + block.inner.extremes[0];
         assert!(least >= 0 && block.has_room_for(0), "a block stays inside its buffer");
@@ -167,7 +167,7 @@ impl<'a> Block<'a> {
     /// Lines that follow one another.
     #[inline]
     pub fn dense(data: &'a [u8], width: usize, lines: usize, inner: usize) -> Self {
-        Self::new(data, width, 0, Runs::even(0, lines, inner as isize), Runs::even(0, inner, 1))
+        Self::new(data, width, 0, Segments::even(0, lines, inner as isize), Segments::even(0, inner, 1))
     }
 
     /// Whether so many elements after each of its own are inside the buffer too.
@@ -199,12 +199,12 @@ impl<'a> Block<'a> {
     }
 
     #[inline]
-    pub fn lines(&self) -> &Runs {
+    pub fn lines(&self) -> &Segments {
         &self.lines
     }
 
     #[inline]
-    pub fn inner(&self) -> &Runs {
+    pub fn inner(&self) -> &Segments {
         &self.inner
     }
 

@@ -132,8 +132,8 @@ fn lines<S: Pod, D: Pod, const GROUP: usize>(
     let (data, inner): (&[S], _) = (cast_slice(block.data()), block.inner());
     let rows = cast_slice_mut::<_, D>(out).chunks_exact_mut(inner.count().next_multiple_of(GROUP));
     with_simd!(_ => for (line, row) in block.lines().offsets().zip(rows) {
-        for (before, run) in inner.placed() {
-            let (first, to) = (block.origin() + line + run.offset, &mut row[before..][..run.length]);
+        for (before, segment) in inner.placed() {
+            let (first, to) = (block.origin() + line + segment.offset, &mut row[before..][..segment.length]);
             if inner.stride() == 1 {
                 to.iter_mut().zip(&data[first as usize..]).for_each(|(to, &x)| *to = convert(x));
             } else {
@@ -154,8 +154,8 @@ pub fn for_each_part(
     mut visit: impl FnMut(usize, usize, isize, usize),
 ) {
     let (lines, mut panel, mut column) = (block.lines(), 0, 0);
-    for run in lines.list() {
-        let (mut first, mut left) = (block.origin() + run.offset, run.length);
+    for segment in lines.list() {
+        let (mut first, mut left) = (block.origin() + segment.offset, segment.length);
         while left > 0 {
             let length = left.min(width - column);
             visit(panel, column, first, length);

@@ -1,6 +1,6 @@
 //! One thread's loops around the microkernel: over blocks, passes, groups of rows, and tiles.
 
-use crate::block::{Block, Runs, ranges};
+use crate::block::{Block, Segments, ranges};
 use crate::encoding::Encoding;
 use crate::microkernel::{Accumulators, Panels, Rows, UNROLLED, Upcoming};
 use crate::operand::{Pass, Reader};
@@ -293,9 +293,9 @@ impl Group<'_> {
         let left = match (plan.encoding, right) {
             (Encoding::Plain, _) if plan.strategy.packs_left => {
                 packing::pack(left, tallest, copied);
-                let lines = Runs::in_panels(count, tallest, depth);
+                let lines = Segments::in_panels(count, tallest, depth);
                 encoded =
-                    Block::new(copied, cell, 0, lines, Runs::even(0, depth, tallest as isize));
+                    Block::new(copied, cell, 0, lines, Segments::even(0, depth, tallest as isize));
                 &encoded
             }
             (Encoding::Plain, Right::Panels(_)) => left,

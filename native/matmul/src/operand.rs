@@ -1,6 +1,6 @@
 //! Where an operand's elements come from, and the reader that gives blocks of them.
 
-use crate::block::{Block, Runs};
+use crate::block::{Block, Segments};
 use crate::microkernel::Upcoming;
 use rexla_loops::{LoopKernel, Worker};
 use rexla_tensor::{DType, Layout};
@@ -115,17 +115,17 @@ impl Pass {
     /// Its terms in some of the dense rows that stand for an operand.
     pub fn of_rows<'a>(&self, data: &'a [u8], operand: &Operand, rows: Range<usize>) -> Block<'a> {
         let length = operand.matrices.inner.count();
-        let lines = Runs::even((rows.start * length) as isize, rows.len(), length as isize);
+        let lines = Segments::even((rows.start * length) as isize, rows.len(), length as isize);
         Block::new(data, operand.dtype.width(), 0, lines, self.runs(&operand.matrices.inner))
     }
 
     #[inline]
-    fn runs(&self, inner: &Layout) -> Runs {
+    fn runs(&self, inner: &Layout) -> Segments {
         if self.step == 1 {
-            return Runs::of(inner, self.range.clone());
+            return Segments::of(inner, self.range.clone());
         }
         let (stride, count) = (inner.strides[0], self.range.len().div_ceil(self.step));
-        Runs::even(self.range.start as isize * stride, count, stride * self.step as isize)
+        Segments::even(self.range.start as isize * stride, count, stride * self.step as isize)
     }
 }
 
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
         'a: 'b,
     {
         let (matrices, width) = (&self.operand.matrices, self.operand.dtype.width());
-        let (lines, inner) = (Runs::of(&matrices.lines, lines), pass.runs(&matrices.inner));
+        let (lines, inner) = (Segments::of(&matrices.lines, lines), pass.runs(&matrices.inner));
         let worker = match &mut self.supply {
             Supply::Memory(data) => return Block::new(data, width, origin, lines, inner),
             Supply::Nest(worker) => worker,
@@ -165,14 +165,14 @@ impl<'a> Reader<'a> {
             return Block::dense(scratch, width, count, depth);
         }
         compute(worker, width, origin, [&inner, &lines], scratch);
-        Block::new(scratch, width, 0, Runs::even(0, count, 1), Runs::even(0, depth, count as isize))
+        Block::new(scratch, width, 0, Segments::even(0, count, 1), Segments::even(0, depth, count as isize))
     }
 
     /// The memory of a block that will be read next, if it is in evenly spaced stretches.
     pub fn upcoming(&self, origin: isize, lines: Range<usize>, pass: &Pass) -> Upcoming {
         let (matrices, width) = (&self.operand.matrices, self.operand.dtype.width());
         let Supply::Memory(data) = self.supply else { return Upcoming::NONE };
-        let (lines, inner) = (Runs::of(&matrices.lines, lines), pass.runs(&matrices.inner));
+        let (lines, inner) = (Segments::of(&matrices.lines, lines), pass.runs(&matrices.inner));
         let (Some(first_line), Some(first_term)) = (lines.only(), inner.only()) else {
             return Upcoming::NONE;
         };
@@ -196,7 +196,7 @@ fn compute(
     worker: &mut Worker,
     width: usize,
     origin: isize,
-    [across, along]: [&Runs; 2],
+    [across, along]: [&Segments; 2],
     out: &mut [u8],
 ) {
     assert!(along.stride() == 1, "a computed operand has stretches");

@@ -26,7 +26,7 @@ pub fn pack(block: &Block, width: usize, out: &mut [u8]) {
             .iter()
             .rev()
             .skip(1)
-            .all(|run| (run.length * block.width()).is_multiple_of(chunk));
+            .all(|segment| (segment.length * block.width()).is_multiple_of(chunk));
     match (are_rows_whole, chunk) {
         (true, 64) => by_rows::<64>(block, width, out),
         (true, 32) => by_rows::<32>(block, width, out),
@@ -34,7 +34,7 @@ pub fn pack(block: &Block, width: usize, out: &mut [u8]) {
         _ if block.width() == 4
             && width.is_multiple_of(8)
             && block.inner().stride() == 1
-            && block.inner().list().iter().all(|run| run.length >= 4) =>
+            && block.inner().list().iter().all(|segment| segment.length >= 4) =>
         {
             by_columns(block, width / 8, cast_slice_mut(out))
         }
@@ -55,9 +55,9 @@ fn by_rows<const CHUNK: usize>(block: &Block, width: usize, out: &mut [u8]) {
     );
     with_simd!(_ => for (term, offset) in inner.offsets().enumerate() {
         let (mut at, mut room) = (term * chunks, chunks);
-        for run in block.lines().list() {
-            let row = &data[(block.origin() + offset + run.offset) as usize * cell..];
-            let wanted = (run.length * cell).div_ceil(CHUNK);
+        for segment in block.lines().list() {
+            let row = &data[(block.origin() + offset + segment.offset) as usize * cell..];
+            let wanted = (segment.length * cell).div_ceil(CHUNK);
             let (whole, last) = row.as_chunks::<CHUNK>();
             for chunk in whole.iter().take(wanted) {
                 prefetch(chunk.as_ptr().wrapping_offset(ahead));
@@ -82,12 +82,12 @@ fn by_columns(block: &Block, vectors: usize, out: &mut [[u32; 8]]) {
             *first = block.origin() + offset;
         }
         let out = &mut out[number / vectors * vectors * inner.count() + number % vectors..];
-        for (before, run) in inner.placed() {
+        for (before, segment) in inner.placed() {
             let mut lines: [&[u8]; 8] = [&[]; 8];
             for (line, first) in lines.iter_mut().zip(firsts) {
-                *line = &block.data()[4 * (first + run.offset) as usize..][..4 * run.length];
+                *line = &block.data()[4 * (first + segment.offset) as usize..][..4 * segment.length];
             }
-            for term in (0..run.length).step_by(4).map(|term| term.min(run.length - 4)) {
+            for term in (0..segment.length).step_by(4).map(|term| term.min(segment.length - 4)) {
                 let words = columns(simd, #[inline(always)] |line| {
                     lines[line][4 * term..].first_chunk().expect("four terms are left")
                 });
@@ -108,11 +108,11 @@ fn by_parts<T: Pod>(block: &Block, width: usize, out: &mut [T]) {
         out[lines / width * depth * width..][..depth * width].fill(T::zeroed());
     }
     for_each_part(block, width, |panel, column, first, length| {
-        for (before, run) in inner.placed() {
+        for (before, segment) in inner.placed() {
             let (first, to) =
-                (first + run.offset, &mut out[(panel * depth + before) * width + column..]);
-            if inner.stride() == 1 && stride > 0 && run.length.min(length) >= SMALLEST_TRANSPOSED {
-                let shape = (run.length, length);
+                (first + segment.offset, &mut out[(panel * depth + before) * width + column..]);
+            if inner.stride() == 1 && stride > 0 && segment.length.min(length) >= SMALLEST_TRANSPOSED {
+                let shape = (segment.length, length);
                 let from = ArrayView2::from_shape(
                     shape.strides((1, stride as usize)),
                     &data[first as usize..],
@@ -121,7 +121,7 @@ fn by_parts<T: Pod>(block: &Block, width: usize, out: &mut [T]) {
                 transpose(from.expect("a block is in its buffer"), to.expect("room for a panel"));
                 continue;
             }
-            for (term, row) in (0..run.length as isize).zip(to.chunks_mut(width)) {
+            for (term, row) in (0..segment.length as isize).zip(to.chunks_mut(width)) {
                 let first = first + term * inner.stride();
                 (0..)
                     .zip(&mut row[..length])

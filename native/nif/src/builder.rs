@@ -187,10 +187,10 @@ fn add_constant(builder: &SharedBuilder, shape: Term, data: &[u8]) -> NifResult<
 #[rustler::nif]
 fn builder_locate(
     builder: ResourceArc<SharedBuilder>,
-    place: Option<Place<Binary>>,
-) -> NifResult<Option<Place<String>>> {
+    place: Option<SourceLocation<Binary>>,
+) -> NifResult<Option<SourceLocation<String>>> {
     guarded(|| {
-        let locate = |(name, file, line): Place<Binary>| -> Result<_> {
+        let locate = |(name, file, line): SourceLocation<Binary>| -> Result<_> {
             let (name, file) = (name.map(text).transpose()?, file.map(text).transpose()?);
             Ok(Arc::new(Location { name, file, line }))
         };
@@ -204,7 +204,7 @@ fn builder_locate(
 }
 
 /// A name, a file and a line.
-type Place<Text> = (Option<Text>, Option<Text>, Option<u32>);
+type SourceLocation<Text> = (Option<Text>, Option<Text>, Option<u32>);
 
 #[rustler::nif]
 fn builder_shape_briefly(

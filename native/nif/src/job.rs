@@ -59,7 +59,7 @@ impl<'a> Decoder<'a> for Tag<'a> {
     }
 }
 
-/// How a job's turn ends.
+/// How a job's time slice ends.
 pub enum Outcome<'a> {
     More(Kind),
     Done(Term<'a>),
@@ -97,7 +97,7 @@ pub fn on_graph<'a>(
 ) -> Term<'a> {
     let mut work = Some(work);
     start(tag, Kind::Graph, false, move |env| {
-        work.take().expect("it has one turn")(env).map(Outcome::Done)
+        work.take().expect("it has one time slice")(env).map(Outcome::Done)
     })
 }
 
@@ -107,7 +107,7 @@ pub fn start<'a>(
     Tag(tag): Tag<'a>,
     kind: Kind,
     is_attended: bool,
-    mut turn: impl for<'b> FnMut(Env<'b>) -> Result<Outcome<'b>> + Send + 'static,
+    mut time_slice: impl for<'b> FnMut(Env<'b>) -> Result<Outcome<'b>> + Send + 'static,
 ) -> Term<'a> {
     let (env, since) = (tag.get_env(), Instant::now());
     let pending = ResourceArc::new(Pending {
@@ -117,10 +117,10 @@ pub fn start<'a>(
         has_reply: AtomicBool::new(false),
     });
     let (own, mut mail) = (pending.clone(), Some(Saved::new(tag)));
-    let turn = move || {
+    let time_slice = move || {
         let Saved(owner, tag) = mail.as_ref()?;
         let reply = owner.run(|env| {
-            let reply = match catching_panics(|| turn(env)) {
+            let reply = match catching_panics(|| time_slice(env)) {
                 Ok(Outcome::More(kind)) => return Err(kind),
                 Ok(Outcome::Done(term)) => (ok(), term),
                 Err(failure) => (error(), failure.exception().encode(env)),
@@ -131,10 +131,10 @@ pub fn start<'a>(
     };
     let attendant = is_attended.then(|| Attendant::new(ATTENDING, LONGEST_ATTENDED_TASK));
     if let Some(attendant) = attendant.flatten() {
-        attendant.attend((&pending.job, kind), turn, || pending.has_reply.load(Ordering::Relaxed));
+        attendant.attend((&pending.job, kind), time_slice, || pending.has_reply.load(Ordering::Relaxed));
         spend(env, since);
     } else {
-        pending.job.start(kind, turn);
+        pending.job.start(kind, time_slice);
     }
     let before = replace(&mut *lock(&pending.state), State::Awaited);
     if let State::Replied(reply) = before {

@@ -21,7 +21,7 @@ mod request;
 mod run;
 mod simulation;
 mod terms;
-mod turns;
+mod time_slices;
 mod weight;
 
 use rustler::{Env, Term};

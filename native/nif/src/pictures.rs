@@ -38,18 +38,18 @@ fn to_html_job<'a>(
 }
 
 #[derive(NifUnitEnum)]
-enum Code {
+enum Detail {
     None,
     Ir,
     Machine,
 }
 
 #[rustler::nif]
-fn explain_job(tag: Tag, graph: Graph, code: Code) -> Term {
+fn explain_job(tag: Tag, graph: Graph, code: Detail) -> Term {
     let detail = match code {
-        Code::None => Detail::Nest,
-        Code::Ir => Detail::VectorIr,
-        Code::Machine => Detail::MachineCode,
+        Detail::None => Detail::Nest,
+        Detail::Ir => Detail::VectorIr,
+        Detail::Machine => Detail::MachineCode,
     };
     on_graph(tag, move |env| {
         Ok(rexla_runtime::explain(&graph.0, detail, Target::of_host())?.encode(env))

@@ -1,4 +1,4 @@
-//! What `Rexla.Instruction` asks of a builder: an op, or something spelled out in several.
+//! What `Rexla.Instruction` asks of a builder: an op, or something decomposed into several.
 
 use rexla_compose::{Draft, Sliding, Transform, Transposition, Triangle, Value, expect};
 use rexla_hlo::{BinaryOp, Distribution, Factorization, Op, Padding, Region, ScatterAxes, Window};

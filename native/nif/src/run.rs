@@ -7,8 +7,8 @@ use crate::binary::ResultBinary;
 use crate::error::{Failure, Result, guarded};
 use crate::job::{self, Outcome, Saved, Tag};
 use crate::terms::encode_shape;
-use crate::{janitor, turns};
-use rexla_runtime::{Executable, Output, Progress, Run, Service, Turn};
+use crate::{janitor, time_slices};
+use rexla_runtime::{Executable, Output, Progress, Run, Service, TimeSlice};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::ArrayShape;
 use rustler::types::atom::{nil, ok};
@@ -63,7 +63,7 @@ fn start<'a>(env: Env<'a>, executable: Term<'a>, given: ListIterator<'a>) -> Nif
         return Ok(unknown().encode(env));
     };
     let (run, mut arguments) = (Run::new(Arc::clone(&executable.0)), SmallVec::new());
-    let is_long = executable.0.work().is_some_and(|work| work > turns::short_work());
+    let is_long = executable.0.work().is_some_and(|work| work > time_slices::short_work());
     if is_long || !take_few(given, &mut arguments)? {
         return Ok(suspended(env, run));
     }
@@ -153,10 +153,10 @@ fn resume<'a>(
     may_attend: bool,
 ) -> Term<'a> {
     let is_attended =
-        may_attend && answer.is_none() && turns::is_worth_attending(run.executable().work());
+        may_attend && answer.is_none() && time_slices::is_worth_attending(run.executable().work());
     // A binary from another thread is freed late, and later results would get cold or fresh pages.
     run.prepare_results();
-    let mut kind = turns::kind(run.pending_work());
+    let mut kind = time_slices::kind(run.pending_work());
     let (mut run, mut arguments, mut answer) =
         (Some(run), Saved::new(arguments), answer.map(Saved::new));
     job::start(tag, kind, is_attended, move |env| {
@@ -166,9 +166,9 @@ fn resume<'a>(
         }
         let outcome = arguments.read(|list| -> Result<Outcome> {
             let given = binaries_of(list);
-            match own.resume(&slices(&given), turns::on_worker(kind)).map_err(Failure::of_run)? {
+            match own.resume(&slices(&given), time_slices::on_worker(kind)).map_err(Failure::of_run)? {
                 Progress::Suspended(own) => {
-                    kind = turns::kind(run.insert(own).pending_work());
+                    kind = time_slices::kind(run.insert(own).pending_work());
                     Ok(Outcome::More(kind))
                 }
                 progress => Ok(Outcome::Done(encode_progress(env, progress, &given))),
@@ -219,9 +219,9 @@ fn advance_briefly<'a>(
     data: &[&[u8]],
 ) -> Result<Term<'a>> {
     let work = run.executable().work();
-    let turn = if work.is_some() { Turn::UNLIMITED } else { turns::brief() };
+    let time_slice = if work.is_some() { TimeSlice::UNLIMITED } else { time_slices::brief() };
     let since = work.is_none_or(|work| work > WORTH_TIMING).then(Instant::now);
-    let progress = run.resume(data, turn).map_err(Failure::of_run)?;
+    let progress = run.resume(data, time_slice).map_err(Failure::of_run)?;
     if let Some(since) = since {
         job::spend(env, since);
     }

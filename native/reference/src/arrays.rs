@@ -81,15 +81,15 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
             each(&|i| windows::convolution(x, kernel, spec, from, result, i))
         }
         (Op::Sort(sort), [x]) => sorted(x, sort, from),
-        (Op::ArgReduce(search), [x]) => {
-            x.map_axis(Axis(search.axis), |lane| position(&lane.to_vec(), search, from))
+        (Op::ArgReduce(arg), [x]) => {
+            x.map_axis(Axis(arg.axis), |lane| position(&lane.to_vec(), arg, from))
         }
         (Op::Scan { combiner, axis }, [x]) => {
-            let mut totals = (*x).clone();
-            totals.accumulate_axis_inplace(Axis(*axis), |&before, x| {
+            let mut accumulators = (*x).clone();
+            accumulators.accumulate_axis_inplace(Axis(*axis), |&before, x| {
                 *x = combine(*combiner, from, before, *x)
             });
-            totals
+            accumulators
         }
         (Op::Dot(axes), [a, b]) => each(&|i| dot(a, b, axes, from, i)),
         (Op::Fft { inverse }, [x]) => each(&|i| matrices::fourier(x, *inverse, i)),
@@ -112,12 +112,12 @@ pub fn fold<T: Clone>(
     mut step: impl FnMut(T, T) -> T,
 ) -> ArrayD<T> {
     let kept = other_axes(x.ndim(), axes);
-    let mut totals = ArrayD::from_elem(at(kept.len(), |a| x.shape()[kept[a]]), initial);
+    let mut accumulators = ArrayD::from_elem(at(kept.len(), |a| x.shape()[kept[a]]), initial);
     for (index, value) in x.indexed_iter() {
-        let total = &mut totals[at(kept.len(), |a| index[kept[a]])];
+        let total = &mut accumulators[at(kept.len(), |a| index[kept[a]])];
         *total = step(total.clone(), value.clone());
     }
-    totals
+    accumulators
 }
 
 fn sorted(x: &Array, sort: &Sort, dtype: DType) -> Array {
@@ -211,12 +211,12 @@ pub fn scattered(
     elements.into_iter().filter_map(place).collect()
 }
 
-fn position(lane: &[Scalar], search: &ArgReduce, dtype: DType) -> Scalar {
-    let beats = if search.greatest { BinaryOp::Greater } else { BinaryOp::Less };
+fn position(lane: &[Scalar], arg: &ArgReduce, dtype: DType) -> Scalar {
+    let beats = if arg.greatest { BinaryOp::Greater } else { BinaryOp::Less };
     let is_nan = |x: Scalar| x.to_f64().is_nan();
     let is_better = |a, b| is_nan(a) && !is_nan(b) || binary(beats, dtype, a, b) == Scalar::Int(1);
     let best = (0..lane.len()).reduce(|best, next| {
-        let keeps = match search.last_tie_wins {
+        let keeps = match arg.last_tie_wins {
             true => is_better(lane[best], lane[next]),
             false => !is_better(lane[next], lane[best]),
         };

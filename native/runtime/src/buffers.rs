@@ -1,6 +1,6 @@
 //! The memory behind slots that have no register, counted by the slots that share it.
 
-use crate::plan::{Place, Plan, Slot};
+use crate::plan::{SlotLayout, Plan, Slot};
 use crate::pool::{self, Pooled};
 use std::ops::Deref;
 use rexla_tensor::{Buffer, Destination, OutOfMemory};
@@ -37,7 +37,7 @@ pub struct Given<'a> {
 
 /// What a slot holds, if it has no register.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Value {
+pub enum Contents {
     Empty,
     Argument(usize),
     Constant(usize),
@@ -70,7 +70,7 @@ impl<B: ResultBuffer> Memory<B> {
 
 pub struct Buffers<B> {
     /// Of each slot.
-    pub values: SmallVec<[Value; 6]>,
+    pub values: SmallVec<[Contents; 6]>,
     /// Each with the number of slots that hold it.
     held: Vec<(Memory<B>, usize)>,
     vacant: Vec<usize>,
@@ -86,7 +86,7 @@ pub struct Buffers<B> {
 impl<B: ResultBuffer> Buffers<B> {
     #[inline]
     pub fn new(plan: &Plan) -> Self {
-        let values = smallvec![Value::Empty; plan.places.len()];
+        let values = smallvec![Contents::Empty; plan.places.len()];
         let (held, vacant, spares, prepared) = Default::default();
         Self { values, held, vacant, spares, prepared, bytes: 0, peak_bytes: 0, fresh_bytes: 0 }
     }
@@ -99,19 +99,19 @@ impl<B: ResultBuffer> Buffers<B> {
 
     #[inline]
     pub fn bytes<'a>(&'a self, given: Given<'a>, registers: &'a [u8], slot: Slot) -> &'a [u8] {
-        let Place { register, bytes, .. } = given.plan.places[slot];
+        let SlotLayout { register, bytes, .. } = given.plan.places[slot];
         match (register, self.values[slot]) {
             (Some(offset), _) => &registers[offset..][..bytes],
-            (None, Value::Argument(index)) => given.arguments[index],
-            (None, Value::Constant(index)) => given.plan.constants[index].1.bytes(),
-            (None, Value::Held(index)) => self.held[index].0.bytes(),
-            (None, Value::Empty) => unreachable!("a plan reads only live slots"),
+            (None, Contents::Argument(index)) => given.arguments[index],
+            (None, Contents::Constant(index)) => given.plan.constants[index].1.bytes(),
+            (None, Contents::Held(index)) => self.held[index].0.bytes(),
+            (None, Contents::Empty) => unreachable!("a plan reads only live slots"),
         }
     }
 
     pub fn allocate(
         &mut self,
-        Place { bytes, is_result, .. }: Place,
+        SlotLayout { bytes, is_result, .. }: SlotLayout,
     ) -> Result<Memory<B>, OutOfMemory> {
         let fits = |spare: &Memory<B>| {
             spare.bytes().len() == bytes && matches!(spare, Memory::Result(_)) == is_result
@@ -149,25 +149,25 @@ impl<B: ResultBuffer> Buffers<B> {
             self.held.len() - 1
         });
         self.held[index] = (memory, 1);
-        self.set(slot, Value::Held(index));
+        self.set(slot, Contents::Held(index));
     }
 
     /// A slot's value, counted once more.
-    pub fn share(&mut self, slot: Slot) -> Value {
-        if let Value::Held(index) = self.values[slot] {
+    pub fn share(&mut self, slot: Slot) -> Contents {
+        if let Contents::Held(index) = self.values[slot] {
             self.held[index].1 += 1;
         }
         self.values[slot]
     }
 
     /// `value` has been counted.
-    pub fn set(&mut self, slot: Slot, value: Value) {
-        let Value::Held(index) = std::mem::replace(&mut self.values[slot], value) else { return };
+    pub fn set(&mut self, slot: Slot, value: Contents) {
+        let Contents::Held(index) = std::mem::replace(&mut self.values[slot], value) else { return };
         self.held[index].1 -= 1;
         if self.held[index].1 == 0 {
             let memory = self.vacate(index);
             self.bytes -= memory.bytes().len();
-            // A result's memory is in no pool, and a loop may make one on every turn.
+            // A result's memory is in no pool, and a loop may make one in every iteration.
             if memory.bytes().len() <= LARGEST_SPARE || matches!(memory, Memory::Result(_)) {
                 self.spares.push(memory);
             }
@@ -184,7 +184,7 @@ impl<B: ResultBuffer> Buffers<B> {
 
     /// Counts a result off, and gives the buffer to the last one, if the caller can keep it.
     pub fn hand_over(&mut self, slot: Slot, is_packed: bool) -> Option<B> {
-        let Value::Held(index) = self.values[slot] else { return None };
+        let Contents::Held(index) = self.values[slot] else { return None };
         let (memory, users) = &mut self.held[index];
         *users -= 1;
         let is_free = *users == 0 && is_packed && matches!(memory, Memory::Result(_));
@@ -195,7 +195,7 @@ impl<B: ResultBuffer> Buffers<B> {
     }
 
     fn unshared(&self, slot: Slot) -> Option<usize> {
-        if let Value::Held(index) = self.values[slot]
+        if let Contents::Held(index) = self.values[slot]
             && self.held[index].1 == 1
         {
             Some(index)
@@ -206,7 +206,7 @@ impl<B: ResultBuffer> Buffers<B> {
 
     pub fn take_if_unshared(&mut self, slot: Slot) -> Option<Memory<B>> {
         let index = self.unshared(slot)?;
-        self.values[slot] = Value::Empty;
+        self.values[slot] = Contents::Empty;
         Some(self.vacate(index))
     }
 }

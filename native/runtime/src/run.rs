@@ -1,7 +1,7 @@
 //! Steps through a plan. Arguments are only ever read, and are lent again on each resumption,
 //! since the caller's memory may have moved in between.
 
-use crate::plan::{Action, Place, Plan, Service, Step};
+use crate::plan::{Action, SlotLayout, Plan, Service, Step};
 use crate::profile::Meter;
 use crate::buffers::{Given, ResultBuffer};
 use crate::storage::{Output, Storage};
@@ -21,14 +21,14 @@ const PREPARED_BYTES: usize = 64 << 20;
 
 /// How far a run may go before it is suspended.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct TimeSlice {
     /// It stops after the first step that ends later.
     pub time: Option<Duration>,
     /// It stops before a step of more work.
     pub longest_step: Work,
 }
 
-impl Turn {
+impl TimeSlice {
     pub const UNLIMITED: Self = Self { time: None, longest_step: Work::MAX };
 }
 
@@ -84,7 +84,7 @@ impl<B: ResultBuffer> Run<B> {
         }
         let mut room = PREPARED_BYTES.min(memory::limit() / 8);
         for &(slot, _) in plan.results.iter().filter(|(slot, _)| *slot >= plan.parameters.len()) {
-            let Place { bytes, register: None, .. } = plan.places[slot] else { continue };
+            let SlotLayout { bytes, register: None, .. } = plan.places[slot] else { continue };
             let Some(left) = room.checked_sub(bytes) else { continue };
             self.prepared.extend(B::allocate(bytes).ok().map(|buffer| (bytes, buffer)));
             room = left;
@@ -100,11 +100,11 @@ impl<B: ResultBuffer> Run<B> {
         self.executable.plan(self.meter.is_some())
     }
 
-    /// Goes on until the end, or that of the turn.
+    /// Goes on until the end, or that of the time slice.
     ///
     /// Each call takes the same `arguments`: one for each array of the parameters, depth first,
     /// with sub-byte elements packed.
-    pub fn resume(mut self, arguments: &[&[u8]], turn: Turn) -> Result<Progress<B>, RunError> {
+    pub fn resume(mut self, arguments: &[&[u8]], time_slice: TimeSlice) -> Result<Progress<B>, RunError> {
         check_arguments(&self.executable.plan.parameters, arguments)?;
         if self.storage.is_none() {
             self.meter = Meter::start(&self.executable);
@@ -119,7 +119,7 @@ impl<B: ResultBuffer> Run<B> {
             storage.provide(std::mem::take(&mut self.prepared));
         }
         self.meter.iter_mut().for_each(|meter| meter.resume());
-        let (deadline, mut unclocked) = (turn.time.map(|slice| Instant::now() + slice), 0);
+        let (deadline, mut unclocked) = (time_slice.time.map(|slice| Instant::now() + slice), 0);
         self.is_waiting = false;
 
         while let Some(step) = plan.steps.get(self.position) {
@@ -135,11 +135,11 @@ impl<B: ResultBuffer> Run<B> {
                 self.is_waiting = true;
                 return Ok(Progress::Calling { run: self, service, sent });
             }
-            if step.work > turn.longest_step {
+            if step.work > time_slice.longest_step {
                 return Ok(self.suspend());
             }
             // A profile gives each step a time of its own.
-            let together = plan.side_by_side(self.position, turn.longest_step);
+            let together = plan.side_by_side(self.position, time_slice.longest_step);
             let work = if let Some(steps) = together.filter(|_| self.meter.is_none()) {
                 storage.compute_together(given, steps).map_err(|(position, source)| {
                     out_of_memory(&self.executable, plan, &steps[position], source)

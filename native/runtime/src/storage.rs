@@ -1,8 +1,8 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
-use crate::buffers::{Buffers, Given, Memory, ResultBuffer, Value};
+use crate::buffers::{Buffers, Given, Memory, ResultBuffer, Contents};
 use crate::kernel::Kernel;
-use crate::plan::{Action, Place, Plan, Slot, Step};
+use crate::plan::{Action, SlotLayout, Plan, Slot, Step};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
 use rexla_scheduler::parallel;
@@ -38,12 +38,12 @@ impl<B: ResultBuffer> Storage<B> {
                 && !shape.dtype.is_sub_byte()
                 && plan.places[slot].register.is_none()
             {
-                true => storage.buffers.values[slot] = Value::Argument(slot),
+                true => storage.buffers.values[slot] = Contents::Argument(slot),
                 false => storage.unpack(plan, slot, shape, argument)?,
             }
         }
         for (index, (slot, _)) in plan.constants.iter().enumerate() {
-            storage.buffers.values[*slot] = Value::Constant(index);
+            storage.buffers.values[*slot] = Contents::Constant(index);
         }
         Ok(storage)
     }
@@ -95,7 +95,7 @@ impl<B: ResultBuffer> Storage<B> {
     }
 
     pub fn release(&mut self, slots: &[Slot]) {
-        slots.iter().for_each(|&slot| self.buffers.set(slot, Value::Empty));
+        slots.iter().for_each(|&slot| self.buffers.set(slot, Contents::Empty));
     }
 
     /// A transfer may write the very slots that it reads or releases.
@@ -105,7 +105,7 @@ impl<B: ResultBuffer> Storage<B> {
             return self.release(&step.releases);
         }
         let buffers = &mut self.buffers;
-        let values: SmallVec<[Value; 8]> =
+        let values: SmallVec<[Contents; 8]> =
             step.reads.iter().map(|&slot| buffers.share(slot)).collect();
         self.release(&step.releases);
         step.writes.iter().zip(values).for_each(|(&slot, value)| self.buffers.set(slot, value));
@@ -120,7 +120,7 @@ impl<B: ResultBuffer> Storage<B> {
         let updated = kernel.updated();
         // The commonest step of a small loop has nothing to allocate or keep.
         if let (&[only], 0) = (&*step.writes, updated)
-            && let Place { register: Some(offset), bytes, .. } = given.plan.places[only]
+            && let SlotLayout { register: Some(offset), bytes, .. } = given.plan.places[only]
         {
             let (earlier, later) = self.registers.bytes_mut().split_at_mut(offset);
             let mut inputs: SmallVec<[&[u8]; 8]> = SmallVec::new();
@@ -228,7 +228,7 @@ impl<B: ResultBuffer> Storage<B> {
         shape: &ArrayShape,
     ) -> Result<Output<B>, OutOfMemory> {
         let bytes = self.bytes(given, slot);
-        if let Value::Argument(index) = self.buffers.values[slot] {
+        if let Contents::Argument(index) = self.buffers.values[slot] {
             return Ok(Output::Argument(index));
         } else if given.plan.places[slot].register.is_some()
             && bytes.len() <= 64

@@ -1,7 +1,7 @@
 //! For a long call into a library, which has no checkpoints.
 
 use crate::sync::{self, STACK_BYTES, thread};
-use crate::{lock, turn};
+use crate::{lock, time_slice};
 use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -12,7 +12,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(1);
 /// Makes the call on a thread of its own, while this one passes checkpoints in its place. If the job
 /// is cancelled, the call finishes with whatever time no other thread wants.
 pub fn aside<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
-    if turn::current_job().is_none() {
+    if time_slice::current_job().is_none() {
         return call();
     }
     // It is still here if the system refuses a thread.
@@ -35,9 +35,9 @@ pub fn aside_with_stack<T: Send + 'static>(
         outcome
     })?;
     while !is_done.load(SeqCst) {
-        if !turn::pause() {
+        if !time_slice::pause() {
             set_idle_priority(&thread);
-            turn::checkpoint();
+            time_slice::checkpoint();
         }
         thread::park_timeout(LOOK_AGAIN);
     }

@@ -5,7 +5,7 @@
 
 use crate::CORES;
 use crate::placement::{available_threads, processors};
-use crate::queue::{Kind, Queue, Signal, Turns, Waiting, What};
+use crate::queue::{Kind, Queue, Signal, TimeSlices, Waiting, What};
 use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Pool, Relaxed, SeqCst};
 use crate::sync::{thread, unpoisoned};
 use crossbeam_utils::CachePadded;
@@ -206,8 +206,8 @@ impl Cores {
         self.hand_out(&mut state);
     }
 
-    /// Ends a job's turn. It queues again if there is more, unless it has been cancelled.
-    pub fn end_turn(&self, kind: Kind, more: Option<Waiting>, has_core: bool) {
+    /// Ends a job's time slice. It queues again if there is more, unless it has been cancelled.
+    pub fn end_slice(&self, kind: Kind, more: Option<Waiting>, has_core: bool) {
         let mut state = self.lock();
         state.queue.vacate(kind);
         let cancelled = match more {
@@ -229,8 +229,8 @@ impl Cores {
         let mut state = self.lock();
         let is_surplus = self.held.load(Relaxed) > threads();
         let next = match if is_surplus { None } else { state.queue.pop() } {
-            Some(Waiting { signal, what: What::Job(kind, turns) }) => {
-                Next::Job(signal, kind, turns)
+            Some(Waiting { signal, what: What::Job(kind, time_slices) }) => {
+                Next::Job(signal, kind, time_slices)
             }
             Some(Waiting { what: What::Thread(thread, has_core), .. }) => {
                 has_core.store(true, SeqCst);
@@ -278,7 +278,7 @@ impl Cores {
         }
     }
 
-    /// Gives the turns that had not begun, for the caller to drop.
+    /// Gives the time slices that had not begun, for the caller to drop.
     pub fn cancel(&self, signal: &Signal) -> Vec<Waiting> {
         let mut state = self.lock();
         signal.store(true, SeqCst);
@@ -294,7 +294,7 @@ impl Cores {
 }
 
 pub enum Next {
-    Job(Signal, Kind, Turns),
+    Job(Signal, Kind, TimeSlices),
     /// Nothing waits, so it may help or linger.
     Stay,
     /// It has its core no longer.

@@ -103,12 +103,12 @@ fn an_attendant_may_leave_at_any_time() {
         let attendant = Attendant::new(Duration::from_millis(40), Work::MAX).unwrap();
         let (is_done, (sender, done)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
         let own = Arc::clone(&is_done);
-        let turn = move || {
+        let time_slice = move || {
             count_tasks(4, || ());
             own.store(true, SeqCst);
             sender.send(()).ok().and(None)
         };
-        attendant.attend((&Job::default(), Kind::Steps), turn, || is_done.load(SeqCst));
+        attendant.attend((&Job::default(), Kind::Steps), time_slice, || is_done.load(SeqCst));
         done.recv().unwrap();
     });
 }

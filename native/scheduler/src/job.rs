@@ -1,4 +1,4 @@
-//! Work that waits its turn for a core, and can be cancelled.
+//! Work that waits for a core, and can be cancelled.
 
 use crate::CORES;
 use crate::courtesy;
@@ -13,12 +13,12 @@ use std::time::Duration;
 pub struct Job(Signal);
 
 impl Job {
-    /// Has `turn` called on a worker, and again for as long as it gives a kind. A panic ends the job.
-    pub fn start(&self, kind: Kind, turn: impl FnMut() -> Option<Kind> + Send + 'static) {
-        CORES.submit(Waiting { signal: self.0.clone(), what: What::Job(kind, Box::new(turn)) })
+    /// Has `time_slice` called on a worker, and again for as long as it gives a kind. A panic ends the job.
+    pub fn start(&self, kind: Kind, time_slice: impl FnMut() -> Option<Kind> + Send + 'static) {
+        CORES.submit(Waiting { signal: self.0.clone(), what: What::Job(kind, Box::new(time_slice)) })
     }
 
-    /// A turn that is under way unwinds from its next checkpoint. One that is not is given back
+    /// A time slice that is under way unwinds from its next checkpoint. One that is not is given back
     /// unrun, to be dropped where there is time.
     pub fn cancel(&self) -> impl Send + use<> {
         CORES.cancel(&self.0)
@@ -43,7 +43,7 @@ impl Attendant {
     pub fn attend(
         self,
         (job, kind): (&Job, Kind),
-        mut turn: impl FnMut() -> Option<Kind> + Send + 'static,
+        mut time_slice: impl FnMut() -> Option<Kind> + Send + 'static,
         is_done: impl Fn() -> bool,
     ) {
         let mut caller = Some(Processor::current());
@@ -52,7 +52,7 @@ impl Attendant {
                 caller.avoid();
                 courtesy::give_way_early(Instant::now());
             }
-            turn()
+            time_slice()
         });
         let (end, mut looks, mut seen) = (Instant::now() + self.time, 0, None);
         let goes_on = || Instant::now() < end;

@@ -1,9 +1,9 @@
 //! The one scheduler. It has a number of *cores*, and a thread computes only while it holds one.
 //!
-//! - A [`Job`] is a run, a compilation or the like. Jobs take turns at the cores, in time slices.
+//! - A [`Job`] is a run, a compilation or the like. Jobs share the cores in time slices.
 //! - A kernel *offers* its tasks ([`parallel`]). Workers that find no job help with those.
 //! - Whatever is long passes a [`checkpoint`] often. There it stops if it was cancelled, waits if
-//!   it is another job's turn, and lets the BEAM's threads by.
+//!   it is another job's time slice, and lets the BEAM's threads by.
 //!
 //! Workers are the threads of one rayon pool. A job that waits inside a kernel keeps its thread, so
 //! another stands in for that one meanwhile, as in Go's runtime or Java's fork-join pool.
@@ -21,7 +21,7 @@ mod queue;
 mod ranges;
 pub mod simulation;
 mod sync;
-mod turn;
+mod time_slice;
 mod work;
 mod worker;
 
@@ -32,7 +32,7 @@ pub use job::{Attendant, Job};
 pub use placement::processors;
 pub use queue::Kind;
 pub use sync::TIME_SLICE;
-pub use turn::{checkpoint, drop_all, pause, tick};
+pub use time_slice::{checkpoint, drop_all, pause, tick};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

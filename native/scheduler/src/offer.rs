@@ -10,7 +10,7 @@ use crate::queue::Signal;
 use crate::ranges::{Cursor, Ranges};
 use crate::sync::{TIME_SLICE, self, AtomicBool, AtomicUsize, Instant, Mutex, Relaxed, RwLock, SeqCst};
 use crate::sync::{spin, thread, thread_local, unpoisoned};
-use crate::turn;
+use crate::time_slice;
 use crate::work::{WORTH_SHARING, Work};
 use crate::{courtesy, work};
 use crossbeam_utils::CachePadded;
@@ -90,13 +90,13 @@ pub fn share(work: Work, tasks: usize, seats: usize, part: Part) {
         vacant: AtomicUsize::new(seats - 1),
         is_closed: AtomicBool::new(false),
         panic: Mutex::new(None),
-        job: turn::current_job(),
+        job: time_slice::current_job(),
         maker: Processor::current(),
         depth,
         work,
         tasks,
     });
-    let is_guest = depth == 0 && !turn::has_core();
+    let is_guest = depth == 0 && !time_slice::has_core();
     if is_guest {
         CORES.set_guest(true);
     }
@@ -115,8 +115,8 @@ pub fn share(work: Work, tasks: usize, seats: usize, part: Part) {
         panic::resume_unwind(payload);
     }
     // It may have been cancelled while it waited, and have no core now.
-    if !turn::has_core() {
-        turn::checkpoint();
+    if !time_slice::has_core() {
+        time_slice::checkpoint();
     }
 }
 
@@ -140,7 +140,7 @@ impl Offer {
             let now = Instant::now();
             courtesy::give_way(now);
             // It had better leave between two tasks than wait inside one.
-            turn::extend(now);
+            time_slice::extend(now);
             !CORES.is_awaited() && CORES.spare() >= 0
         })
     }
@@ -151,7 +151,7 @@ impl Offer {
         let (Some(part), Some(seat)) = (*guard, self.sit()) else { return };
         let depth = DEPTH.with(Cell::get);
         if let Err(payload) =
-            turn::working_for(job, TIME_SLICE, || self.take_part(part, seat, goes_on))
+            time_slice::working_for(job, TIME_SLICE, || self.take_part(part, seat, goes_on))
         {
             self.is_closed.store(true, Relaxed);
             *unpoisoned(self.panic.lock()) = Some(payload);
@@ -182,7 +182,7 @@ impl Offer {
                     return None;
                 }
                 if self.work >= WORTH_SHARING {
-                    turn::checkpoint();
+                    time_slice::checkpoint();
                 }
                 let Some(next) = self.ranges.take(&mut cursor) else {
                     self.is_closed.store(true, Relaxed);
@@ -219,7 +219,7 @@ impl Offer {
                 return *part = None;
             }
             let posted = Some(BOARD.posted());
-            if let Some(job) = self.job.as_ref().filter(|_| turn::has_core() && seen != posted) {
+            if let Some(job) = self.job.as_ref().filter(|_| time_slice::has_core() && seen != posted) {
                 match BOARD.find(|inner| inner.is_for(job) && inner.depth > self.depth) {
                     Some(inner) if !CORES.is_awaited() => {
                         inner.join(Some(job), &|| !CORES.is_awaited());
@@ -230,10 +230,10 @@ impl Offer {
             }
             if since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
                 spin(&mut looks);
-            } else if turn::has_core() && !CORES.is_awaited() {
+            } else if time_slice::has_core() && !CORES.is_awaited() {
                 thread::sleep(NAP);
             } else {
-                return turn::without_core(|| *unpoisoned(self.part.write()) = None);
+                return time_slice::without_core(|| *unpoisoned(self.part.write()) = None);
             }
         }
     }

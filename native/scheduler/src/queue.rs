@@ -15,7 +15,7 @@ const SPARE_PLACES: usize = 8;
 /// Each kind has its own places, and never waits for another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Short steps of a run. It ends its turn by itself.
+    /// Short steps of a run. It ends its time slice by itself.
     Steps,
     /// A run whose next step takes more than a time slice.
     LongStep,
@@ -26,8 +26,8 @@ pub enum Kind {
 /// Set when a job is cancelled. It also tells jobs apart.
 pub type Signal = Arc<AtomicBool>;
 
-/// Takes one turn, and gives the kind of the next if there is more to do.
-pub type Turns = Box<dyn FnMut() -> Option<Kind> + Send>;
+/// Takes one time slice, and gives the kind of the next if there is more to do.
+pub type TimeSlices = Box<dyn FnMut() -> Option<Kind> + Send>;
 
 pub struct Waiting {
     pub signal: Signal,
@@ -35,16 +35,16 @@ pub struct Waiting {
 }
 
 pub enum What {
-    Job(Kind, Turns),
+    Job(Kind, TimeSlices),
     /// A thread in the middle of a job. The flag says that it has been given a core.
     Thread(Thread, Arc<AtomicBool>),
 }
 
 #[derive(Default)]
 pub struct Queue {
-    /// By the turn at which each is due, and then by arrival.
+    /// By the time slice at which each is due, and then by arrival.
     ready: BTreeMap<(u64, u64), Waiting>,
-    turns: u64,
+    time_slices: u64,
     arrivals: u64,
     /// For each kind: how many have a place, and those that wait for one.
     places: [(usize, VecDeque<Waiting>); 3],
@@ -70,10 +70,10 @@ impl Queue {
     fn make_ready(&mut self, waiting: Waiting, is_new: bool) {
         let delay = if is_new { 0 } else { 2 * self.ready.len() as u64 };
         self.arrivals += 1;
-        self.ready.insert((self.turns + delay, self.arrivals), waiting);
+        self.ready.insert((self.time_slices + delay, self.arrivals), waiting);
     }
 
-    /// A job's turn has ended, and the next of its kind gets its place.
+    /// A job's time slice has ended, and the next of its kind gets its place.
     pub fn vacate(&mut self, kind: Kind) {
         let (taken, line) = &mut self.places[kind as usize];
         match line.pop_front() {
@@ -84,7 +84,7 @@ impl Queue {
 
     pub fn pop(&mut self) -> Option<Waiting> {
         let (_, waiting) = self.ready.pop_first()?;
-        self.turns += 1;
+        self.time_slices += 1;
         Some(waiting)
     }
 
@@ -92,7 +92,7 @@ impl Queue {
     pub fn pop_thread(&mut self, ahead: usize) -> Option<Waiting> {
         let mut front = self.ready.iter().take(ahead.saturating_add(1));
         let (&key, _) = front.find(|(_, waiting)| matches!(waiting.what, What::Thread(..)))?;
-        self.turns += 1;
+        self.time_slices += 1;
         self.ready.remove(&key)
     }
 

@@ -1,13 +1,12 @@
-//! What a thread does with a core: a job's turn if one waits, or else a kernel's tasks.
+//! What a thread does with a core: a job's time slice if one waits, or else a kernel's tasks.
 
 use crate::CORES;
 use crate::cores::{Home, Next};
 use crate::courtesy;
 use crate::offer::BOARD;
-use crate::queue::{Kind, Signal, Turns, Waiting, What};
-use crate::sync::{Instant, spin};
-use crate::sync::TIME_SLICE;
-use crate::turn;
+use crate::queue::{Kind, Signal, TimeSlices, Waiting, What};
+use crate::sync::{Instant, TIME_SLICE, spin};
+use crate::time_slice;
 use std::time::Duration;
 
 /// How long an idle worker waits for more before it sleeps. Waking takes tens of microseconds, which
@@ -17,16 +16,16 @@ pub const LINGERING: Duration = Duration::from_micros(200);
 /// It starts with a core, and counted as idle.
 pub fn work(mut home: Home) {
     CORES.set_idle(false);
-    turn::set_has_core(true);
+    time_slice::set_has_core(true);
     courtesy::begin(Instant::now());
     let mut is_tired = false;
-    while turn::has_core() {
+    while time_slice::has_core() {
         let posted = BOARD.posted();
         if is_tired || CORES.is_awaited() || CORES.spare() < 0 {
             match CORES.next(std::mem::take(&mut is_tired), &mut home) {
-                Next::Job(signal, kind, turns) => take_turn(signal, kind, turns),
+                Next::Job(signal, kind, time_slices) => take_slice(signal, kind, time_slices),
                 Next::Stay => {}
-                Next::Leave => turn::set_has_core(false),
+                Next::Leave => time_slice::set_has_core(false),
             }
         } else if let Some(offer) = BOARD.find(|_| true) {
             offer.help();
@@ -36,12 +35,12 @@ pub fn work(mut home: Home) {
     }
 }
 
-fn take_turn(signal: Signal, kind: Kind, mut turns: Turns) {
+fn take_slice(signal: Signal, kind: Kind, mut time_slices: TimeSlices) {
     // Short steps end their turn themselves, unless they are far longer than they seemed.
     let share = if kind == Kind::Steps { 2 * TIME_SLICE } else { TIME_SLICE };
-    let next = turn::working_for(Some(&signal), share, &mut turns).unwrap_or_default();
-    let more = next.map(|kind| Waiting { signal, what: What::Job(kind, turns) });
-    CORES.end_turn(kind, more, turn::has_core());
+    let next = time_slice::working_for(Some(&signal), share, &mut time_slices).unwrap_or_default();
+    let more = next.map(|kind| Waiting { signal, what: What::Job(kind, time_slices) });
+    CORES.end_slice(kind, more, time_slice::has_core());
 }
 
 /// Says whether there is anything new since so many offers were `posted`.

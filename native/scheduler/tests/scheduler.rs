@@ -10,8 +10,8 @@ use std::time::Duration;
 
 /// There is one scheduler, so its tests take turns.
 fn with_threads(threads: usize) -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    let turn = lock(&TURN);
+    static SLICE: Mutex<()> = Mutex::new(());
+    let turn = lock(&SLICE);
     set_threads(threads).unwrap();
     turn
 }
@@ -85,7 +85,7 @@ fn cancelling_leaves_the_remaining_tasks() {
 }
 
 #[test]
-fn long_steps_take_turns_and_only_so_many_begin() {
+fn long_steps_take_slices_and_only_so_many_begin() {
     let _turn = with_threads(2);
     let begun = Arc::new(AtomicUsize::new(0));
     let endless = |_| {

@@ -1,11 +1,11 @@
 //! A vector IR that knows no target: structured loops over operations on 32- and 64-bit lanes.
 //!
-//! A [`Builder`] makes a [`Program`], and checks all that running it relies on. A [`Kernel`] runs
+//! A [`Builder`] makes a [`Program`], and checks all that running it relies on. A [`Routine`] runs
 //! one, as machine code or on the interpreter, which give the same bits but for a NaN's payload.
 
 mod builder;
 mod interpreter;
-mod kernel;
+mod routine;
 mod liveness;
 mod machine;
 mod operation;
@@ -17,7 +17,7 @@ mod target;
 mod uses;
 
 pub use builder::Builder;
-pub use kernel::Kernel;
+pub use routine::Routine;
 pub use operation::{Operation, Width};
 pub use program::{
     Access, Bounds, Buffer, Cell, Counter, Index, Program, ScalarFunction, Value, Variable,

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use rexla_vector::Operation::{self, *};
 use rexla_vector::Width::{self, Bits32, Bits64};
 use rexla_vector::{
-    Access, Bounds, Buffer, Builder, Cell, Counter, Index, Kernel, Program, Target, Value, Variable,
+    Access, Bounds, Buffer, Builder, Cell, Counter, Index, Routine, Program, Target, Value, Variable,
 };
 
 const BYTES: usize = 1 << 16;
@@ -319,12 +319,12 @@ fn machine_code_gives_the_interpreters_bits() {
     for seed in seeds() {
         let program = program(seed);
         let run = |target| {
-            let (kernel, mut outputs) =
-                (Kernel::new(&program, target), [random.clone(), random.clone()]);
-            assert_eq!(kernel.is_interpreted(), target == Target::Interpreter);
+            let (routine, mut outputs) =
+                (Routine::new(&program, target), [random.clone(), random.clone()]);
+            assert_eq!(routine.is_interpreted(), target == Target::Interpreter);
             let [first, second] = &mut outputs;
-            let mut frame = vec![0xa5; kernel.frame_bytes()];
-            kernel.run(&[&random, &floats], &mut [first, second], &[0..3, 2..2, 1..5], &mut frame);
+            let mut frame = vec![0xa5; routine.frame_bytes()];
+            routine.run(&[&random, &floats], &mut [first, second], &[0..3, 2..2, 1..5], &mut frame);
             outputs
         };
         let expected = run(Target::Interpreter);

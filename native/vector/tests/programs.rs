@@ -3,7 +3,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_vector::Operation::*;
 use rexla_vector::Width::{Bits32, Bits64};
-use rexla_vector::{Access, Bounds, Buffer, Builder, Cell, Index, Kernel, Program, Target};
+use rexla_vector::{Access, Bounds, Buffer, Builder, Cell, Index, Routine, Program, Target};
 use std::ops::Range;
 
 const LANES: [usize; 6] = [1, 2, 8, 32, 45, 300];
@@ -11,9 +11,9 @@ const LANES: [usize; 6] = [1, 2, 8, 32, 45, 300];
 fn run(program: &Program, inputs: &[&[u32]], count: usize, range: Range<usize>) -> Vec<u32> {
     let inputs: Vec<&[u8]> = inputs.iter().map(|input| cast_slice(input)).collect();
     let on = |target| {
-        let (kernel, mut output) = (Kernel::new(program, target), vec![0; count]);
-        let mut frame = vec![0xa5; kernel.frame_bytes()];
-        kernel.run(
+        let (routine, mut output) = (Routine::new(program, target), vec![0; count]);
+        let mut frame = vec![0xa5; routine.frame_bytes()];
+        routine.run(
             &inputs,
             &mut [cast_slice_mut(&mut output)],
             std::slice::from_ref(&range),

@@ -19,7 +19,7 @@ fn members(computation: &Computation, id: Id) -> Vec<&Instruction> {
     if working.is_empty() { vec![instruction] } else { working }
 }
 
-/// Products, then reductions, then other arithmetic, and the later of equals first.
+/// Matmuls, then reductions, then other arithmetic, and the later of equals first.
 pub fn by_weight(computation: &Computation, id: Id) -> Vec<&Instruction> {
     let mut members = members(computation, id);
     members.reverse();

@@ -1,6 +1,6 @@
 defmodule Rexla.Lowering.Quantized do
   @moduledoc false
-  # The product by weights of 5 or 6 bits. Those of 4 and 8 are plain Nx, which the engine recognises.
+  # The matmul by weights of 5 or 6 bits. Those of 4 and 8 are plain Nx, which the engine recognises.
 
   @behaviour Rexla.Lowering
 

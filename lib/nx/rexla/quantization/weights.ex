@@ -8,7 +8,7 @@ defmodule Rexla.Quantization.Weights do
   #   * "scales" - a float for each group of neighbours in a row.
   #   * "subscales" - if it is there, an integer for each smaller group, which multiplies the scale.
   #   * "mins" and "submins" - the same for the min, which is otherwise zero. They have a column for
-  #     each output, since a product sums them by themselves.
+  #     each output, since a matmul sums them by themselves.
 
   alias Rexla.Quantization.{Rounding, Wide}
 
@@ -36,15 +36,15 @@ defmodule Rexla.Quantization.Weights do
     |> Nx.reshape(Tuple.insert_at(Nx.shape(indices), Nx.rank(indices), length))
   end
 
-  @doc "A dense layer's product, in f32."
+  @doc "A dense layer's matmul, in f32."
   @spec multiply(Nx.t(), t, :int8 | :float) :: Nx.t()
   def multiply(input, weights, activations) do
     rows = Nx.reshape(input, {:auto, Nx.axis_size(input, -1)})
-    product = product(rows, weights, activations)
-    Nx.reshape(product, put_elem(Nx.shape(input), Nx.rank(input) - 1, :auto))
+    matmul = matmul(rows, weights, activations)
+    Nx.reshape(matmul, put_elem(Nx.shape(input), Nx.rank(input) - 1, :auto))
   end
 
-  defp product(rows, weights, :float),
+  defp matmul(rows, weights, :float),
     do:
       rows
       |> Rounding.in_groups()
@@ -52,20 +52,20 @@ defmodule Rexla.Quantization.Weights do
       |> Nx.dot([1], to_floats(weights), [1])
 
   # The compiler sees that both sides are scaled integers, and multiplies those.
-  defp product(rows, weights, :int8) do
+  defp matmul(rows, weights, :int8) do
     {groups, row_scales} = Rounding.activations(rows)
     {values, scales} = {Nx.flatten(groups, axes: [1, 2]), scales(weights)}
 
-    product =
+    matmul =
       if wide?(weights),
         do: Wide.multiply(wide(weights), {values, row_scales}, parts(weights), scales),
         else: Nx.dot(scaled(values, row_scales), [1], scaled(weights["values"], scales), [1])
 
     if mins = mins(weights) do
       sums = groups |> Nx.sum(axes: [2]) |> Nx.multiply(row_scales)
-      Nx.subtract(product, Nx.dot(sums, mins))
+      Nx.subtract(matmul, Nx.dot(sums, mins))
     else
-      product
+      matmul
     end
   end
 

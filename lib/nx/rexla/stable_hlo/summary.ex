@@ -16,7 +16,7 @@ defmodule Rexla.StableHLO.Summary do
 
     notes =
       for {true, note} <- [
-            {List.keymember?(ops, "while", 0), ", with one turn of each loop"},
+            {List.keymember?(ops, "while", 0), ", with one iteration of each loop"},
             {computation.symbolic != nil, ", with 1 for each symbolic size"}
           ],
           do: note

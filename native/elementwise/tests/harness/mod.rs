@@ -3,7 +3,7 @@
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::Op;
 use rexla_tensor::{Buffer, DType};
-use rexla_vector::{Access, Bounds, Builder, Kernel, Target};
+use rexla_vector::{Access, Bounds, Builder, Routine, Target};
 
 const LANES: usize = 64;
 
@@ -28,7 +28,7 @@ pub fn run(op: &Op, dtype: DType, operands: &[&[u8]]) -> (DType, Vec<u8>) {
     elementwise::store(&mut builder, &result, &access(operands.len(), result.dtype), false);
     builder.end_loop();
 
-    let kernel = Kernel::new(&builder.finish(), Target::of_host());
+    let kernel = Routine::new(&builder.finish(), Target::of_host());
     let pad = |bytes: &&[u8]| [bytes, &vec![0; padded * dtype.width() - bytes.len()][..]].concat();
     let inputs: Vec<Vec<u8>> = operands.iter().map(pad).collect();
     let inputs: Vec<&[u8]> = inputs.iter().map(Vec::as_slice).collect();

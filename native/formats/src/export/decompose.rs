@@ -1,4 +1,4 @@
-//! Spells out the ops that StableHLO lacks, and the forms that it or XLA refuses.
+//! Decomposes the ops that StableHLO lacks, and the forms that it or XLA refuses.
 
 use rexla_compose::{Draft, Reflection, Value};
 use rexla_hlo::{
@@ -31,7 +31,7 @@ pub fn decomposition(instruction: &Instruction, operands: &[Shape]) -> Result<Op
     let mut is_needed = true;
     let name = format!("rexla_{}", instruction.op.name());
     let computation = Draft::computation(&name, operands.iter().cloned(), |draft, operands| {
-        spell_out(draft, instruction, operands).unwrap_or_else(|| {
+        decompose_op(draft, instruction, operands).unwrap_or_else(|| {
             is_needed = false;
             draft.fail("")
         })
@@ -39,14 +39,14 @@ pub fn decomposition(instruction: &Instruction, operands: &[Shape]) -> Result<Op
     if is_needed { computation.map(Some) } else { Ok(None) }
 }
 
-fn spell_out<'a>(
+fn decompose_op<'a>(
     draft: &'a Draft,
     instruction: &Instruction,
     operands: &[Value<'a>],
 ) -> Option<Value<'a>> {
     let op = &instruction.op;
     Some(match (op, operands) {
-        (Op::Unary(op), [x]) => x.spelled_out(*op)?,
+        (Op::Unary(op), [x]) => x.decomposed(*op)?,
         (Op::Binary(BinaryOp::Complex), [re, im]) if !re.dtype().is_native() => {
             re.convert(DType::F32).complex(im.convert(DType::F32))
         }
@@ -91,10 +91,10 @@ fn spell_out<'a>(
         // A `reduce_window` would fold in its padding too, and may do so in any order.
         (Op::ScanWith(axis), _) => draft.scan_by_loop(operands, &instruction.regions[0], *axis),
         (Op::Windows(window), [x]) => windows(*x, window, &instruction.array().dims),
-        (Op::ArgReduce(search), [x]) if search.index_type != DType::S64 => x
-            .apply(Op::ArgReduce(ArgReduce { index_type: DType::S64, ..*search }))
-            .convert(search.index_type),
-        (Op::ArgReduce(search), [x]) => search_by_fold(*x, *search),
+        (Op::ArgReduce(arg), [x]) if arg.index_type != DType::S64 => x
+            .apply(Op::ArgReduce(ArgReduce { index_type: DType::S64, ..*arg }))
+            .convert(arg.index_type),
+        (Op::ArgReduce(arg), [x]) => arg_reduce_by_fold(*x, *arg),
         (Op::Sort(sort), [x]) => sort_by_comparator(*x, *sort),
         // The iterations' tolerances are those of double precision.
         (&Op::Factor(kind), [x]) if x.dtype() == DType::F32 && kind != Factorization::Cholesky => {
@@ -180,7 +180,7 @@ fn scalars(types: [DType; 4]) -> [Shape; 4] {
     types.map(|dtype| Shape::array(dtype, &[]))
 }
 
-fn search_by_fold(x: Value, search: ArgReduce) -> Value {
+fn arg_reduce_by_fold(x: Value, arg: ArgReduce) -> Value {
     let (draft, dtype) = (x.draft, x.dtype());
     let step = Draft::computation(
         "search",
@@ -189,16 +189,16 @@ fn search_by_fold(x: Value, search: ArgReduce) -> Value {
             let [a, i, b, j] = [0, 1, 2, 3].map(|index| values[index]);
             let [a_is_nan, b_is_nan] = [a, b].map(|x| x.not_equal(x));
             let beats =
-                if search.greatest { a.greater(b) } else { a.less(b) } | a_is_nan & !b_is_nan;
+                if arg.greatest { a.greater(b) } else { a.less(b) } | a_is_nan & !b_is_nan;
             let ties = a.equal(b) | a_is_nan & b_is_nan;
-            let keeps = beats | ties & if search.last_tie_wins { i.greater(j) } else { i.less(j) };
+            let keeps = beats | ties & if arg.last_tie_wins { i.greater(j) } else { i.less(j) };
             draft.tuple(&[keeps.select(a, b), keeps.select(i, j)])
         },
     );
-    let worst = if search.greatest { BinaryOp::Max } else { BinaryOp::Min }.identity(dtype);
+    let worst = if arg.greatest { BinaryOp::Max } else { BinaryOp::Min }.identity(dtype);
     let initial = draft.scalar(dtype, worst.unwrap_or(Scalar::Int(0)));
-    let operands = [x, draft.positions(&x.dims(), search.axis), initial, draft.index(0)];
-    with_region(draft, Op::Fold([search.axis][..].into()), &operands, step).element(1)
+    let operands = [x, draft.positions(&x.dims(), arg.axis), initial, draft.index(0)];
+    with_region(draft, Op::Fold([arg.axis][..].into()), &operands, step).element(1)
 }
 
 fn sort_by_comparator(x: Value, sort: Sort) -> Value {

@@ -26,7 +26,7 @@ struct Writer<'a> {
 
 /// The computation being written.
 #[derive(Default)]
-struct Body {
+struct Listing {
     lines: Vec<String>,
     values: FxHashMap<ValueId, Named>,
 }
@@ -57,7 +57,7 @@ fn packed_shape(values: &[Named]) -> Shape {
 impl<'a> Writer<'a> {
     fn add(
         &mut self,
-        body: &mut Body,
+        body: &mut Listing,
         shape: Shape,
         opcode: &str,
         inside: &str,
@@ -71,16 +71,16 @@ impl<'a> Writer<'a> {
         Named { name, shape }
     }
 
-    fn tuple(&mut self, body: &mut Body, values: &[Named]) -> Named {
+    fn tuple(&mut self, body: &mut Listing, values: &[Named]) -> Named {
         let shape = Shape::Tuple(values.iter().map(|value| value.shape.clone()).collect());
         self.add(body, shape, "tuple", &names(values), &[])
     }
 
-    fn pack(&mut self, body: &mut Body, values: &[Named]) -> Named {
+    fn pack(&mut self, body: &mut Listing, values: &[Named]) -> Named {
         if let [only] = values { only.clone() } else { self.tuple(body, values) }
     }
 
-    fn unpack(&mut self, body: &mut Body, value: Named) -> Vec<Named> {
+    fn unpack(&mut self, body: &mut Listing, value: Named) -> Vec<Named> {
         let Shape::Tuple(shapes) = &value.shape else { return vec![value] };
         let element = |(index, shape): (usize, &Shape)| {
             self.add(
@@ -102,7 +102,7 @@ impl<'a> Writer<'a> {
         packed: Option<(&[ValueId], Shape)>,
         is_entry: bool,
     ) {
-        let mut body = Body::default();
+        let mut body = Listing::default();
         if let Some((ids, shape)) = packed {
             let parameter = self.add(&mut body, shape, "parameter", "0", &[]);
             let values = self.unpack(&mut body, parameter);
@@ -142,7 +142,7 @@ impl<'a> Writer<'a> {
         name
     }
 
-    fn operation(&mut self, body: &mut Body, op: &'a Operation) {
+    fn operation(&mut self, body: &mut Listing, op: &'a Operation) {
         rexla_scheduler::tick();
         let (mut operands, mut code) = (body.named(&op.operands), opcode(&op.name));
         let results = op
@@ -229,7 +229,7 @@ impl<'a> Writer<'a> {
     }
 }
 
-impl Body {
+impl Listing {
     fn named(&self, ids: &[ValueId]) -> Vec<Named> {
         ids.iter().map(|id| self.values[id].clone()).collect()
     }

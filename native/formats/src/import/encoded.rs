@@ -39,8 +39,8 @@ impl<'a> Site<'a, '_, '_> {
                         .unsupported("its computation takes another type than its operands have"))
                 }
             };
-        } else if let Some(product) = self.quantized_product(&operands)? {
-            return Ok(Some(product));
+        } else if let Some(matmul) = self.quantized_matmul(&operands)? {
+            return Ok(Some(matmul));
         }
         let in_floats = self.in_floats();
         let value = match self.name() {
@@ -72,7 +72,7 @@ impl<'a> Site<'a, '_, '_> {
     }
 
     /// Sums integers, unless a scale changes along an axis that is summed over.
-    fn quantized_product(&self, operands: &[Option<&Element>]) -> Imported<'a> {
+    fn quantized_matmul(&self, operands: &[Option<&Element>]) -> Imported<'a> {
         let (&[Some(Element::Quantized(lhs)), Some(Element::Quantized(rhs)), ..], [result]) =
             (operands, &*self.results)
         else {
@@ -102,7 +102,7 @@ impl<'a> Site<'a, '_, '_> {
         }))
     }
 
-    /// Where an axis of a product's right operand goes, unless it is summed over.
+    /// Where an axis of a matmul's right operand goes, unless it is summed over.
     fn result_axis_of(&self, axis: usize) -> Result<Option<usize>> {
         let (op, rank) = (self.op, self.declared(0)?.rank());
         Ok(match self.name() {

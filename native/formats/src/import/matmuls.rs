@@ -9,7 +9,7 @@ use rexla_hlo::{BinaryOp, Convolution, DotAxes, Op, Padding, UnaryOp, other_axes
 use rexla_tensor::{DType, Dims};
 
 impl<'a> Site<'a, '_, '_> {
-    pub fn product(&self) -> Imported<'a> {
+    pub fn matmul(&self) -> Imported<'a> {
         let op = self.op;
         Ok(Some(match self.name() {
             "dot" => self.in_result_type(|[a, b]| Ok(a.dot(b)))?,

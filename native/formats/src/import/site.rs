@@ -75,7 +75,7 @@ impl<'a, 's, 'm> Site<'a, 's, 'm> {
             Self::elementwise,
             Self::movement,
             Self::indexing,
-            Self::product,
+            Self::matmul,
             Self::applying,
             Self::control,
             Self::device,

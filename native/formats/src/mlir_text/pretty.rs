@@ -222,13 +222,13 @@ impl Parser<'_> {
             (Some(name), Some(ty)) => self.applying(op, names::without_dialect(name), ty),
             _ => {
                 self.cursor.expect("reducer")?;
-                let (mut totals, mut elements) = (Vec::new(), Vec::new());
+                let (mut accumulators, mut elements) = (Vec::new(), Vec::new());
                 while self.cursor.sees("(") {
                     let mut pair = self.list(PARENS, Self::argument)?.into_iter();
-                    totals.extend(pair.next());
+                    accumulators.extend(pair.next());
                     elements.extend(pair);
                 }
-                self.block([totals, elements].concat())?
+                self.block([accumulators, elements].concat())?
             }
         };
         op.regions.push(Body::Block(block));

@@ -81,7 +81,7 @@ fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
         (Op::Pack, [x]) => numeric::pack(x),
         (Op::Bitcast(dtype), [x]) => numeric::bitcast(x, *dtype),
         (Op::Reduce { combiner, axes }, [x]) => numeric::reduce(x, *combiner, axes),
-        (Op::ArgReduce(search), [x]) => numeric::arg_reduce(x, search),
+        (Op::ArgReduce(arg), [x]) => numeric::arg_reduce(x, arg),
         (Op::Scan { combiner, axis }, [x]) => {
             numeric::reduce(x, *combiner, &[*axis]).map(|_| (*x).clone())
         }

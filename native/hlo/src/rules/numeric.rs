@@ -63,11 +63,11 @@ pub fn reduce(x: &ArrayShape, combiner: BinaryOp, axes: &[usize]) -> Rule<ArrayS
     Ok(ArrayShape { dtype: x.dtype, dims: other_sizes(x, axes) })
 }
 
-pub fn arg_reduce(x: &ArrayShape, search: &ArgReduce) -> Rule<ArrayShape> {
-    check_axes(&[search.axis], x.rank())?;
+pub fn arg_reduce(x: &ArrayShape, arg: &ArgReduce) -> Rule<ArrayShape> {
+    check_axes(&[arg.axis], x.rank())?;
     require!(x.dtype.class() != Class::Complex, "is not defined for {}", x.dtype);
-    require!(x.dims[search.axis] > 0, "expected an axis that is not empty");
-    Ok(ArrayShape { dtype: search.index_type, dims: other_sizes(x, &[search.axis]) })
+    require!(x.dims[arg.axis] > 0, "expected an axis that is not empty");
+    Ok(ArrayShape { dtype: arg.index_type, dims: other_sizes(x, &[arg.axis]) })
 }
 
 pub fn sort(x: &ArrayShape, sort: &Sort) -> Rule<ArrayShape> {

@@ -8,7 +8,7 @@ use rexla_vector::{Buffer, Builder, Counter};
 
 /// Where an array starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Base {
     pub buffer: Buffer,
     pub offset: usize,
 }
@@ -16,7 +16,7 @@ pub struct Place {
 /// Where a nest finds or leaves an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Held {
-    Memory(Place),
+    Memory(Base),
     /// An array of one element, which never leaves the registers. An output starts as nothing.
     Scalar(Option<Element>),
 }
@@ -102,7 +102,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    pub fn place(&self, array: usize) -> Place {
+    pub fn place(&self, array: usize) -> Base {
         match self.arrays[array] {
             Held::Memory(place) => place,
             Held::Scalar(_) => unreachable!("the array is in memory"),

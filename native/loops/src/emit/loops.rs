@@ -7,7 +7,7 @@ use rexla_vector::{Bounds, Variable};
 use smallvec::{SmallVec, smallvec};
 
 /// Takes the accumulators, writes one iteration, and gives the next accumulators.
-pub type Body<'b, 'a> = &'b mut dyn FnMut(&mut Emitter<'a>, Vec<Element>) -> Vec<Element>;
+pub type WriteIteration<'b, 'a> = &'b mut dyn FnMut(&mut Emitter<'a>, Vec<Element>) -> Vec<Element>;
 
 /// How to go along an axis.
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ pub struct Walk {
 }
 
 /// Iterations of `lanes` elements, `step` apart.
-struct Run {
+struct Iterations {
     first: usize,
     end: usize,
     step: usize,
@@ -36,7 +36,7 @@ impl<'a> Emitter<'a> {
         &mut self,
         walk: Walk,
         mut carried: Vec<Element>,
-        body: Body<'_, 'a>,
+        body: WriteIteration<'_, 'a>,
     ) -> Vec<Element> {
         assert!(
             !self.open.contains(walk.axis),
@@ -48,11 +48,11 @@ impl<'a> Emitter<'a> {
         carried
     }
 
-    fn runs(&self, Walk { axis, step, may_cut, may_repeat, .. }: Walk) -> Vec<Run> {
+    fn runs(&self, Walk { axis, step, may_cut, may_repeat, .. }: Walk) -> Vec<Iterations> {
         let size = self.nest.size(axis);
         if step.is_none() && self.schedule.unrolled.contains(axis) {
             return (0..size)
-                .map(|first| Run { first, end: first + 1, step: 1, lanes: 1 })
+                .map(|first| Iterations { first, end: first + 1, step: 1, lanes: 1 })
                 .collect();
         }
         let cuts = if may_cut { &self.schedule.cuts[axis.0][..] } else { &[] };
@@ -63,11 +63,11 @@ impl<'a> Emitter<'a> {
                     smallvec![step, step.min(self.schedule.ragged_step()), 1];
                 steps.dedup();
                 let fitting = steps.into_iter().filter(|&step| step <= end - first);
-                runs.extend(fitting.map(|step| Run { first, end, step, lanes: step }));
+                runs.extend(fitting.map(|step| Iterations { first, end, step, lanes: step }));
                 continue;
             }
             let rest = (end - first) % step;
-            runs.extend((end - rest > first).then_some(Run {
+            runs.extend((end - rest > first).then_some(Iterations {
                 first,
                 end: end - rest,
                 step,
@@ -76,7 +76,7 @@ impl<'a> Emitter<'a> {
             // Part of a register is loaded and stored in pieces, so it goes back for a whole one.
             let whole = self.schedule.whole_registers(rest);
             let lanes = if may_repeat && whole <= end - first { whole } else { rest };
-            runs.extend((rest > 0).then_some(Run { first: end - lanes, end, step: lanes, lanes }));
+            runs.extend((rest > 0).then_some(Iterations { first: end - lanes, end, step: lanes, lanes }));
         }
         runs
     }
@@ -89,9 +89,9 @@ impl<'a> Emitter<'a> {
     fn run(
         &mut self,
         walk: Walk,
-        run: &Run,
+        run: &Iterations,
         carried: Vec<Element>,
-        body: Body<'_, 'a>,
+        body: WriteIteration<'_, 'a>,
     ) -> Vec<Element> {
         let (axis, limit) = (walk.axis, run.end - run.first - run.lanes + 1);
         let bounds = match self.given.contains(axis) {
@@ -141,7 +141,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn stretch(&mut self, axis: Axis, &Run { first, end, step, .. }: &Run) -> usize {
+    fn stretch(&mut self, axis: Axis, &Iterations { first, end, step, .. }: &Iterations) -> usize {
         let stretch = Stretch { axis, first, end, step, is_ragged: self.is_ragged(axis) };
         self.stretches.iter().position(|&other| other == stretch).unwrap_or_else(|| {
             self.stretches.push(stretch);

@@ -14,5 +14,5 @@ mod stores;
 mod values;
 
 pub use checkpoints::CHECKPOINT;
-pub use emitter::{Held, Place, Stretch};
+pub use emitter::{Held, Base, Stretch};
 pub use stores::{inline, program};

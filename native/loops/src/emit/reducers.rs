@@ -11,9 +11,9 @@ impl Reducer {
     pub(super) fn identity(&self, builder: &mut Builder, types: &[DType]) -> Vec<Element> {
         let combiner = match self {
             Reducer::Combiner(combiner) => *combiner,
-            Reducer::Arg(search) if search.greatest => BinaryOp::Max,
+            Reducer::Arg(arg) if arg.greatest => BinaryOp::Max,
             Reducer::Arg(_) => BinaryOp::Min,
-            Reducer::Body(_) => unreachable!("a body comes with initial values"),
+            Reducer::WriteIteration(_) => unreachable!("a body comes with initial values"),
         };
         let values = [combiner.identity(types[0]).expect("a combiner"), Scalar::Int(0)];
         let scalars = types.iter().zip(values);
@@ -31,18 +31,18 @@ impl Reducer {
     ) -> Vec<Element> {
         let next = match self {
             &Reducer::Combiner(op) => vec![binary(builder, op, &accumulators[0], &elements[0])],
-            Reducer::Arg(search) => {
+            Reducer::Arg(arg) => {
                 let (best, value) = (&accumulators[0], &elements[0]);
-                let is_taken = match search.last_tie_wins {
+                let is_taken = match arg.last_tie_wins {
                     true => {
-                        let stays = beats(builder, search, best, value);
+                        let stays = beats(builder, arg, best, value);
                         not(builder, stays)
                     }
-                    false => beats(builder, search, value, best),
+                    false => beats(builder, arg, value, best),
                 };
                 select(builder, &is_taken, elements, accumulators)
             }
-            Reducer::Body(body) => evaluate(builder, body, &[accumulators, elements].concat()),
+            Reducer::WriteIteration(body) => evaluate(builder, body, &[accumulators, elements].concat()),
         };
         next.into_iter().map(|element| element.settled(builder)).collect()
     }
@@ -54,10 +54,10 @@ impl Reducer {
         a: &[Element],
         b: &[Element],
     ) -> Vec<Element> {
-        let Reducer::Arg(search) = self else { return self.step(builder, a, b) };
+        let Reducer::Arg(arg) = self else { return self.step(builder, a, b) };
         let (wins, loses) =
-            (beats(builder, search, &b[0], &a[0]), beats(builder, search, &a[0], &b[0]));
-        let order = if search.last_tie_wins { BinaryOp::Greater } else { BinaryOp::Less };
+            (beats(builder, arg, &b[0], &a[0]), beats(builder, arg, &a[0], &b[0]));
+        let order = if arg.last_tie_wins { BinaryOp::Greater } else { BinaryOp::Less };
         let (wins_a_tie, holds) = (binary(builder, order, &b[1], &a[1]), not(builder, loses));
         let by_position = binary(builder, BinaryOp::And, &holds, &wins_a_tie);
         let is_taken = binary(builder, BinaryOp::Or, &wins, &by_position);
@@ -66,8 +66,8 @@ impl Reducer {
 }
 
 /// Whether `a` is strictly better. A NaN beats every number.
-fn beats(builder: &mut Builder, search: &ArgReduce, a: &Element, b: &Element) -> Element {
-    let (low, high) = if search.greatest { (b, a) } else { (a, b) };
+fn beats(builder: &mut Builder, arg: &ArgReduce, a: &Element, b: &Element) -> Element {
+    let (low, high) = if arg.greatest { (b, a) } else { (a, b) };
     if a.dtype.class() != Class::Float {
         return binary(builder, BinaryOp::Less, low, high);
     }

@@ -1,7 +1,7 @@
 //! The stores of a scatter. Two updates may meet, so they are made in order. Their positions and
 //! values can still be computed in lanes, and then taken one by one from scratch memory.
 
-use super::emitter::{Emitter, Place};
+use super::emitter::{Emitter, Base};
 use crate::nest::{Array, Start, Store};
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Op};
@@ -20,7 +20,7 @@ impl Emitter<'_> {
             return self.update(fits, &access, element, combiner);
         };
 
-        let Place { buffer, offset } = self.place(self.nest.arrays.len());
+        let Base { buffer, offset } = self.place(self.nest.arrays.len());
         let staged = [(0, 4), (4, 4), (8, dtype.width())].map(|(before, width)| Access {
             lanes: lanes.count,
             stride: width as isize,

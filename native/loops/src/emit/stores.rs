@@ -1,6 +1,6 @@
 //! Writes a whole nest: the loops around its stores, and the stores.
 
-use super::emitter::{Emitter, Fact, Held, Place, Stretch};
+use super::emitter::{Emitter, Fact, Held, Base, Stretch};
 use super::loops::Walk;
 use crate::affine::{Axes, Axis};
 use crate::nest::{Array, Kind, Nest, Writing};
@@ -21,7 +21,7 @@ const WORTH_SPECIALISING: usize = 1024;
 pub fn program(nest: &Nest, schedule: &Schedule) -> (Program, Vec<Stretch>) {
     let mut builder = Builder::new(nest.inputs, nest.arrays.len() - nest.inputs + 1);
     let mut arrays: Vec<Held> = (0..=nest.arrays.len())
-        .map(|at| Held::Memory(Place { buffer: Buffer(at), offset: 0 }))
+        .map(|at| Held::Memory(Base { buffer: Buffer(at), offset: 0 }))
         .collect();
     let mut emitter = Emitter::new(nest, schedule, &mut builder, &mut arrays);
     emitter.given = schedule.given.iter().copied().collect();

@@ -1,6 +1,6 @@
 //! Writes the value of a node, and the addresses that it is read from.
 
-use super::emitter::{Emitter, Fact, Held, Place};
+use super::emitter::{Emitter, Fact, Held, Base};
 use crate::affine::{Affine, Axis, Variable};
 use crate::nest::{Array, Kind, Start};
 use crate::reduction::ROWS_AT_ONCE;
@@ -126,7 +126,7 @@ impl Emitter<'_> {
         access
     }
 
-    pub fn access(&mut self, place: Place, dtype: DType, index: &Affine) -> Access {
+    pub fn access(&mut self, place: Base, dtype: DType, index: &Affine) -> Access {
         let width = dtype.width() as isize;
         let mut access = Access::at(place.buffer, place.offset as isize + index.constant * width);
         for (axis, coefficient) in index.axes() {
@@ -155,8 +155,8 @@ impl Emitter<'_> {
             index.add_term(Variable::Axis(axis), stride as isize);
             stride *= self.nest.size(axis);
         }
-        let Place { buffer, offset } = self.place(self.nest.arrays.len());
-        let mut access = self.access(Place { buffer, offset: offset + kept.offset }, dtype, &index);
+        let Base { buffer, offset } = self.place(self.nest.arrays.len());
+        let mut access = self.access(Base { buffer, offset: offset + kept.offset }, dtype, &index);
         if has_outer_lanes {
             access.stride = dtype.width() as isize;
         }

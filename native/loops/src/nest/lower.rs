@@ -213,9 +213,9 @@ impl<'a> Lowering<'a> {
                 initial.push(self.scan_identity(combiner, self.nest.nodes[operands[0]].dtype));
                 Reducer::Combiner(combiner)
             }
-            Op::ArgReduce(search) => {
-                operands.push(self.add(Kind::Iota(self.space.flat(reduced)), search.index_type));
-                Reducer::Arg(search)
+            Op::ArgReduce(arg) => {
+                operands.push(self.add(Kind::Iota(self.space.flat(reduced)), arg.index_type));
+                Reducer::Arg(arg)
             }
             _ => {
                 initial = operands.drain(operands.len() / 2..).collect();

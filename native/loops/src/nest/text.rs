@@ -52,7 +52,7 @@ impl Nest {
         let own = &self.reductions[reduction];
         let reducer = match &own.reducer {
             Reducer::Combiner(op) => op.name(),
-            Reducer::Arg(search) if search.greatest => "argmax",
+            Reducer::Arg(arg) if arg.greatest => "argmax",
             Reducer::Arg(_) => "argmin",
             Reducer::Body(region) => &format!("{:?}.{number}", region.name()),
         };

@@ -7,14 +7,14 @@ use crate::nest::Nest;
 use crate::schedule::Schedule;
 use rexla_kernels::workspace::{self, Workspace};
 use rexla_tensor::{Destination, OutOfMemory};
-use rexla_vector::Kernel;
+use rexla_vector::Routine;
 use smallvec::SmallVec;
 use std::marker::PhantomData;
 use std::ops::Range;
 
 #[derive(Debug)]
 pub struct Compiled {
-    kernel: Kernel,
+    kernel: Routine,
     /// The buffers that the caller gives to be read.
     inputs: usize,
     /// The sizes of the axes that are shared out.
@@ -51,7 +51,7 @@ impl Compiled {
         let sizes: Vec<usize> = schedule.given.iter().map(|&axis| nest.size(axis)).collect();
         let fed = nest.is_fed.then(|| nest.arrays[nest.inputs - 1]);
         Self {
-            kernel: Kernel::new(&program, schedule.target),
+            kernel: Routine::new(&program, schedule.target),
             inputs: nest.inputs - usize::from(fed.is_some()),
             loops: stretches.iter().map(given_loop).collect(),
             fed_bytes: fed

@@ -75,9 +75,9 @@ impl<'a> Panels<'a> {
         let (cell, lanes) = (kernel.cell(), kernel.lanes());
         assert!(left.width() == cell && left.inner().count() == self.depth);
         assert!(out.data.len() >= ((height - 1) * out.stride + self.columns) * cell);
-        let mut job = Tiles {
+        let mut call = Tiles {
             rows: [std::ptr::null(); MOST_ROWS],
-            runs: left.inner().list(),
+            segments: left.inner().list(),
             left_stride: left.inner().stride(),
             first_panel: self.first,
             panels: 0,
@@ -89,30 +89,30 @@ impl<'a> Panels<'a> {
             adds_to_out: out.are_started,
             upcoming,
         };
-        for row in &mut job.rows[..height] {
+        for row in &mut call.rows[..height] {
             *row = left.address(rows.offsets.next().expect("that many rows are left"));
         }
 
-        let (width, first_out) = (self.vectors * lanes, job.out);
-        let mut run = |panel: usize, column: usize, panels: usize, columns: usize| {
+        let (width, first_out) = (self.vectors * lanes, call.out);
+        let mut segment = |panel: usize, column: usize, panels: usize, columns: usize| {
             let vectors = columns.div_ceil(lanes);
-            job.first_panel =
+            call.first_panel =
                 self.first.wrapping_add((panel * self.panel_stride + column) * kernel.right_cell());
-            job.out = first_out.wrapping_add((panel * width + column) * cell);
-            (job.panels, job.last_lanes) = (panels, columns - (vectors - 1) * lanes);
+            call.out = first_out.wrapping_add((panel * width + column) * cell);
+            (call.panels, call.last_lanes) = (panels, columns - (vectors - 1) * lanes);
             let tiles = (kernel.tiles)(height, vectors).expect("a tile fits the registers");
             // SAFETY: a block has all of its terms in each row. The constructors saw that the panels
             // have these vectors, and `out` has these columns. A microkernel suits the processor.
-            unsafe { tiles(&mut job) }
+            unsafe { tiles(&mut call) }
         };
         let (whole, rest) = (self.columns / width, self.columns % width);
         let first = if skipped == 0 { 0 } else { skipped / width };
         if first < whole {
-            run(first, 0, whole - first, width);
+            segment(first, 0, whole - first, width);
         }
         // Tiles have no width between four vectors and eight.
         for columns in ranges(0..rest, 4 * lanes).filter(|_| first <= whole) {
-            run(whole, columns.start, 1, columns.len());
+            segment(whole, columns.start, 1, columns.len());
         }
     }
 }
@@ -146,7 +146,7 @@ impl Microkernel {
         let first_term = |block: &Block| {
             let inner = block.inner();
             assert!(inner.stride() == 1 && inner.count() == length);
-            inner.only().expect("one run of terms")
+            inner.only().expect("one segment of terms")
         };
         assert!(left.width() == self.cell() && right.width() == self.right_cell());
         assert!(out.data.len() >= ((rows - 1) * out.stride + columns) * self.cell());
@@ -168,7 +168,7 @@ impl Microkernel {
         // The lines of one call are far apart, since memory is quickest when several long stretches
         // are read side by side.
         let (apart, first_out) = (many.len().div_ceil(together), out.data.as_mut_ptr());
-        let mut job = Dots {
+        let mut call = Dots {
             few: [few[0]; MOST_LINES],
             many: [many[0]; MOST_LINES],
             length,
@@ -179,19 +179,19 @@ impl Microkernel {
             adds_to_out: out.are_started,
         };
         for first in 0..apart {
-            job.kept = 0;
+            call.kept = 0;
             for line in (first..many.len()).step_by(apart) {
-                (job.many[job.kept], job.places[job.kept]) = (many[line], line * many_stride);
-                job.kept += 1;
+                (call.many[call.kept], call.places[call.kept]) = (many[line], line * many_stride);
+                call.kept += 1;
             }
             for Range { start, end } in ranges(0..few.len(), size) {
                 let (dots, taken) = (self.dots)(end - start).expect("it has dots of fewer lines");
-                assert!(taken >= job.kept);
-                job.few[..end - start].copy_from_slice(&few[start..end]);
-                job.out = first_out.wrapping_add(start * few_stride * self.cell());
+                assert!(taken >= call.kept);
+                call.few[..end - start].copy_from_slice(&few[start..end]);
+                call.out = first_out.wrapping_add(start * few_stride * self.cell());
                 // SAFETY: every address is that of a block's line, which has `length` cells, and
                 // `out` has a place for each pair. A microkernel suits the processor.
-                unsafe { dots(&job) }
+                unsafe { dots(&call) }
             }
         }
     }

@@ -9,8 +9,8 @@ use super::tiles::Tiles;
 /// # Safety
 /// As for [`Tiles::run`] and [`Dots::run`].
 pub trait Compiled: Register {
-    unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(job: &mut Tiles);
-    unsafe fn dots<const FEW: usize, const MANY: usize>(job: &Dots);
+    unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(call: &mut Tiles);
+    unsafe fn dots<const FEW: usize, const MANY: usize>(call: &Dots);
 }
 
 /// Defines a register. `$partial` is a module with `load_first` and `store_first` for its bytes.
@@ -90,14 +90,14 @@ macro_rules! register {
         impl $crate::microkernel::compiled::Compiled for $name {
             $(#[target_feature(enable = $features)])?
             unsafe fn tiles<const HEIGHT: usize, const VECTORS: usize>(
-                job: &mut $crate::microkernel::tiles::Tiles,
+                call: &mut $crate::microkernel::tiles::Tiles,
             ) {
-                job.run::<Self, HEIGHT, VECTORS>()
+                call.run::<Self, HEIGHT, VECTORS>()
             }
 
             $(#[target_feature(enable = $features)])?
-            unsafe fn dots<const FEW: usize, const MANY: usize>(job: &$crate::microkernel::dots::Dots) {
-                job.run::<Self, FEW, MANY>()
+            unsafe fn dots<const FEW: usize, const MANY: usize>(call: &$crate::microkernel::dots::Dots) {
+                call.run::<Self, FEW, MANY>()
             }
         }
     };

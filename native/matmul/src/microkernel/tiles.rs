@@ -3,7 +3,7 @@
 
 use super::register::{Register, each};
 use super::upcoming::Upcoming;
-use crate::block::Run;
+use crate::block::Segment;
 use rexla_kernels::simd::{CACHE_LINE, prefetch};
 
 pub const MOST_ROWS: usize = 8;
@@ -16,7 +16,7 @@ const AHEAD: isize = 8;
 pub struct Tiles<'a> {
     pub rows: [*const u8; MOST_ROWS],
     /// Where the terms are in each row.
-    pub runs: &'a [Run],
+    pub segments: &'a [Segment],
     pub left_stride: isize,
     pub first_panel: *const u8,
     pub panels: usize,
@@ -57,8 +57,8 @@ impl Tiles<'_> {
         // SAFETY: the processor has these instructions.
         let zero = unsafe { R::splat(bytemuck::Zeroable::zeroed()) };
         let mut sums = [[zero; VECTORS]; HEIGHT];
-        for run in self.runs {
-            let mut offset = run.offset;
+        for segment in self.segments {
+            let mut offset = segment.offset;
             macro_rules! add_term {
                 () => {
                     // With few rows or few registers, the processor's own prefetching does better.
@@ -94,14 +94,14 @@ impl Tiles<'_> {
                     right = right.wrapping_offset(right_stride);
                 };
             }
-            for _ in 0..run.length / UNROLLED {
+            for _ in 0..segment.length / UNROLLED {
                 self.upcoming.advance();
                 add_term!();
                 add_term!();
                 add_term!();
                 add_term!();
             }
-            for _ in 0..run.length % UNROLLED {
+            for _ in 0..segment.length % UNROLLED {
                 add_term!();
             }
         }

@@ -70,7 +70,7 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
     ) {
         let (simd, bits) = (self.flip.simd, WORDS as u32);
         for (terms, sums) in left.iter().zip(sums) {
-            let mut totals = [f32x8::splat(simd, 0.0); 4];
+            let mut accumulators = [f32x8::splat(simd, 0.0); 4];
             macro_rules! add_words {
                 ($cast:ident) => {
                     for (word, terms) in words.into_iter().zip(terms.chunks_exact(STEP / WORDS)) {
@@ -81,7 +81,7 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
                             let weights = (at_top >> (32 - bits))
                                 .bitcast::<i32x8<S>>()
                                 .to_float::<f32x8<S>>();
-                            totals[at % 4] = weights.mul_add(term, totals[at % 4]);
+                            accumulators[at % 4] = weights.mul_add(term, accumulators[at % 4]);
                         }
                     }
                 };
@@ -91,7 +91,7 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
             } else {
                 add_words!(u32x8)
             }
-            let total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+            let total = (accumulators[0] + accumulators[1]) + (accumulators[2] + accumulators[3]);
             total
                 .mul_add(f32x8::load_array_ref(simd, scales), f32x8::load_array_ref(simd, sums))
                 .store_array(sums);

@@ -7,7 +7,7 @@
 
 mod format;
 mod instructions;
-mod job;
+mod slab;
 mod left;
 mod microkernel;
 mod scales;
@@ -15,14 +15,14 @@ mod scales;
 pub use format::Format;
 pub use scales::takes_scales;
 
-use crate::block::{Block, Runs, ranges};
+use crate::block::{Block, Segments, ranges};
 use crate::microkernel::Upcoming;
 use crate::operand::{Operand, Pass, Reader};
 use crate::packing;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
 use format::{STEP, Terms};
-use job::Job;
+use slab::Slab;
 use left::Left;
 use microkernel::LANES;
 use rexla_kernels::simd::{CACHE_LINE, prefetch};
@@ -217,9 +217,9 @@ impl ScaledMatmul {
         let (vectors, mut held) = (columns.len().div_ceil(LANES), None);
         if let Some(&position) = self.positions.get(3) {
             let words = steps * self.format.high_bits;
-            let lines = Runs::even((columns.start * words) as isize, columns.len(), words as isize);
+            let lines = Segments::even((columns.start * words) as isize, columns.len(), words as isize);
             let block =
-                Block::new(inputs[position], size_of::<u32>(), 0, lines, Runs::even(0, words, 1));
+                Block::new(inputs[position], size_of::<u32>(), 0, lines, Segments::even(0, words, 1));
             packing::pack(&block, LANES, high_bits);
         }
 
@@ -240,7 +240,7 @@ impl ScaledMatmul {
                 }
                 let all = range.start * size / STEP..range.end * size / STEP;
                 for steps in ranges(all, HELD_TERMS / rows) {
-                    Job {
+                    Slab {
                         format: self.format,
                         weights,
                         row_bytes,

@@ -3,7 +3,7 @@
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use super::image::Images;
 use super::plan::{PADDING, Winograd};
-use crate::block::{Block, Runs, ranges};
+use crate::block::{Block, Segments, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase};
@@ -184,8 +184,8 @@ impl Winograd {
                 cast_slice(pixels),
                 CELL,
                 (point * self.pixels_stride() + channels.start) as isize,
-                Runs::even(0, squares, (POINTS * self.pixels_stride()) as isize),
-                Runs::even(0, depth, 1),
+                Segments::even(0, squares, (POINTS * self.pixels_stride()) as isize),
+                Segments::even(0, depth, 1),
             );
             let right =
                 Panels::packed(&self.kernel, cast_slice(panels), [depth, columns, self.vectors]);

@@ -29,9 +29,9 @@ impl Canonicalizer {
             }
             Op::Dot(axes) => self.dot(operands[0], operands[1], &axes, result),
             Op::Reduce { combiner: BinaryOp::Add, ref axes }
-                if let Some(product) = self.as_scaled_sum(operands[0], axes)? =>
+                if let Some(matmul) = self.as_scaled_sum(operands[0], axes)? =>
             {
-                Ok(product)
+                Ok(matmul)
             }
             Op::Reduce { combiner, axes } => {
                 match self.reduce_windows(operands[0], combiner, &axes)? {
@@ -39,10 +39,10 @@ impl Canonicalizer {
                     None => self.reduce(operands[0], combiner, &axes, result),
                 }
             }
-            Op::ArgReduce(search) => {
-                let index_type = position_type(self.array(operands[0]).dims[search.axis]);
+            Op::ArgReduce(arg) => {
+                let index_type = position_type(self.array(operands[0]).dims[arg.axis]);
                 let positions =
-                    self.0.add(Op::ArgReduce(ArgReduce { index_type, ..search }), operands)?;
+                    self.0.add(Op::ArgReduce(ArgReduce { index_type, ..arg }), operands)?;
                 self.convert(positions, result.dtype)
             }
             Op::Sort(sort) => {

@@ -41,12 +41,12 @@ impl Canonicalizer {
         let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
         let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
 
-        let product = self.product(lhs, rhs, has_plain_rows)?;
-        let product = self.reshape(product, &result.dims)?;
+        let matmul = self.product(lhs, rhs, has_plain_rows)?;
+        let matmul = self.reshape(matmul, &result.dims)?;
         if result.dtype == DType::S32 {
-            self.1.insert(product, [lhs, rhs]);
+            self.1.insert(matmul, [lhs, rhs]);
         }
-        Ok(product)
+        Ok(matmul)
     }
 
     fn product(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Id> {

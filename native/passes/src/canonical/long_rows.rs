@@ -24,7 +24,7 @@ impl Canonicalizer {
             return Ok(None);
         }
         let blocked = Draft::computation(op.name(), [operand.into()], |_, x| match *op {
-            Op::ArgReduce(search) => arg_reduce(x[0], search).convert(search.index_type),
+            Op::ArgReduce(arg) => arg_reduce(x[0], arg).convert(arg.index_type),
             Op::Scan { combiner, .. } => scan(x[0], combiner, axis),
             _ => unreachable!("it is one of those"),
         })?;
@@ -50,21 +50,21 @@ fn blocks(x: Value<'_>, axis: usize, size: usize) -> (Value<'_>, Option<Value<'_
 }
 
 /// The best block is the one with the best extreme, by the same rules for NaN and for ties.
-fn arg_reduce(x: Value<'_>, search: ArgReduce) -> Value<'_> {
-    let (axis, (whole, rest)) = (search.axis, blocks(x, search.axis, BLOCK_OF_AN_ARGMAX));
-    let combiner = if search.greatest { BinaryOp::Max } else { BinaryOp::Min };
-    let search = ArgReduce { index_type: position_type(x.size(axis)), ..search };
-    let within = Op::ArgReduce(ArgReduce { axis: axis + 1, ..search });
+fn arg_reduce(x: Value<'_>, arg: ArgReduce) -> Value<'_> {
+    let (axis, (whole, rest)) = (arg.axis, blocks(x, arg.axis, BLOCK_OF_AN_ARGMAX));
+    let combiner = if arg.greatest { BinaryOp::Max } else { BinaryOp::Min };
+    let arg = ArgReduce { index_type: position_type(x.size(axis)), ..arg };
+    let within = Op::ArgReduce(ArgReduce { axis: axis + 1, ..arg });
     let [extremes, positions] =
         [Op::Reduce { combiner, axes: [axis + 1][..].into() }, within].map(|op| {
             let first = whole.apply(op.clone());
             rest.map_or(first, |rest| first.join(rest.apply(op), axis))
         });
-    let best = extremes.apply(Op::ArgReduce(search));
-    let numbers = x.draft.positions(&positions.dims(), axis).convert(search.index_type);
+    let best = extremes.apply(Op::ArgReduce(arg));
+    let numbers = x.draft.positions(&positions.dims(), axis).convert(arg.index_type);
     let is_best = numbers.equal(best.with_axis(axis));
     let position = is_best.select(positions, 0).reduce(BinaryOp::Add, &[axis]);
-    best * best.draft.index(BLOCK_OF_AN_ARGMAX).convert(search.index_type) + position
+    best * best.draft.index(BLOCK_OF_AN_ARGMAX).convert(arg.index_type) + position
 }
 
 /// Each block is scanned alone, and then combined with all that is before it. That is made of the

@@ -67,10 +67,10 @@ impl Canonicalizer {
 
     pub(super) fn is_loop_nest(&self, op: &Op, operands: &[Id], body: &Region) -> bool {
         let has_axes = !matches!(op, Op::Fold(axes) if axes.is_empty());
-        let is_search =
-            matches!(op, Op::Fold(axes) if expand::is_search(&self.0, operands, axes, body));
+        let is_arg_reduce =
+            matches!(op, Op::Fold(axes) if expand::is_arg_reduce(&self.0, operands, axes, body));
         has_axes
-            && !is_search
+            && !is_arg_reduce
             && self.array(operands[0]).count() > 0
             && body.size() <= LARGEST_BODY
             && expand::is_elementwise(body)

@@ -1,4 +1,4 @@
-//! Spells out the ops that have no kernel of their own, for canonicalisation to inline.
+//! Decomposes the ops that have no kernel of their own, for canonicalisation to inline.
 //!
 //! An op that applies a computation to elements becomes maps inside loops, with as many elements
 //! in each map as its order allows. A map is the computation's own ops, on whole arrays.
@@ -9,7 +9,7 @@ mod map;
 mod probe;
 mod random;
 mod scatter;
-mod search;
+mod argmax;
 mod sort;
 
 pub use map::is_elementwise;
@@ -25,12 +25,12 @@ pub fn expansion(
     regions: &[Region],
 ) -> Result<Computation> {
     let shapes = operands.iter().map(|&id| graph[id].shape.clone());
-    let search = match op {
-        Op::Fold(axes) => search::recognize(graph, operands, axes, &regions[0]),
+    let arg = match op {
+        Op::Fold(axes) => argmax::recognize(graph, operands, axes, &regions[0]),
         _ => None,
     };
-    Draft::computation(op.name(), shapes, |draft, values| match (op, search) {
-        (_, Some(search)) => search.expand(values, &regions[0]),
+    Draft::computation(op.name(), shapes, |draft, values| match (op, arg) {
+        (_, Some(arg)) => arg.expand(values, &regions[0]),
         (Op::Fold(axes), _) => fold::expand(values, &regions[0], axes),
         (Op::ScanWith(axis), _) => draft.scan_by_loop(values, &regions[0], *axis),
         (Op::Pack, _) => values[0].packed(),
@@ -43,8 +43,8 @@ pub fn expansion(
 }
 
 /// Whether a fold is an argmax or an argmin, whose elements may be taken in any order.
-pub fn is_search(graph: &Builder, operands: &[Id], axes: &[usize], step: &Region) -> bool {
-    search::recognize(graph, operands, axes, step).is_some()
+pub fn is_arg_reduce(graph: &Builder, operands: &[Id], axes: &[usize], step: &Region) -> bool {
+    argmax::recognize(graph, operands, axes, step).is_some()
 }
 
 /// An elementwise function without its calls and conditionals.

@@ -65,7 +65,7 @@ pub fn is_nan(x: Scalar) -> bool {
     x.to_f64().is_nan()
 }
 
-/// The order that the kernels sort and search by: NaN is greatest, and the zeros are equal.
+/// The order that the kernels sort and take an argmax by: NaN is greatest, and the zeros are equal.
 pub fn compare([a, b]: [Scalar; 2]) -> Ordering {
     match (a, b) {
         (Scalar::Int(a), Scalar::Int(b)) => a.cmp(&b),

@@ -63,7 +63,7 @@ impl Outer<'_> {
 
     fn fusion(&mut self, group: &Group) -> Result<()> {
         let (copies, parameters) = Default::default();
-        let body = Body {
+        let body = Outliner {
             graph: self.graph,
             builder: Builder::new("fused"),
             copies,
@@ -86,7 +86,7 @@ impl Outer<'_> {
     }
 }
 
-struct Body<'a> {
+struct Outliner<'a> {
     graph: &'a Computation,
     builder: Builder,
     /// Of the members and the scalar constants.
@@ -96,7 +96,7 @@ struct Body<'a> {
     read: Vec<Id>,
 }
 
-impl Body<'_> {
+impl Outliner<'_> {
     /// Gives the body, and the outer values that it reads. An array that it updates is the first.
     fn outline(mut self, group: &Group) -> Result<(Computation, Vec<Id>)> {
         let graph = self.graph;

@@ -5,7 +5,7 @@ use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{Id, Op, Result};
 use rexla_kernels::{movement::Strided, workspace};
 use rexla_tensor::{ArrayShape, Layout, Literal, Scalar};
-use rexla_vector::{Access, Buffer, Builder, Kernel, Target};
+use rexla_vector::{Access, Buffer, Builder, Routine, Target};
 use smallvec::SmallVec;
 
 /// Larger results would cost compile time and memory, and gain little over a fused loop.
@@ -54,7 +54,7 @@ pub fn compute(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Result<Li
 }
 
 /// Takes all the elements as the lanes of one vector.
-fn elementwise_kernel(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Kernel {
+fn elementwise_kernel(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Routine {
     let mut builder = Builder::new(operands.len(), 1);
     let whole = |buffer: usize, shape: &ArrayShape| Access {
         lanes: shape.count(),
@@ -67,5 +67,5 @@ fn elementwise_kernel(op: &Op, operands: &[&Literal], result: &ArrayShape) -> Ke
     let elements: SmallVec<[Element; 3]> = operands.iter().enumerate().map(load).collect();
     let element = elementwise::apply(&mut builder, op, &elements);
     elementwise::store(&mut builder, &element, &whole(operands.len(), result), false);
-    Kernel::new(&builder.finish(), Target::Interpreter)
+    Routine::new(&builder.finish(), Target::Interpreter)
 }

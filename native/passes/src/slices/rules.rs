@@ -84,8 +84,8 @@ pub fn narrow(graph: &Computation, id: Id, part: &Part) -> Option<Narrowed> {
             }
             vec![all]
         }
-        Op::ArgReduce(search) => {
-            axes.insert(search.axis, wholes(0).remove(search.axis));
+        Op::ArgReduce(arg) => {
+            axes.insert(arg.axis, wholes(0).remove(arg.axis));
             vec![axes]
         }
         Op::Scan { axis, .. } => vec![is_prefix(&axes[*axis]).then_some(axes)?],

@@ -8,12 +8,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct SharedKernels(FxHashMap<Body, Kernel>);
+pub struct SharedKernels(FxHashMap<RegionKey, Kernel>);
 
 impl SharedKernels {
     pub fn kernel(&mut self, graph: &Computation, instruction: &Instruction) -> Kernel {
         let Op::Fusion(_) = instruction.op else { return Kernel::new(graph, instruction) };
-        let body = Body(Arc::clone(&instruction.regions[0]));
+        let body = RegionKey(Arc::clone(&instruction.regions[0]));
         self.0.get(&body).and_then(share).unwrap_or_else(|| {
             let kernel = Kernel::new(graph, instruction);
             self.0.extend(share(&kernel).map(|shared| (body, shared)));
@@ -32,21 +32,21 @@ fn share(kernel: &Kernel) -> Option<Kernel> {
 }
 
 /// Compared by what it computes, whatever its names and source lines.
-struct Body(Region);
+struct RegionKey(Region);
 
-impl Hash for Body {
+impl Hash for RegionKey {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.0.instructions().for_each(|(_, own)| (&own.op, &own.operands).hash(hasher));
     }
 }
 
-impl PartialEq for Body {
+impl PartialEq for RegionKey {
     fn eq(&self, other: &Self) -> bool {
         is_same(&self.0, &other.0)
     }
 }
 
-impl Eq for Body {}
+impl Eq for RegionKey {}
 
 fn is_same(a: &Computation, b: &Computation) -> bool {
     a.root() == b.root()

@@ -25,7 +25,7 @@ pub struct Plan {
     /// Those that are not in `registers`.
     pub constants: Vec<(Slot, Literal)>,
     /// Of each slot.
-    pub places: Vec<Place>,
+    pub places: Vec<SlotLayout>,
     pub registers: Registers,
     pub steps: Vec<Step>,
     pub results: Vec<(Slot, ArrayShape)>,
@@ -40,7 +40,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct SlotLayout {
     pub bytes: usize,
     /// Where a small array is, for the whole run. Later slots have later registers.
     pub register: Option<usize>,

@@ -4,7 +4,7 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Origin, Place, Plan, Service, Slot, Slots, Step, in_place, side_by_side};
+use super::{Action, Origin, SlotLayout, Plan, Service, Slot, Slots, Step, in_place, side_by_side};
 use crate::FailedCheck;
 use crate::kernel::{Kernel, SharedKernels, WholeLoop, changing_leaves};
 use crate::order;
@@ -73,7 +73,7 @@ impl Plan {
             _ => &[],
         });
         let copied = unpacked.chain(sent).chain(self.results.iter().map(|(_, shape)| shape));
-        let tables = self.registers.bytes().len() + self.places.len() * size_of::<Place>();
+        let tables = self.registers.bytes().len() + self.places.len() * size_of::<SlotLayout>();
         buffers.chain(copied.map(ArrayShape::bytes)).fold(tables, usize::saturating_add)
     }
 
@@ -346,7 +346,7 @@ impl Planner {
     fn transfer(&mut self, from: &[Slot], to: &[Slot]) -> usize {
         let (mut moves, mut reads, mut writes) = (Vec::new(), Slots::new(), Slots::new());
         for (&from, &to) in from.iter().zip(to) {
-            let [source, Place { register, bytes, .. }] =
+            let [source, SlotLayout { register, bytes, .. }] =
                 [from, to].map(|slot| self.plan.places[slot]);
             match register.zip(source.register) {
                 Some((to, from)) => {
@@ -411,7 +411,7 @@ impl Planner {
         let first = self.plan.places.len();
         for bytes in sizes {
             let register = (bytes <= self.small_bytes).then(|| self.plan.registers.allocate(bytes));
-            self.plan.places.push(Place { bytes, register, is_result: false });
+            self.plan.places.push(SlotLayout { bytes, register, is_result: false });
         }
         self.last_use.resize(self.plan.places.len(), 0);
         (first..self.plan.places.len()).collect()

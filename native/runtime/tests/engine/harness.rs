@@ -2,7 +2,7 @@
 
 use rexla_hlo::{Builder, Computation, Id, Op};
 use rexla_reference::{Interpreter, Value};
-use rexla_runtime::{Executable, Output, Progress, Run, RunError, Service, Turn};
+use rexla_runtime::{Executable, Output, Progress, Run, RunError, Service, TimeSlice};
 use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar, packing};
 use std::sync::Arc;
 use std::time::Duration;
@@ -98,7 +98,7 @@ pub fn try_run(
     loop {
         let packed: Vec<Buffer> = arguments.iter().map(pack).collect();
         let packed = slices(&packed);
-        run = match run.resume(&packed, Turn { time: Some(Duration::ZERO), ..Turn::UNLIMITED })? {
+        run = match run.resume(&packed, TimeSlice { time: Some(Duration::ZERO), ..TimeSlice::UNLIMITED })? {
             Progress::Finished(outputs) => {
                 let shapes = executable.computation().result_shape().leaves();
                 outfed.insert(0, literals(&outputs, shapes, &packed));

@@ -22,7 +22,7 @@ fn parse(bytes: &[u8]) -> Computation {
 }
 
 /// As another compiler sees it, which does not know Rexla's composites.
-fn spelled_out(graph: &Computation) -> Computation {
+fn decomposed(graph: &Computation) -> Computation {
     parse(export(graph).unwrap().to_text().replace("\"rexla.", "\"other.").as_bytes())
 }
 
@@ -40,7 +40,7 @@ fn print_then_parse_is_the_identity() {
             parsed
         });
         match seed / 2 % 4 {
-            3 => compare(&spelled_out(&graph), &graph, &arguments, &context, same_bits),
+            3 => compare(&decomposed(&graph), &graph, &arguments, &context, same_bits),
             format => compare(&parsed[format as usize], &graph, &arguments, &context, same_bits),
         }
     }
@@ -49,7 +49,7 @@ fn print_then_parse_is_the_identity() {
 /// Asserts that the results, spelled out, are within `tolerance` of their size or of `floor`.
 fn assert_alike(case: Case, results: &[Id], [tolerance, floor]: [f64; 2], context: &str) {
     let (graph, arguments) = case.finish(results);
-    let [native, plain] = [&graph, &spelled_out(&graph)]
+    let [native, plain] = [&graph, &decomposed(&graph)]
         .map(|graph| run(&Arc::new(Executable::compile(graph).unwrap()), &arguments).0);
     for (result, (native, plain)) in native.iter().zip(&plain).enumerate() {
         for (index, (a, b)) in native.scalars().zip(plain.scalars()).enumerate() {
@@ -69,7 +69,7 @@ fn complex(rng: &mut Rng) -> Scalar {
 }
 
 #[test]
-fn spelled_out_functions_keep_their_accuracy() {
+fn decomposed_functions_keep_their_accuracy() {
     let sizes = (-300..300).map(|step| 1.07f64.powi(step)).chain([
         0.0,
         1e-300,
@@ -95,7 +95,7 @@ fn spelled_out_functions_keep_their_accuracy() {
 }
 
 #[test]
-fn spelled_out_factorisations_agree_with_the_kernels() {
+fn decomposed_factorisations_agree_with_the_kernels() {
     use Factorization::*;
     let kinds = [
         Lu,

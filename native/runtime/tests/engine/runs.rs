@@ -3,7 +3,7 @@
 use crate::generator::counter_below;
 use crate::harness::{Case, run};
 use rexla_hlo::{BinaryOp, Op, UnaryOp};
-use rexla_runtime::{Executable, Output, Progress, ResultBuffer, Run, Turn};
+use rexla_runtime::{Executable, Output, Progress, ResultBuffer, Run, TimeSlice};
 use rexla_tensor::{ArrayShape, Buffer, DType, OutOfMemory, Scalar};
 use std::cell::Cell;
 use std::sync::Arc;
@@ -64,7 +64,7 @@ fn negation(dims: &[usize]) -> Arc<Executable> {
 }
 
 fn error_of(executable: Arc<Executable>, arguments: &[&[u8]]) -> String {
-    Run::<Buffer>::new(executable).resume(arguments, Turn::UNLIMITED).err().unwrap().to_string()
+    Run::<Buffer>::new(executable).resume(arguments, TimeSlice::UNLIMITED).err().unwrap().to_string()
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_misaligned_argument_is_read_and_the_result_takes_one_buffer() {
     let mut bytes = Buffer::zeroed(5).unwrap();
     bytes[1..].copy_from_slice(&1.5f32.to_ne_bytes());
     let progress =
-        Run::<Counted>::new(negation(&[100])).resume(&[&bytes[1..]], Turn::UNLIMITED).unwrap();
+        Run::<Counted>::new(negation(&[100])).resume(&[&bytes[1..]], TimeSlice::UNLIMITED).unwrap();
     let Progress::Finished(outputs) = progress else { panic!("there is no time slice") };
     let [Output::Buffer(result)] = &outputs[..] else { panic!("expected one buffer") };
     assert_eq!(**result, (-1.5f32).to_ne_bytes().repeat(100));

@@ -34,8 +34,8 @@ fn an_argmax_of_a_long_row_keeps_its_rules_for_ties_and_nans() {
         {
             let x = drawn(&mut case, dtype, dims, draw);
             for [greatest, last_tie_wins] in [[true, false], [true, true], [false, true]] {
-                let search = ArgReduce { greatest, last_tie_wins, axis, index_type: DType::U32 };
-                results.push(case.add(Op::ArgReduce(search), &[x]));
+                let arg = ArgReduce { greatest, last_tie_wins, axis, index_type: DType::U32 };
+                results.push(case.add(Op::ArgReduce(arg), &[x]));
             }
         }
         case.check(&results, &format!("{dims:?}"));

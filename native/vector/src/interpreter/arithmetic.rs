@@ -1,7 +1,7 @@
 //! The routines that compute lanes from lanes. Each is given places that hold as many lanes, of
 //! the width that it reads or writes, as it is asked for.
 
-use super::frame::{BLOCK, Frame, Lanes, Place, Routine};
+use super::frame::{BLOCK, Frame, Lanes, Pointer, Routine};
 use super::runs;
 use crate::semantics::{self, Visitor};
 use crate::{Counter, Operation, ScalarFunction, Width};
@@ -12,8 +12,8 @@ use rexla_simd::with_simd;
 /// The result may take the place of an operand of its own width.
 #[derive(Clone, Copy)]
 pub struct Map {
-    pub result: Place,
-    pub operands: [Place; 3],
+    pub result: Pointer,
+    pub operands: [Pointer; 3],
     pub lanes: usize,
 }
 
@@ -63,12 +63,12 @@ impl Visitor for Map {
 #[derive(Clone, Copy)]
 pub enum Fill {
     Constant(u64),
-    FirstLane(Place),
+    FirstLane(Pointer),
     Count(Counter),
     LaneNumbers,
 }
 
-pub fn fill(result: Place, width: Width, lanes: usize, source: Fill) -> Routine {
+pub fn fill(result: Pointer, width: Width, lanes: usize, source: Fill) -> Routine {
     match width {
         Width::Bits32 => fill_with(result, lanes, source, |bits| bits as u32),
         Width::Bits64 => fill_with(result, lanes, source, |bits| bits),
@@ -76,7 +76,7 @@ pub fn fill(result: Place, width: Width, lanes: usize, source: Fill) -> Routine 
 }
 
 fn fill_with<T: Pod>(
-    result: Place,
+    result: Pointer,
     lanes: usize,
     source: Fill,
     cut: impl Fn(u64) -> T + Send + Sync + 'static,
@@ -102,9 +102,9 @@ fn fill_with<T: Pod>(
 
 /// Overwrites the lanes of `result` where `mask` is set.
 pub struct Patch {
-    pub result: Place,
-    pub mask: Place,
-    pub operands: Vec<(Place, Width)>,
+    pub result: Pointer,
+    pub mask: Pointer,
+    pub operands: Vec<(Pointer, Width)>,
     pub function: ScalarFunction,
     pub lanes: usize,
 }

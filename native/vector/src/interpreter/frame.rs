@@ -13,13 +13,13 @@ pub type Routine = Box<dyn Fn(Frame) + Send + Sync>;
 
 /// Where a value's lanes are: `offset` bytes past the address that the frame holds at `base`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct Pointer {
     pub base: usize,
     pub offset: usize,
     pub is_splat: bool,
 }
 
-impl Place {
+impl Pointer {
     pub fn in_frame(offset: usize) -> Self {
         Self { offset, ..Self::default() }
     }
@@ -60,7 +60,7 @@ impl Frame {
     }
 
     #[inline(always)]
-    pub fn lanes<T>(self, place: Place) -> Lanes<T> {
+    pub fn lanes<T>(self, place: Pointer) -> Lanes<T> {
         // SAFETY: by `new`, a base is a word of the frame.
         let base = unsafe { self.start.add(place.base).cast::<*mut u8>().read_unaligned() };
         let mask = usize::from(place.is_splat).wrapping_sub(1);

@@ -1,6 +1,6 @@
 //! The routines that move lanes between buffers and the frame.
 
-use super::frame::{BLOCK, Frame, Lanes, Place, Routine};
+use super::frame::{BLOCK, Frame, Lanes, Pointer, Routine};
 use super::runs;
 use crate::{Buffer, Cell, Counter};
 use bytemuck::Pod;
@@ -16,8 +16,8 @@ pub struct Address {
     pub counters: [(Counter, isize); 2],
     pub others: Vec<(Counter, isize)>,
     /// Those that serve every lane.
-    pub shared_indices: Vec<(Place, isize)>,
-    pub lane_indices: Vec<(Place, isize)>,
+    pub shared_indices: Vec<(Pointer, isize)>,
+    pub lane_indices: Vec<(Pointer, isize)>,
     pub lanes: usize,
     pub stride: isize,
 }
@@ -47,7 +47,7 @@ impl Address {
         Box::new(move |frame| frame.point(base, self.start(frame)))
     }
 
-    pub fn load(self, cell: Cell, result: Place) -> Routine {
+    pub fn load(self, cell: Cell, result: Pointer) -> Routine {
         match cell {
             Cell::U8 => self.load_as::<u8, u32>(result),
             Cell::S8 => self.load_as::<i8, i32>(result),
@@ -58,7 +58,7 @@ impl Address {
         }
     }
 
-    pub fn store(self, cell: Cell, value: Place) -> Routine {
+    pub fn store(self, cell: Cell, value: Pointer) -> Routine {
         match cell {
             Cell::U8 | Cell::S8 => self.store_as(value, |x: u32| x as u8),
             Cell::U16 | Cell::S16 => self.store_as(value, |x: u32| x as u16),
@@ -67,7 +67,7 @@ impl Address {
         }
     }
 
-    fn load_as<C: Pod, T: Pod + From<C>>(self, result: Place) -> Routine {
+    fn load_as<C: Pod, T: Pod + From<C>>(self, result: Pointer) -> Routine {
         if self.is_dense::<C>() {
             return with_simd!(simd => Box::new(move |frame| simd.vectorize(#[inline(always)] || {
                 let cells = Lanes::starting_at(self.start(frame).cast::<C>());
@@ -83,7 +83,7 @@ impl Address {
 
     fn store_as<C: Pod, T: Pod>(
         self,
-        value: Place,
+        value: Pointer,
         cut: impl Fn(T) -> C + Copy + Send + Sync + 'static,
     ) -> Routine {
         if self.is_dense::<C>() {
@@ -106,7 +106,7 @@ impl Address {
     /// Calls `each` with every cell and its lane, in order.
     fn transfer<C: Pod, T: Pod>(
         self,
-        place: Place,
+        place: Pointer,
         each: impl Fn(*mut C, *mut T) + Copy + Send + Sync + 'static,
     ) -> Routine {
         let (size, lanes, stride) = (size_of::<C>() as isize, self.lanes, self.stride);
@@ -136,7 +136,7 @@ impl Address {
     /// With a stride that is known to be `STEP` cells, the loop vectorises.
     fn regular<const STEP: isize, C: Pod, T: Pod>(
         self,
-        place: Place,
+        place: Pointer,
         each: impl Fn(*mut C, *mut T) + Copy + Send + Sync + 'static,
     ) -> Routine {
         let run = if place.is_splat { BLOCK } else { self.lanes };
@@ -156,7 +156,7 @@ impl Address {
     /// `indexed` gives a function from a lane to the sum of its own indices' terms.
     fn irregular<C: Pod, T: Pod, F: Fn(usize) -> isize>(
         self,
-        place: Place,
+        place: Pointer,
         each: impl Fn(*mut C, *mut T) + Send + Sync + 'static,
         indexed: impl Fn(&Self, Frame) -> F + Send + Sync + 'static,
     ) -> Routine {

@@ -36,7 +36,7 @@ impl Interpreter {
     }
 
     /// # Safety
-    /// As for [`Kernel::run_unchecked`](crate::Kernel::run_unchecked), whose checks have passed.
+    /// As for [`Routine::run_unchecked`](crate::Routine::run_unchecked), whose checks have passed.
     pub unsafe fn run(&self, buffers: &[*mut u8], ranges: &[Range<usize>], frame: &mut [u8]) {
         // SAFETY: the caller vouches for the sizes, and only this program's instructions see it.
         let frame = unsafe { Frame::new(frame, buffers) };

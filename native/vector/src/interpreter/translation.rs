@@ -4,7 +4,7 @@
 //! only use is the next store or assignment is computed straight into that.
 
 use super::arithmetic::{Fill, Map, Patch, fill};
-use super::frame::{BLOCK, Frame, Place, Routine};
+use super::frame::{BLOCK, Frame, Pointer, Routine};
 use super::memory::Address;
 use crate::liveness::{Event, Life, Liveness};
 use crate::program::{Expression, Statement, Type};
@@ -16,7 +16,7 @@ pub enum Instruction {
     Compute(Vec<Routine>),
     Enter { counter: Counter, bounds: Bounds, exit: usize },
     Repeat { counter: Counter, step: usize, body: usize },
-    JumpUnless { condition: Place, target: usize },
+    JumpUnless { condition: Pointer, target: usize },
     Jump { target: usize },
 }
 
@@ -44,7 +44,7 @@ pub fn translate(program: &Program) -> (Vec<Instruction>, usize) {
 }
 
 #[derive(Clone, Copy)]
-struct Slot {
+struct FrameSpace {
     offset: usize,
     bytes: usize,
 }
@@ -52,7 +52,7 @@ struct Slot {
 struct Translator<'a> {
     program: &'a Program,
     lives: Vec<Life>,
-    places: Vec<Option<Place>>,
+    places: Vec<Option<Pointer>>,
     instructions: Vec<Instruction>,
     /// The last instruction that a jump was aimed at.
     landing: usize,
@@ -64,7 +64,7 @@ struct Translator<'a> {
     /// The offsets of free slots, by size. The last one freed is the likeliest to be in cache.
     free: FxHashMap<usize, Vec<usize>>,
     /// The slots that each event is the last to need.
-    dying: Vec<Vec<Slot>>,
+    dying: Vec<Vec<FrameSpace>>,
 }
 
 impl Translator<'_> {
@@ -130,7 +130,7 @@ impl Translator<'_> {
     }
 
     /// Where the next statement would copy a value that nothing else uses. It is then skipped.
-    fn destination(&mut self, result: Value, next: Option<&Event>) -> Option<Place> {
+    fn destination(&mut self, result: Value, next: Option<&Event>) -> Option<Pointer> {
         let (Some(Event::Statement(next)), 1) = (next, self.lives[result.0 as usize].uses) else {
             return None;
         };
@@ -165,19 +165,19 @@ impl Translator<'_> {
         };
         let is_splat = !matches!(source, Fill::LaneNumbers);
         let lanes = if is_splat { lanes.min(BLOCK) } else { lanes };
-        let result = Place { is_splat, ..self.allocate(value, lanes) };
+        let result = Pointer { is_splat, ..self.allocate(value, lanes) };
         self.places[value.0 as usize] = Some(result);
         self.compute(fill(result, width, lanes, source));
     }
 
     /// The place of a value whose lanes come from elsewhere.
-    fn obtain(&mut self, value: Value, expression: &Expression) -> Place {
+    fn obtain(&mut self, value: Value, expression: &Expression) -> Pointer {
         let Type { width, lanes } = self.kind(value);
         match *expression {
             Expression::UpperHalf(whole) => {
                 let whole = self.place(whole);
                 let skipped = if whole.is_splat { 0 } else { lanes * width.bytes() };
-                Place { offset: whole.offset + skipped, ..whole }
+                Pointer { offset: whole.offset + skipped, ..whole }
             }
             Expression::Read(variable) if self.lives[value.0 as usize].is_view => {
                 self.place(variable.0)
@@ -217,10 +217,10 @@ impl Translator<'_> {
             && access.indices.iter().all(|index| self.kind(index.value).lanes == 1)
     }
 
-    fn point(&mut self, value: Value, access: &Access) -> Place {
+    fn point(&mut self, value: Value, access: &Access) -> Pointer {
         let base = self.reserve(value, size_of::<usize>());
         self.compute(self.address(access).point(base));
-        Place { base, ..Place::default() }
+        Pointer { base, ..Pointer::default() }
     }
 
     fn address(&self, access: &Access) -> Address {
@@ -236,7 +236,7 @@ impl Translator<'_> {
         Address { buffer, offset, counters, others, shared_indices, lane_indices, lanes, stride }
     }
 
-    fn copy(&mut self, result: Place, value: Value, lanes: usize) {
+    fn copy(&mut self, result: Pointer, value: Value, lanes: usize) {
         let map = Map { result, operands: [self.place(value); 3], lanes };
         self.compute(map.copy(self.kind(value).width));
     }
@@ -268,13 +268,13 @@ impl Translator<'_> {
         }
     }
 
-    fn variable(&mut self, variable: Value) -> Place {
+    fn variable(&mut self, variable: Value) -> Pointer {
         let lanes = self.kind(variable).lanes;
         self.places[variable.0 as usize].unwrap_or_else(|| self.allocate(variable, lanes))
     }
 
-    fn allocate(&mut self, value: Value, lanes: usize) -> Place {
-        let place = Place::in_frame(self.reserve(value, lanes * self.kind(value).width.bytes()));
+    fn allocate(&mut self, value: Value, lanes: usize) -> Pointer {
+        let place = Pointer::in_frame(self.reserve(value, lanes * self.kind(value).width.bytes()));
         self.places[value.0 as usize] = Some(place);
         place
     }
@@ -287,7 +287,7 @@ impl Translator<'_> {
             self.frame_bytes = self.frame_bytes.next_multiple_of(alignment) + bytes;
             self.frame_bytes - bytes
         });
-        self.dying[self.lives[value.0 as usize].end].push(Slot { offset, bytes });
+        self.dying[self.lives[value.0 as usize].end].push(FrameSpace { offset, bytes });
         offset
     }
 
@@ -297,7 +297,7 @@ impl Translator<'_> {
         }
     }
 
-    fn place(&self, value: Value) -> Place {
+    fn place(&self, value: Value) -> Pointer {
         self.places[value.0 as usize].expect("a value is defined before it is used")
     }
 

@@ -2,13 +2,13 @@
 
 use super::instruction::{Action, Address, Class, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Place, in_frame};
+use super::lowering::{Lowering, Origin, in_frame};
 use crate::{Access, Index, Width};
 use smallvec::SmallVec;
 
 /// An access that is taken a lane at a time.
 pub struct Scattered {
-    place: Place,
+    place: Origin,
     stride: isize,
     /// Where each index's lanes are in the frame, and its stride.
     indices: SmallVec<[(usize, isize); 1]>,
@@ -20,9 +20,9 @@ impl<I: Isa> Lowering<'_, I> {
         access.indices.iter().filter(varies).copied().collect()
     }
 
-    pub fn place(&mut self, access: &Access) -> Place {
+    pub fn place(&mut self, access: &Access) -> Origin {
         let mut place =
-            Place { base: self.buffers[access.buffer.0], last: None, offset: access.offset };
+            Origin { base: self.buffers[access.buffer.0], last: None, offset: access.offset };
         let counters = access
             .counters
             .iter()
@@ -46,18 +46,18 @@ impl<I: Isa> Lowering<'_, I> {
             .fold(place, |place, term| self.with_term(place, term))
     }
 
-    fn with_term(&mut self, place: Place, term: (Register, isize)) -> Place {
-        Place { base: self.summed(place), last: Some(term), ..place }
+    fn with_term(&mut self, place: Origin, term: (Register, isize)) -> Origin {
+        Origin { base: self.summed(place), last: Some(term), ..place }
     }
 
-    fn summed(&mut self, Place { base, last, .. }: Place) -> Register {
+    fn summed(&mut self, Origin { base, last, .. }: Origin) -> Register {
         last.map_or(base, |(register, stride)| {
             let product = self.code.product(register, stride);
             self.code.sum(base, product)
         })
     }
 
-    pub fn address(&mut self, mut place: Place, offset: isize) -> Address<Register> {
+    pub fn address(&mut self, mut place: Origin, offset: isize) -> Address<Register> {
         let offset = place.offset.wrapping_add(offset);
         let displacement = i32::try_from(offset).unwrap_or_else(|_| {
             let far = self.code.number(offset & !0xffff);

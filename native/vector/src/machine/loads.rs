@@ -4,7 +4,7 @@
 use super::addresses::Scattered;
 use super::instruction::{Action, Class, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Parts, Place};
+use super::lowering::{Lowering, Parts, Origin};
 use crate::{Access, Cell, Operation, Value, Width};
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ impl<I: Isa> Lowering<'_, I> {
         let (parts, scattered) = (self.split(cell.width(), access.lanes), self.scattered(access));
         let part = |(number, lanes): (usize, usize)| {
             let first =
-                Place { offset: place.offset + (number * each) as isize * access.stride, ..place };
+                Origin { offset: place.offset + (number * each) as isize * access.stride, ..place };
             // Another thread may be writing the gaps of an output.
             let is_near = |step: isize| {
                 let span = (step.unsigned_abs() * (lanes - 1) + 1) * cell.bytes();
@@ -46,19 +46,19 @@ impl<I: Isa> Lowering<'_, I> {
         parts.map(part).collect()
     }
 
-    fn dense(&mut self, cell: Cell, access: &Access, place: Place, lanes: usize) -> Register {
+    fn dense(&mut self, cell: Cell, access: &Access, place: Origin, lanes: usize) -> Register {
         let packed = self.bytes(access, place, lanes * cell.bytes());
         self.widen(cell.bytes(), cell.is_signed(), lanes, packed)
     }
 
-    fn bytes(&mut self, access: &Access, place: Place, bytes: usize) -> Register {
+    fn bytes(&mut self, access: &Access, place: Origin, bytes: usize) -> Register {
         let mut done = if self.is_whole(access, bytes) { bytes } else { 1 << bytes.ilog2() };
         let load = Instruction::new(Action::Load, done, &[]).at(self.address(place, 0));
         let mut loaded = self.code.define(Class::Vector, load);
         if done < bytes && done >= 16 {
             let rest = self.bytes(
                 access,
-                Place { offset: place.offset + done as isize, ..place },
+                Origin { offset: place.offset + done as isize, ..place },
                 bytes - done,
             );
             return self.isa.join(&mut self.code, done, [loaded, rest]);
@@ -74,11 +74,11 @@ impl<I: Isa> Lowering<'_, I> {
     }
 
     /// A narrow element comes with the 32 bits around it, and is shifted out of those.
-    fn strided(&mut self, cell: Cell, access: &Access, first: Place, lanes: usize) -> Register {
+    fn strided(&mut self, cell: Cell, access: &Access, first: Origin, lanes: usize) -> Register {
         let (size, width) = (cell.bytes(), cell.width());
         let lowest = (access.stride * (lanes as isize - 1)).min(0);
         let span = access.stride.unsigned_abs() * (lanes - 1) + size;
-        let first = Place { offset: first.offset + lowest, ..first };
+        let first = Origin { offset: first.offset + lowest, ..first };
         let bytes = (0..lanes as isize).map(|lane| (lane * access.stride - lowest) as usize);
         let fits_in_halves = 3 * access.stride.unsigned_abs() + size <= 16 && span >= 16;
         if size < 4 && fits_in_halves && self.isa.has_slow_permutes() {
@@ -93,7 +93,7 @@ impl<I: Isa> Lowering<'_, I> {
         let sources: Parts = (0..count)
             .map(|source| {
                 let offset = first.offset + start(source) as isize;
-                self.bytes(access, Place { offset, ..first }, each)
+                self.bytes(access, Origin { offset, ..first }, each)
             })
             .collect();
         let places = bytes.map(|byte| {
@@ -120,7 +120,7 @@ impl<I: Isa> Lowering<'_, I> {
         &mut self,
         cell: Cell,
         access: &Access,
-        first: Place,
+        first: Origin,
         bytes: &[usize],
         span: usize,
     ) -> Register {
@@ -131,7 +131,7 @@ impl<I: Isa> Lowering<'_, I> {
         for (bytes, order) in bytes.chunks(4).zip(order.chunks_mut(16)) {
             let start = bytes.iter().copied().fold(span - 16, usize::min);
             let offset = first.offset + start as isize;
-            halves.push(self.bytes(access, Place { offset, ..first }, 16));
+            halves.push(self.bytes(access, Origin { offset, ..first }, 16));
             for (byte, lane) in bytes.iter().zip(order.chunks_mut(4)) {
                 (0..size).for_each(|next| lane[shift + next] = (byte - start + next) as u8);
             }

@@ -23,7 +23,7 @@ pub struct Comparison {
 
 /// Where an access's first lane is, but for its lanes' own indices.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Place {
+pub struct Origin {
     pub base: Register,
     /// The innermost term, which an instruction may add by itself.
     pub last: Option<(Register, isize)>,
@@ -34,7 +34,7 @@ pub struct Place {
 pub struct Waiting {
     pub cell: Cell,
     pub access: Access,
-    pub place: Place,
+    pub place: Origin,
     pub value: Value,
 }
 

@@ -52,7 +52,7 @@ impl MachineCode {
     }
 
     /// # Safety
-    /// As for [`Kernel::run_unchecked`](crate::Kernel::run_unchecked), whose checks have passed.
+    /// As for [`Routine::run_unchecked`](crate::Routine::run_unchecked), whose checks have passed.
     #[inline]
     pub unsafe fn run(&self, buffers: &[*mut u8], ranges: &[Range<usize>], frame: &mut [u8]) {
         let (words, _) = frame.as_chunks_mut();

@@ -4,7 +4,7 @@
 use super::addresses::Scattered;
 use super::instruction::{Action, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Parts, Place, Waiting};
+use super::lowering::{Lowering, Parts, Origin, Waiting};
 use crate::Operation::{And, Or, ShiftLeft, ShiftLeftBy, ShiftRightUnsignedBy};
 use crate::{Access, Buffer, Cell, Value, Width};
 use std::ops::Range;
@@ -27,7 +27,7 @@ impl<I: Isa> Lowering<'_, I> {
                 part = self.permute(cell.width(), &[part], (0..lanes).rev().map(|lane| (0, lane)));
                 first += lanes - 1;
             }
-            let place = Place { offset: place.offset + first as isize * access.stride, ..place };
+            let place = Origin { offset: place.offset + first as isize * access.stride, ..place };
             let packed = self.narrow(cell.bytes(), lanes, part);
             self.store_bytes(access, place, (packed, lanes * cell.bytes()), is_streamed);
         }
@@ -40,7 +40,7 @@ impl<I: Isa> Lowering<'_, I> {
             let distance = other.place.offset - store.place.offset;
             (other.cell, other.access.lanes, other.access.stride)
                 == (store.cell, store.access.lanes, stride)
-                && Place { offset: store.place.offset, ..other.place } == store.place
+                && Origin { offset: store.place.offset, ..other.place } == store.place
                 && distance != 0
                 && distance % size == 0
                 && distance.abs() < stride
@@ -128,7 +128,7 @@ impl<I: Isa> Lowering<'_, I> {
     fn store_bytes(
         &mut self,
         access: &Access,
-        place: Place,
+        place: Origin,
         (packed, bytes): (Register, usize),
         is_streamed: bool,
     ) {
@@ -139,7 +139,7 @@ impl<I: Isa> Lowering<'_, I> {
         self.code.push(store);
         if done < bytes && done >= 16 {
             let rest = self.isa.upper(&mut self.code, done, packed);
-            let place = Place { offset: place.offset + done as isize, ..place };
+            let place = Origin { offset: place.offset + done as isize, ..place };
             return self.store_bytes(access, place, (rest, bytes - done), false);
         }
         while done < bytes {

@@ -3,7 +3,7 @@
 use crate::order::updates_last;
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Computation, Fusion, Id, Instruction, Op};
-use rexla_loops::{Held, Nest, Place, Schedule};
+use rexla_loops::{Held, Nest, Base, Schedule};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Literal, Scalar};
 use rexla_vector::{Access, Bounds, Buffer, Builder, Target, Variable};
@@ -28,13 +28,13 @@ pub struct Inliner<'a> {
     pub work: Work,
     pub copied_bytes: usize,
     /// The arrays that nests have written, each with the length of the rows that it was stored in.
-    pub rows: Vec<(Place, usize)>,
+    pub rows: Vec<(Base, usize)>,
 }
 
 /// Something that can be assigned to.
-pub enum Destination {
+pub enum Assignable {
     Variables(DType, Vec<Variable>),
-    Memory(Place),
+    Memory(Base),
 }
 
 impl Inliner<'_> {
@@ -87,7 +87,7 @@ impl Inliner<'_> {
     fn constant(&mut self, literal: &Literal) -> Held {
         match self.constants.iter().position(|other| other == literal) {
             Some(number) => {
-                Held::Memory(Place { buffer: Buffer(self.first_constant + number), offset: 0 })
+                Held::Memory(Base { buffer: Buffer(self.first_constant + number), offset: 0 })
             }
             None => Held::Scalar(Some(elementwise::constant(
                 &mut self.builder,
@@ -126,7 +126,7 @@ impl Inliner<'_> {
             let mut old = arrays.remove(0);
             if !is_free(&old, &arrays) {
                 let copy = self.allocate(results[0].bytes());
-                self.assign(&Destination::Memory(copy), &old, results[0])?;
+                self.assign(&Assignable::Memory(copy), &old, results[0])?;
                 old = Held::Memory(copy);
             }
             arrays.push(old);
@@ -162,9 +162,9 @@ impl Inliner<'_> {
                 let zero = elementwise::scalar(&mut self.builder, shape.dtype, Scalar::Int(0));
                 self.variables(zero)
             }
-            _ => Destination::Memory(self.allocate(shape.bytes())),
+            _ => Assignable::Memory(self.allocate(shape.bytes())),
         };
-        let results: Vec<Destination> = shapes.iter().map(destination).collect();
+        let results: Vec<Assignable> = shapes.iter().map(destination).collect();
         let (Held::Scalar(Some(selector)), mut rest) = (&operands[0], &operands[1..]) else {
             return None;
         };
@@ -219,16 +219,16 @@ impl Inliner<'_> {
         outcome
     }
 
-    pub fn allocate(&mut self, bytes: usize) -> Place {
+    pub fn allocate(&mut self, bytes: usize) -> Base {
         let offset = self.scratch_bytes;
         self.scratch_bytes += bytes.next_multiple_of(64);
-        Place { buffer: self.scratch, offset }
+        Base { buffer: self.scratch, offset }
     }
 
     /// Loads an array of one element.
     pub fn in_registers(&mut self, held: Held, shape: &ArrayShape) -> Held {
         match held {
-            Held::Memory(Place { buffer, offset }) if shape.count() == 1 => {
+            Held::Memory(Base { buffer, offset }) if shape.count() == 1 => {
                 let access = Access::at(buffer, offset as isize);
                 Held::Scalar(Some(elementwise::load(&mut self.builder, shape.dtype, &access)))
             }
@@ -236,18 +236,18 @@ impl Inliner<'_> {
         }
     }
 
-    pub fn variables(&mut self, initial: Element) -> Destination {
+    pub fn variables(&mut self, initial: Element) -> Assignable {
         let initial = initial.settled(&mut self.builder);
-        Destination::Variables(
+        Assignable::Variables(
             initial.dtype,
             initial.values.iter().map(|&value| self.builder.variable(value, 1)).collect(),
         )
     }
 
-    pub fn read(&mut self, destination: &Destination) -> Held {
+    pub fn read(&mut self, destination: &Assignable) -> Held {
         match destination {
-            Destination::Memory(place) => Held::Memory(*place),
-            Destination::Variables(dtype, variables) => {
+            Assignable::Memory(place) => Held::Memory(*place),
+            Assignable::Variables(dtype, variables) => {
                 let values =
                     variables.iter().map(|&variable| self.builder.read(variable)).collect();
                 Held::Scalar(Some(Element { dtype: *dtype, values }))
@@ -255,16 +255,16 @@ impl Inliner<'_> {
         }
     }
 
-    pub fn assign(&mut self, to: &Destination, from: &Held, shape: &ArrayShape) -> Option<()> {
+    pub fn assign(&mut self, to: &Assignable, from: &Held, shape: &ArrayShape) -> Option<()> {
         match (to, from) {
-            (Destination::Variables(_, variables), Held::Scalar(Some(element))) => {
+            (Assignable::Variables(_, variables), Held::Scalar(Some(element))) => {
                 let values = element.clone().settled(&mut self.builder).values;
                 variables
                     .iter()
                     .zip(values)
                     .for_each(|(&variable, value)| self.builder.assign(variable, value, 1));
             }
-            (Destination::Memory(to), Held::Scalar(Some(element))) => {
+            (Assignable::Memory(to), Held::Scalar(Some(element))) => {
                 elementwise::store(
                     &mut self.builder,
                     element,
@@ -272,8 +272,8 @@ impl Inliner<'_> {
                     false,
                 );
             }
-            (Destination::Memory(to), Held::Memory(from)) if to == from => {}
-            (&Destination::Memory(to), &Held::Memory(from)) => {
+            (Assignable::Memory(to), Held::Memory(from)) if to == from => {}
+            (&Assignable::Memory(to), &Held::Memory(from)) => {
                 self.copied_bytes = self.copied_bytes.saturating_add(shape.bytes());
                 (self.copied_bytes <= MOST_COPIED_BYTES).then(|| self.copy([from, to], shape))?;
             }
@@ -283,7 +283,7 @@ impl Inliner<'_> {
     }
 
     /// A load that spans two fresh stores waits for both, so a tiny array is copied as it was written.
-    fn copy(&mut self, places: [Place; 2], shape: &ArrayShape) {
+    fn copy(&mut self, places: [Base; 2], shape: &ArrayShape) {
         let written = self.rows.iter().rfind(|(place, _)| *place == places[0]);
         let row = written.map(|&(_, row)| row).filter(|_| shape.count() <= COPIED_LANES);
         let step = row.unwrap_or(COPIED_LANES);
@@ -295,7 +295,7 @@ impl Inliner<'_> {
             }
             let counter = (range.len() > lanes)
                 .then(|| self.builder.begin_loop(Bounds::Fixed(0..range.len()), lanes));
-            let [from, to] = places.map(|Place { buffer, offset }| Access {
+            let [from, to] = places.map(|Base { buffer, offset }| Access {
                 counters: counter.map(|counter| (counter, width)).into_iter().collect(),
                 lanes,
                 stride: width,
@@ -325,7 +325,7 @@ struct Choice<'a> {
     selector: &'a Element,
     /// Each with its arguments.
     branches: &'a [(&'a Computation, &'a [Held])],
-    results: &'a [Destination],
+    results: &'a [Assignable],
     shapes: &'a [&'a ArrayShape],
     shared: &'a [Held],
 }

@@ -4,10 +4,10 @@ use super::inliner::{Destination, Inliner};
 use rexla_elementwise as elementwise;
 use rexla_hlo::{Computation, Fusion, Instruction, Op};
 use rexla_kernels::workspace;
-use rexla_loops::{Held, Place};
+use rexla_loops::{Held, Base};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Literal, OutOfMemory, Scalar, Shape};
-use rexla_vector::{Access, Bounds, Buffer, Builder, Kernel, Target};
+use rexla_vector::{Access, Bounds, Buffer, Builder, Routine, Target};
 use smallvec::SmallVec;
 
 /// A call takes about 50 µs.
@@ -22,7 +22,7 @@ const MOST_BRANCHES: usize = 16;
 /// updates in place, and then a predicate that says whether to call it again.
 #[derive(Debug)]
 pub struct WholeLoop {
-    kernel: Kernel,
+    kernel: Routine,
     constants: Vec<Literal>,
     scratch_bytes: usize,
     pub updated: usize,
@@ -58,16 +58,16 @@ impl WholeLoop {
             rows: Vec::new(),
         };
         let mut buffers = [0..first_constant, first_output..first_output + updated];
-        let place = |&changes: &bool| Place {
+        let place = |&changes: &bool| Base {
             buffer: Buffer(buffers[usize::from(changes)].next().expect("one each")),
             offset: 0,
         };
-        let places: Vec<Place> = changes.iter().map(place).collect();
+        let places: Vec<Base> = changes.iter().map(place).collect();
         inliner.whole_loop(instruction, &shapes, &places)?;
 
         let Inliner { builder, target, scratch_bytes, work, .. } = inliner;
         Some(Self {
-            kernel: Kernel::new(&builder.finish(), target),
+            kernel: Routine::new(&builder.finish(), target),
             constants,
             scratch_bytes,
             updated,
@@ -105,15 +105,15 @@ impl Inliner<'_> {
         &mut self,
         instruction: &Instruction,
         shapes: &[&ArrayShape],
-        places: &[Place],
+        places: &[Base],
     ) -> Option<()> {
-        let is_changed = |place: &Place, first_output| place.buffer.0 >= first_output;
+        let is_changed = |place: &Base, first_output| place.buffer.0 >= first_output;
         let first: Vec<Held> = places
             .iter()
             .zip(shapes)
             .map(|(&place, shape)| self.in_registers(Held::Memory(place), shape))
             .collect();
-        let home = |(held, place): (&Held, &Place)| {
+        let home = |(held, place): (&Held, &Base)| {
             is_changed(place, self.first_output).then(|| match held {
                 Held::Scalar(Some(element)) => self.variables(element.clone()),
                 _ => Destination::Memory(*place),

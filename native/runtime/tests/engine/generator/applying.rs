@@ -28,7 +28,7 @@ impl Generator {
                 self.try_compose(&[x, other], |draft, arrays| draft.map(&function, arrays))
             }
             1 | 2 => self.fold(&[x, y], shape),
-            3 => self.search(x, shape),
+            3 => self.arg(x, shape),
             4 => self.select_and_scatter(x, shape),
             _ => self.sort_by([x, y], shape),
         }?;
@@ -110,7 +110,7 @@ impl Generator {
     }
 
     /// Gives the position alone: which zero a tie between the two leaves is open.
-    fn search(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
+    fn arg(&mut self, x: Id, shape: &ArrayShape) -> Option<Id> {
         use BinaryOp::*;
         let axis = self.rng.choice(0..shape.rank())?;
         let (beats, tie) =

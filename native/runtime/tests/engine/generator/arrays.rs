@@ -99,8 +99,8 @@ impl Generator {
             0 => return self.try_add(Op::Scan { combiner, axis }, &[x]),
             1 => {
                 let (greatest, last_tie_wins) = (self.rng.bool(), self.rng.bool());
-                let search = ArgReduce { greatest, last_tie_wins, axis, index_type: shape.dtype };
-                (Op::ArgReduce(search), Dims::from_slice(&[axis]))
+                let arg = ArgReduce { greatest, last_tie_wins, axis, index_type: shape.dtype };
+                (Op::ArgReduce(arg), Dims::from_slice(&[axis]))
             }
             _ => (Op::Reduce { combiner, axes: axes.clone() }, axes),
         };

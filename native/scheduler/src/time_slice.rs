@@ -1,4 +1,4 @@
-//! What a thread knows of its turn at a core, and the checkpoints at which that can end.
+//! What a thread knows of its time slice at a core, and the checkpoints at which that can end.
 
 use crate::CORES;
 use crate::courtesy;
@@ -14,7 +14,7 @@ const TICKS: u32 = 128;
 
 thread_local! {
     /// The job that this thread works for, and when it has had its share.
-    static TURN: RefCell<Option<(Signal, Instant)>> = const { RefCell::new(None) };
+    static SLICE: RefCell<Option<(Signal, Instant)>> = const { RefCell::new(None) };
     static HAS_CORE: Cell<bool> = const { Cell::new(false) };
     static TICKED: Cell<u32> = const { Cell::new(0) };
 }
@@ -31,7 +31,7 @@ pub fn set_has_core(has_core: bool) {
 }
 
 pub fn current_job() -> Option<Signal> {
-    TURN.with(|turn| turn.borrow().as_ref().map(|(signal, _)| signal.clone()))
+    SLICE.with(|time_slice| time_slice.borrow().as_ref().map(|(signal, _)| signal.clone()))
 }
 
 /// Works for a job, or for none, and catches what unwinds from that.
@@ -41,18 +41,18 @@ pub fn working_for<T>(
     work: impl FnOnce() -> T,
 ) -> std::thread::Result<T> {
     let own = job.map(|signal| (signal.clone(), Instant::now() + share));
-    let outer = TURN.with(|turn| turn.replace(own));
+    let outer = SLICE.with(|time_slice| time_slice.replace(own));
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
-    TURN.with(|turn| turn.replace(outer));
+    SLICE.with(|time_slice| time_slice.replace(outer));
     outcome
 }
 
 /// Starts this thread's time slice anew.
 pub fn extend(now: Instant) {
-    TURN.with(|turn| turn.borrow_mut().iter_mut().for_each(|(_, end)| *end = now + TIME_SLICE));
+    SLICE.with(|time_slice| time_slice.borrow_mut().iter_mut().for_each(|(_, end)| *end = now + TIME_SLICE));
 }
 
-/// Unwinds if this thread's job has been cancelled, and waits here if it is another's turn. Outside
+/// Unwinds if this thread's job has been cancelled, and waits here if it is another's time slice. Outside
 /// a job it does nothing. No lock may be held that another job could need.
 pub fn checkpoint() {
     if !pause() {
@@ -62,8 +62,8 @@ pub fn checkpoint() {
 
 /// A [`checkpoint`] for what cannot unwind. Gives false if the job has been cancelled.
 pub fn pause() -> bool {
-    TURN.with(|turn| {
-        let Some((signal, end)) = &mut *turn.borrow_mut() else { return true };
+    SLICE.with(|time_slice| {
+        let Some((signal, end)) = &mut *time_slice.borrow_mut() else { return true };
         if !signal.load(Relaxed) {
             let now = Instant::now();
             courtesy::give_way(now);

@@ -7,8 +7,8 @@ use rexla_tensor::{DType, Scalar};
 use std::cmp::Ordering;
 
 #[derive(Clone, Copy)]
-pub struct Search {
-    search: ArgReduce,
+pub struct Argmax {
+    arg: ArgReduce,
     /// Whether the step lets a NaN win, as the kernel does.
     agrees_on_nan: bool,
     /// Whether it starts from the worst value at position 0, which changes nothing.
@@ -29,7 +29,7 @@ pub fn recognize(
     operands: &[Id],
     axes: &[usize],
     step: &Region,
-) -> Option<Search> {
+) -> Option<Argmax> {
     let (&[values, positions, first, first_at], &[axis]) = (operands, axes) else { return None };
     let (values, index_type) = (graph[values].array(), graph[positions].array().dtype);
     let has_numbers = step.instructions().any(|(_, instruction)| {
@@ -68,9 +68,9 @@ pub fn recognize(
             let last_tie_wins = matches!(tie, Tie::Later | Tie::HigherIndex);
             let worst = if greatest { BinaryOp::Max } else { BinaryOp::Min }.identity(values.dtype);
             let known = |id: Id| graph[id].literal()?.scalars().next();
-            Some(Search {
+            Some(Argmax {
                 starts_neutral: known(first) == worst && known(first_at) == Some(Scalar::Int(0)),
-                search: ArgReduce { greatest, last_tie_wins, axis, index_type },
+                arg: ArgReduce { greatest, last_tie_wins, axis, index_type },
                 agrees_on_nan,
             })
         },
@@ -100,17 +100,17 @@ fn winner(pair: [Scalar; 2], at: [Scalar; 2], greatest: bool, tie: Tie) -> usize
     usize::from(order.is_lt())
 }
 
-impl Search {
+impl Argmax {
     pub fn expand<'a>(self, operands: &[Value<'a>], step: &Region) -> Value<'a> {
         if self.agrees_on_nan {
             return self.with_kernel(operands, step);
         }
-        let (values, axis) = (operands[0], self.search.axis);
+        let (values, axis) = (operands[0], self.arg.axis);
         let has_nan = values.is_nan().flatten().reduce(BinaryOp::Or, &[0]) | operands[2].is_nan();
         values.draft.branch(has_nan, &[values, operands[2], operands[3]], |has_nan, given| {
             let positions = given[0].draft.positions(&given[0].dims(), axis);
             let operands =
-                [given[0], positions.convert(self.search.index_type), given[1], given[2]];
+                [given[0], positions.convert(self.arg.index_type), given[1], given[2]];
             if has_nan {
                 // The positions are hidden from `recognize`, so that this stays a fold.
                 let operands = [operands[0], operands[1] + 0, operands[2], operands[3]];
@@ -127,8 +127,8 @@ impl Search {
 
     /// The step itself then weighs what was found against the initial values.
     fn with_kernel<'a>(self, operands: &[Value<'a>], step: &Region) -> Value<'a> {
-        let (values, axis) = (operands[0], self.search.axis);
-        let positions = values.apply(Op::ArgReduce(self.search));
+        let (values, axis) = (operands[0], self.arg.axis);
+        let positions = values.apply(Op::ArgReduce(self.arg));
         let best = values.take_from_lanes(axis, positions.convert(DType::S64).with_axis(axis));
         if self.starts_neutral {
             return values.draft.tuple(&[best.without_axis(axis), positions]);

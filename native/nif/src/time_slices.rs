@@ -1,7 +1,7 @@
 //! How much of a run is done at once, on the calling scheduler and on a worker.
 
 use rexla_kernels::simd::instruction_set;
-use rexla_runtime::Turn;
+use rexla_runtime::TimeSlice;
 use rexla_scheduler::parallel::Work;
 use rexla_scheduler::{Kind, TIME_SLICE, threads};
 use std::time::Duration;
@@ -14,8 +14,8 @@ pub fn short_work() -> Work {
     if lacks_fma { 300_000 } else { 6_000_000 }
 }
 
-pub fn brief() -> Turn {
-    Turn { time: Some(Duration::from_micros(600)), longest_step: short_work() / 2 }
+pub fn brief() -> TimeSlice {
+    TimeSlice { time: Some(Duration::from_micros(600)), longest_step: short_work() / 2 }
 }
 
 /// Whether a run might end while its caller attends it.
@@ -28,12 +28,12 @@ fn long_step() -> Work {
     25 * short_work()
 }
 
-/// Of the turn that begins with a step of this much work.
+/// Of the time slice that begins with a step of this much work.
 pub fn kind(step: Work) -> Kind {
     if step > long_step() { Kind::LongStep } else { Kind::Steps }
 }
 
-pub fn on_worker(kind: Kind) -> Turn {
+pub fn on_worker(kind: Kind) -> TimeSlice {
     let longest_step = if kind == Kind::Steps { long_step() } else { Work::MAX };
-    Turn { time: Some(TIME_SLICE), longest_step }
+    TimeSlice { time: Some(TIME_SLICE), longest_step }
 }

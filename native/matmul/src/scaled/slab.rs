@@ -17,7 +17,7 @@ const UNIT: usize = 32;
 const AHEAD: usize = 2048;
 
 /// Some steps of some columns, for a group of left rows.
-pub struct Job<'a, L> {
+pub struct Slab<'a, L> {
     pub format: Format,
     pub weights: &'a [u8],
     pub row_bytes: usize,
@@ -39,7 +39,7 @@ pub struct Job<'a, L> {
     pub upcoming: &'a mut Upcoming,
 }
 
-impl<L: Left> Job<'_, L> {
+impl<L: Left> Slab<'_, L> {
     pub fn run(self) {
         #[cfg(target_arch = "x86_64")]
         if let rexla_simd::InstructionSet::Avx512(simd) = rexla_simd::instruction_set() {

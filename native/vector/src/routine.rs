@@ -14,15 +14,15 @@ enum Engine {
 }
 
 #[derive(Debug)]
-pub struct Kernel {
+pub struct Routine {
     reach: Vec<usize>,
     inputs: usize,
     limits: Vec<usize>,
     engine: Engine,
 }
 
-impl Kernel {
-    /// Where `target` cannot run, the kernel is interpreted.
+impl Routine {
+    /// Where `target` cannot run, the routine is interpreted.
     pub fn new(program: &Program, target: Target) -> Self {
         let engine = match MachineCode::new(program, target) {
             Some(code) => Engine::MachineCode(code),

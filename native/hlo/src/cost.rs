@@ -1,6 +1,6 @@
 //! What a computation costs, from its shapes alone.
 
-use crate::{Computation, Factorization, Id, Op};
+use crate::{Computation, Factorization, Id, Op, other_ops};
 use rexla_tensor::Shape;
 
 impl Computation {
@@ -50,7 +50,8 @@ impl Computation {
             Op::ScatterWith(_) => read(instruction.operands.len() - 1) * regions.sum::<f64>(),
             Op::Call | Op::Fusion(_) | Op::While => regions.sum(),
             Op::Conditional => regions.fold(0.0, f64::max),
-            _ => 0.0,
+            #[allow(unreachable_patterns, reason = "some are above")]
+            Op::Sort(_) | other_ops!() => 0.0,
         }
     }
 

@@ -7,7 +7,7 @@
 use crate::elements::Elements;
 use crate::field::{
     Real, binade, copy_transposed, divide, dot, hypot, load, multiply, rows_of, splats, store,
-    strided, subtract_multiple, subtract_matmul, whole_vectors,
+    strided, subtract_matmul, subtract_multiple, whole_vectors,
 };
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use num_traits::Float;

@@ -2,7 +2,7 @@
 //! transposed copy, and a matmul then updates all that is to its right.
 
 use crate::field::{
-    Field, copy_transposed, divide, rows_of, strided, subtract_multiple, subtract_matmul,
+    Field, copy_transposed, divide, rows_of, strided, subtract_matmul, subtract_multiple,
 };
 use crate::triangular::{Rows, Triangle};
 use rexla_kernels::with_simd;
@@ -57,11 +57,7 @@ pub fn factor<T: Field>(
             )?;
             if end < m {
                 let factors = [strided(&panel[width..], [1, height]), strided(right, [n, 1])];
-                subtract_matmul(
-                    factors,
-                    width,
-                    rows_of(&mut lower[end..], [m - end, n - end], n),
-                )?;
+                subtract_matmul(factors, width, rows_of(&mut lower[end..], [m - end, n - end], n))?;
             }
         }
     }

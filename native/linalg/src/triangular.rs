@@ -1,7 +1,7 @@
 //! Triangular systems. Each half is solved in turn, and a matmul carries the first to the second.
 
 use crate::field::{
-    Field, Real, divide, dot, rows_of, strided, subtract_multiple, subtract_matmul,
+    Field, Real, divide, dot, rows_of, strided, subtract_matmul, subtract_multiple,
 };
 use crate::substitution;
 use bytemuck::{cast_slice, cast_slice_mut};

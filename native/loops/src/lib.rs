@@ -12,7 +12,7 @@ mod run;
 mod schedule;
 mod trace;
 
-pub use emit::{Held, Base, inline};
+pub use emit::{Base, Held, inline};
 pub use nest::Nest;
 pub use reduction::{Order, ReductionShape};
 pub use run::{Bound, LoopKernel, Worker};

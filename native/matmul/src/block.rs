@@ -72,7 +72,8 @@ impl Segments {
     /// The same memory, with each element seen as two of half the width. They must be contiguous.
     pub fn halved(&self) -> Self {
         assert_eq!(self.stride, 1);
-        let halve = |segment: &Segment| Segment { offset: 2 * segment.offset, length: 2 * segment.length };
+        let halve =
+            |segment: &Segment| Segment { offset: 2 * segment.offset, length: 2 * segment.length };
         let extremes = [2 * self.extremes[0], 2 * self.extremes[1] + 1];
         Self {
             list: self.list.iter().map(halve).collect(),
@@ -84,7 +85,11 @@ impl Segments {
 
     /// The first halves of these elements.
     pub fn first_halves(&self) -> Self {
-        let list = self.list.iter().map(|segment| Segment { offset: 2 * segment.offset, ..*segment }).collect();
+        let list = self
+            .list
+            .iter()
+            .map(|segment| Segment { offset: 2 * segment.offset, ..*segment })
+            .collect();
         let extremes = self.extremes.map(|offset| 2 * offset);
         Self { list, stride: 2 * self.stride, count: self.count, extremes }
     }
@@ -97,14 +102,18 @@ impl Segments {
     /// Each segment, after the number of elements before it.
     #[inline]
     pub fn placed(&self) -> impl Iterator<Item = (usize, Segment)> {
-        self.list
-            .iter()
-            .scan(0, |before, &segment| Some((std::mem::replace(before, *before + segment.length), segment)))
+        self.list.iter().scan(0, |before, &segment| {
+            Some((std::mem::replace(before, *before + segment.length), segment))
+        })
     }
 
     #[inline]
     pub fn offsets(&self) -> Offsets<'_> {
-        Offsets { later: &self.list, segment: Segment { offset: 0, length: 0 }, stride: self.stride }
+        Offsets {
+            later: &self.list,
+            segment: Segment { offset: 0, length: 0 },
+            stride: self.stride,
+        }
     }
 
     #[inline]
@@ -157,7 +166,13 @@ pub struct Block<'a> {
 impl<'a> Block<'a> {
     /// Panics if an element, of `width` bytes, is outside `data`.
     #[inline]
-    pub fn new(data: &'a [u8], width: usize, origin: isize, lines: Segments, inner: Segments) -> Self {
+    pub fn new(
+        data: &'a [u8],
+        width: usize,
+        origin: isize,
+        lines: Segments,
+        inner: Segments,
+    ) -> Self {
         let block = Self { data, width, origin, lines, inner };
         let least = origin + block.lines.extremes[0] + block.inner.extremes[0];
         assert!(least >= 0 && block.has_room_for(0), "a block stays inside its buffer");
@@ -167,7 +182,13 @@ impl<'a> Block<'a> {
     /// Lines that follow one another.
     #[inline]
     pub fn dense(data: &'a [u8], width: usize, lines: usize, inner: usize) -> Self {
-        Self::new(data, width, 0, Segments::even(0, lines, inner as isize), Segments::even(0, inner, 1))
+        Self::new(
+            data,
+            width,
+            0,
+            Segments::even(0, lines, inner as isize),
+            Segments::even(0, inner, 1),
+        )
     }
 
     /// Whether so many elements after each of its own are inside the buffer too.

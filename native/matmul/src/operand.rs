@@ -165,7 +165,13 @@ impl<'a> Reader<'a> {
             return Block::dense(scratch, width, count, depth);
         }
         compute(worker, width, origin, [&inner, &lines], scratch);
-        Block::new(scratch, width, 0, Segments::even(0, count, 1), Segments::even(0, depth, count as isize))
+        Block::new(
+            scratch,
+            width,
+            0,
+            Segments::even(0, count, 1),
+            Segments::even(0, depth, count as isize),
+        )
     }
 
     /// The memory of a block that will be read next, if it is in evenly spaced stretches.

@@ -111,7 +111,10 @@ fn by_parts<T: Pod>(block: &Block, width: usize, out: &mut [T]) {
         for (before, segment) in inner.placed() {
             let (first, to) =
                 (first + segment.offset, &mut out[(panel * depth + before) * width + column..]);
-            if inner.stride() == 1 && stride > 0 && segment.length.min(length) >= SMALLEST_TRANSPOSED {
+            if inner.stride() == 1
+                && stride > 0
+                && segment.length.min(length) >= SMALLEST_TRANSPOSED
+            {
                 let shape = (segment.length, length);
                 let from = ArrayView2::from_shape(
                     shape.strides((1, stride as usize)),

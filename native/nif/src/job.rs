@@ -131,7 +131,8 @@ pub fn start<'a>(
     };
     let attendant = is_attended.then(|| Attendant::new(ATTENDING, LONGEST_ATTENDED_TASK));
     if let Some(attendant) = attendant.flatten() {
-        attendant.attend((&pending.job, kind), time_slice, || pending.has_reply.load(Ordering::Relaxed));
+        attendant
+            .attend((&pending.job, kind), time_slice, || pending.has_reply.load(Ordering::Relaxed));
         spend(env, since);
     } else {
         pending.job.start(kind, time_slice);

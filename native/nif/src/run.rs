@@ -166,7 +166,10 @@ fn resume<'a>(
         }
         let outcome = arguments.read(|list| -> Result<Outcome> {
             let given = binaries_of(list);
-            match own.resume(&slices(&given), time_slices::on_worker(kind)).map_err(Failure::of_run)? {
+            match own
+                .resume(&slices(&given), time_slices::on_worker(kind))
+                .map_err(Failure::of_run)?
+            {
                 Progress::Suspended(own) => {
                     kind = time_slices::kind(run.insert(own).pending_work());
                     Ok(Outcome::More(kind))

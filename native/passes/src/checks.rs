@@ -5,7 +5,8 @@
 
 use rexla_compose::{Draft, Value, compose};
 use rexla_hlo::{
-    Assertion, BinaryOp, Builder, Check, Computation, Id, Instruction, Op, Region, Result, UnaryOp,
+    Assertion, BinaryOp, Builder, Check, Computation, Family, Id, Instruction, Op, Region, Result,
+    UnaryOp,
 };
 use rexla_tensor::{Class, DType, Scalar};
 use std::sync::Arc;
@@ -43,24 +44,13 @@ fn regions(instruction: &Instruction, checks: &[Check]) -> Result<Vec<Region>> {
 }
 
 fn can_make_nan(op: &Op) -> bool {
-    op.is_elementwise() && *op != Op::Select
-        || matches!(
-            op,
-            Op::Reduce { .. }
-                | Op::Scan { .. }
-                | Op::Fold(_)
-                | Op::ScanWith(_)
-                | Op::Map
-                | Op::Scatter { combiner: Some(_), .. }
-                | Op::ScatterWith(_)
-                | Op::Dot(_)
-                | Op::ScaledDot(_)
-                | Op::Convolution(_)
-                | Op::Fft { .. }
-                | Op::RealFft { .. }
-                | Op::Factor(_)
-                | Op::TriangularSolve { .. }
-        )
+    use Family::*;
+    match op.family() {
+        Elementwise => *op != Op::Select,
+        Reduction | Scan | Matmul | Fourier | Factorisation => true,
+        Indexing => matches!(op, Op::Scatter { combiner: Some(_), .. } | Op::ScatterWith(_)),
+        Source | Movement | Sort | Control | Callback | Fusion | Unsupported => false,
+    }
 }
 
 /// A NaN that was there already is only passed on.

@@ -8,4 +8,3 @@ pub type Array = ArrayD<Scalar>;
 pub fn at(rank: usize, position: impl Fn(usize) -> usize) -> IxDyn {
     IxDyn(&(0..rank).map(position).collect::<Vec<_>>())
 }
-

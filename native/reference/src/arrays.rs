@@ -4,7 +4,9 @@ use crate::array::{Array, at};
 use crate::scalars::{binary, combine, integer, unary};
 use crate::{matrices, windows};
 use ndarray::{ArrayD, Axis, Dimension, Slice, indices};
-use rexla_hlo::{ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, Sort, other_axes};
+use rexla_hlo::{
+    ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, Sort, other_axes, other_ops,
+};
 use rexla_tensor::{ArrayShape, DType, Scalar};
 
 /// `from` is the type of the first operand.
@@ -101,7 +103,15 @@ pub fn apply(op: &Op, operands: &[&Array], from: DType, result: &ArrayShape) -> 
         }
         // One of the values that it may give.
         (Op::Rng { .. }, [first, _]) => each(&|_| first[[]]),
-        _ => unreachable!("{} is not an op on arrays", op.name()),
+        (
+            Op::Sort(_)
+            | Op::Fft { .. }
+            | Op::RealFft { .. }
+            | Op::Factor(_)
+            | Op::TriangularSolve { .. }
+            | other_ops!(),
+            _,
+        ) => unreachable!("{} is not an op on arrays", op.name()),
     }
 }
 

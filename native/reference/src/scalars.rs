@@ -221,4 +221,3 @@ pub fn combine(op: BinaryOp, dtype: DType, a: Scalar, b: Scalar) -> Scalar {
     let combined = binary(op, dtype, a, b);
     if dtype.is_integer() { combined.convert(dtype) } else { combined }
 }
-

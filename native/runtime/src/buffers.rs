@@ -1,10 +1,10 @@
 //! The memory behind slots that have no register, counted by the slots that share it.
 
-use crate::plan::{SlotLayout, Plan, Slot};
+use crate::plan::{Plan, Slot, SlotLayout};
 use crate::pool::{self, Pooled};
-use std::ops::Deref;
 use rexla_tensor::{Buffer, Destination, OutOfMemory};
 use smallvec::{SmallVec, smallvec};
+use std::ops::Deref;
 
 /// A loop's small buffers go round without the shared pool's lock.
 const MOST_SPARES: usize = 8;
@@ -162,7 +162,9 @@ impl<B: ResultBuffer> Buffers<B> {
 
     /// `value` has been counted.
     pub fn set(&mut self, slot: Slot, value: Contents) {
-        let Contents::Held(index) = std::mem::replace(&mut self.values[slot], value) else { return };
+        let Contents::Held(index) = std::mem::replace(&mut self.values[slot], value) else {
+            return;
+        };
         self.held[index].1 -= 1;
         if self.held[index].1 == 0 {
             let memory = self.vacate(index);

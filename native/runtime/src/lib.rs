@@ -16,13 +16,13 @@ mod registers;
 mod run;
 mod storage;
 
+pub use buffers::ResultBuffer;
 pub use error::{FailedCheck, RunError};
 pub use explain::{Detail, explain};
 pub use plan::Service;
 pub use pool::{release_idle_scratch, scratch_bytes};
 pub use profile::{Log, ModuleLog, Recording, Span, Total};
 pub use run::{Progress, Run, TimeSlice};
-pub use buffers::ResultBuffer;
 pub use storage::Output;
 
 use plan::Plan;

@@ -1,9 +1,9 @@
 //! Steps through a plan. Arguments are only ever read, and are lent again on each resumption,
 //! since the caller's memory may have moved in between.
 
-use crate::plan::{Action, SlotLayout, Plan, Service, Step};
-use crate::profile::Meter;
 use crate::buffers::{Given, ResultBuffer};
+use crate::plan::{Action, Plan, Service, SlotLayout, Step};
+use crate::profile::Meter;
 use crate::storage::{Output, Storage};
 use crate::{Executable, FailedCheck, RunError};
 use rexla_kernels::movement::read_index;
@@ -104,7 +104,11 @@ impl<B: ResultBuffer> Run<B> {
     ///
     /// Each call takes the same `arguments`: one for each array of the parameters, depth first,
     /// with sub-byte elements packed.
-    pub fn resume(mut self, arguments: &[&[u8]], time_slice: TimeSlice) -> Result<Progress<B>, RunError> {
+    pub fn resume(
+        mut self,
+        arguments: &[&[u8]],
+        time_slice: TimeSlice,
+    ) -> Result<Progress<B>, RunError> {
         check_arguments(&self.executable.plan.parameters, arguments)?;
         if self.storage.is_none() {
             self.meter = Meter::start(&self.executable);

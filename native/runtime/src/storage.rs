@@ -1,8 +1,8 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
-use crate::buffers::{Buffers, Given, Memory, ResultBuffer, Contents};
+use crate::buffers::{Buffers, Contents, Given, Memory, ResultBuffer};
 use crate::kernel::Kernel;
-use crate::plan::{Action, SlotLayout, Plan, Slot, Step};
+use crate::plan::{Action, Plan, Slot, SlotLayout, Step};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
 use rexla_scheduler::parallel;

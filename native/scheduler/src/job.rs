@@ -15,7 +15,8 @@ pub struct Job(Signal);
 impl Job {
     /// Has `time_slice` called on a worker, and again for as long as it gives a kind. A panic ends the job.
     pub fn start(&self, kind: Kind, time_slice: impl FnMut() -> Option<Kind> + Send + 'static) {
-        CORES.submit(Waiting { signal: self.0.clone(), what: What::Job(kind, Box::new(time_slice)) })
+        CORES
+            .submit(Waiting { signal: self.0.clone(), what: What::Job(kind, Box::new(time_slice)) })
     }
 
     /// A time slice that is under way unwinds from its next checkpoint. One that is not is given back

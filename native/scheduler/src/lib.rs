@@ -26,9 +26,9 @@ mod work;
 mod worker;
 
 pub use aside::{aside, aside_with_stack};
-pub use placement::available_threads;
 pub use cores::{most_at_once, set_threads, threads};
 pub use job::{Attendant, Job};
+pub use placement::available_threads;
 pub use placement::processors;
 pub use queue::Kind;
 pub use sync::TIME_SLICE;

@@ -8,7 +8,9 @@ use crate::CORES;
 use crate::placement::Processor;
 use crate::queue::Signal;
 use crate::ranges::{Cursor, Ranges};
-use crate::sync::{TIME_SLICE, self, AtomicBool, AtomicUsize, Instant, Mutex, Relaxed, RwLock, SeqCst};
+use crate::sync::{
+    self, AtomicBool, AtomicUsize, Instant, Mutex, Relaxed, RwLock, SeqCst, TIME_SLICE,
+};
 use crate::sync::{spin, thread, thread_local, unpoisoned};
 use crate::time_slice;
 use crate::work::{WORTH_SHARING, Work};
@@ -219,7 +221,9 @@ impl Offer {
                 return *part = None;
             }
             let posted = Some(BOARD.posted());
-            if let Some(job) = self.job.as_ref().filter(|_| time_slice::has_core() && seen != posted) {
+            if let Some(job) =
+                self.job.as_ref().filter(|_| time_slice::has_core() && seen != posted)
+            {
                 match BOARD.find(|inner| inner.is_for(job) && inner.depth > self.depth) {
                     Some(inner) if !CORES.is_awaited() => {
                         inner.join(Some(job), &|| !CORES.is_awaited());

@@ -3,11 +3,10 @@
 use crate::CORES;
 use crate::courtesy;
 use crate::queue::Signal;
-use crate::sync::{TIME_SLICE, Instant, Relaxed, thread_local};
+use crate::sync::{Instant, Relaxed, TIME_SLICE, thread_local};
 use std::cell::{Cell, RefCell};
 use std::panic;
 use std::time::Duration;
-
 
 /// A reading of the clock is a tenth of a small graph operation.
 const TICKS: u32 = 128;
@@ -49,7 +48,9 @@ pub fn working_for<T>(
 
 /// Starts this thread's time slice anew.
 pub fn extend(now: Instant) {
-    SLICE.with(|time_slice| time_slice.borrow_mut().iter_mut().for_each(|(_, end)| *end = now + TIME_SLICE));
+    SLICE.with(|time_slice| {
+        time_slice.borrow_mut().iter_mut().for_each(|(_, end)| *end = now + TIME_SLICE)
+    });
 }
 
 /// Unwinds if this thread's job has been cancelled, and waits here if it is another's time slice. Outside

@@ -5,21 +5,21 @@
 
 mod builder;
 mod interpreter;
-mod routine;
 mod liveness;
 mod machine;
 mod operation;
 mod printer;
 mod program;
+mod routine;
 mod semantics;
 mod stored;
 mod target;
 mod uses;
 
 pub use builder::Builder;
-pub use routine::Routine;
 pub use operation::{Operation, Width};
 pub use program::{
     Access, Bounds, Buffer, Cell, Counter, Index, Program, ScalarFunction, Value, Variable,
 };
+pub use routine::Routine;
 pub use target::Target;

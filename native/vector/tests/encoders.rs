@@ -5,7 +5,8 @@ use fastrand::Rng;
 use rexla_vector::Operation::{self, *};
 use rexla_vector::Width::{self, Bits32, Bits64};
 use rexla_vector::{
-    Access, Bounds, Buffer, Builder, Cell, Counter, Index, Routine, Program, Target, Value, Variable,
+    Access, Bounds, Buffer, Builder, Cell, Counter, Index, Program, Routine, Target, Value,
+    Variable,
 };
 
 const BYTES: usize = 1 << 16;

@@ -3,7 +3,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_vector::Operation::*;
 use rexla_vector::Width::{Bits32, Bits64};
-use rexla_vector::{Access, Bounds, Buffer, Builder, Cell, Index, Routine, Program, Target};
+use rexla_vector::{Access, Bounds, Buffer, Builder, Cell, Index, Program, Routine, Target};
 use std::ops::Range;
 
 const LANES: [usize; 6] = [1, 2, 8, 32, 45, 300];

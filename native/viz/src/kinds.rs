@@ -1,7 +1,7 @@
 //! The groups by which a profile is totalled.
 
 use crate::source;
-use rexla_hlo::{Computation, Fusion, Id, Op};
+use rexla_hlo::{Computation, Family, Fusion, Id, Op};
 
 /// A fusion is of the kind of its weightiest op.
 pub fn kind(graph: &Computation, id: Id) -> &'static str {
@@ -11,25 +11,33 @@ pub fn kind(graph: &Computation, id: Id) -> &'static str {
     let members = source::by_weight(graph, id);
     let has = |is: fn(&Op) -> bool| members.iter().any(|member| is(&member.op));
     let is_product = |op: &Op| *op == Op::Binary(rexla_hlo::BinaryOp::Multiply);
-    match &members[0].op {
-        Op::Convolution(_) => "convolution",
-        op if op.is_matmul() && !has(|op| matches!(op, Op::Windows(_))) => "matmul",
-        op if op.is_matmul() => "convolution",
-        Op::Reduce { .. } | Op::Fold(_) if has(|op| matches!(op, Op::Windows(_))) => {
-            if has(is_product) { "convolution" } else { "window reduction" }
+    let has_windows = has(|op| matches!(op, Op::Windows(_) | Op::Convolution(_)));
+    match members[0].op.family() {
+        Family::Matmul if has_windows => "convolution",
+        Family::Matmul => "matmul",
+        Family::Reduction if has_windows && has(is_product) => "convolution",
+        Family::Reduction if has_windows => "window reduction",
+        Family::Reduction => "reduction",
+        Family::Scan => "scan",
+        Family::Sort => "sort",
+        Family::Fourier => "FFT",
+        Family::Factorisation => "factorisation",
+        Family::Control => "control flow",
+        Family::Callback => "callback",
+        Family::Source
+        | Family::Elementwise
+        | Family::Movement
+        | Family::Indexing
+        | Family::Fusion
+        | Family::Unsupported => {
+            if has(|op| op.family() == Family::Indexing) {
+                "gather or scatter"
+            } else if has(|op| op.is_elementwise() && !matches!(op, Op::Convert(_))) {
+                "elementwise"
+            } else {
+                "copy"
+            }
         }
-        Op::Reduce { .. } | Op::ArgReduce(_) | Op::Fold(_) => "reduction",
-        Op::Scan { .. } | Op::ScanWith(_) => "scan",
-        Op::Sort(_) | Op::SortBy(_) => "sort",
-        Op::Fft { .. } | Op::RealFft { .. } => "FFT",
-        Op::Factor(_) | Op::TriangularSolve { .. } => "factorisation",
-        Op::While | Op::Conditional | Op::Assert(_) => "control flow",
-        Op::HostCall(_) | Op::Infeed(_) | Op::Outfeed => "callback",
-        _ if has(|op| matches!(op, Op::Gather(_) | Op::Scatter { .. } | Op::ScatterWith(_))) => {
-            "gather or scatter"
-        }
-        _ if has(|op| op.is_elementwise() && !matches!(op, Op::Convert(_))) => "elementwise",
-        _ => "copy",
     }
 }
 

@@ -91,7 +91,9 @@ impl Drop for Picture {
 impl Picture {
     pub fn new(computation: &Computation) -> Result<Self> {
         match computation.size() {
-            size if size > MOST_INSTRUCTIONS => Err(Error::TooLarge { count: size, limit: MOST_INSTRUCTIONS }),
+            size if size > MOST_INSTRUCTIONS => {
+                Err(Error::TooLarge { count: size, limit: MOST_INSTRUCTIONS })
+            }
             _ => Ok(Self::scoped(computation, computation.name(), "", &Vec::new())),
         }
     }

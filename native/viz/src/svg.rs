@@ -2,8 +2,8 @@
 
 use crate::colours::Colours;
 use crate::layout::{Box, Drawing, LINE_HEIGHT, PADDING};
-use crate::routing::Point;
 use crate::picture::Outline;
+use crate::routing::Point;
 use crate::routing::{Frame, Route};
 
 const ARROW_HEAD: &str = r##"<defs><marker id="head" viewBox="0 0 10 10" refX="10" refY="5" markerWidth="7" markerHeight="7" orient="auto"><path d="M0 0L10 5L0 10z" fill="#6e7781"/></marker></defs>"##;

@@ -188,8 +188,7 @@ fn arg_reduce_by_fold(x: Value, arg: ArgReduce) -> Value {
         |draft, values| {
             let [a, i, b, j] = [0, 1, 2, 3].map(|index| values[index]);
             let [a_is_nan, b_is_nan] = [a, b].map(|x| x.not_equal(x));
-            let beats =
-                if arg.greatest { a.greater(b) } else { a.less(b) } | a_is_nan & !b_is_nan;
+            let beats = if arg.greatest { a.greater(b) } else { a.less(b) } | a_is_nan & !b_is_nan;
             let ties = a.equal(b) | a_is_nan & b_is_nan;
             let keeps = beats | ties & if arg.last_tie_wins { i.greater(j) } else { i.less(j) };
             draft.tuple(&[keeps.select(a, b), keeps.select(i, j)])

@@ -10,8 +10,8 @@ mod raise;
 
 pub use error::ExportError;
 
-use error::Result;
 use crate::module::{Attribute, Block, Body, Function, Module};
+use error::Result;
 use raise::{Raiser, Shared};
 use rexla_hlo::{Computation, Region};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -3,7 +3,7 @@
 use super::error::Result;
 use crate::module::{Attribute, Attributes};
 use crate::names::{self, CONVOLUTION_AXES};
-use rexla_hlo::{Computation, Distribution, Instruction, Op, ScatterAxes, Window};
+use rexla_hlo::{Computation, Distribution, Instruction, Op, ScatterAxes, Window, other_ops};
 use rexla_tensor::{ArrayShape, DType, Dims, Literal, Scalar};
 
 pub fn describe(
@@ -146,7 +146,10 @@ pub fn describe(
         op @ (Op::Call | Op::While | Op::AfterAll | Op::Infeed(_) | Op::Outfeed) => {
             (op.name(), none)
         }
-        op => unreachable!("{} has been decomposed, or needs no operation", op.name()),
+        #[allow(unreachable_patterns, reason = "some are above")]
+        op @ (Op::Sort(_) | other_ops!()) => {
+            unreachable!("{} has been decomposed, or needs no operation", op.name())
+        }
     })
 }
 

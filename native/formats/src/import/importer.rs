@@ -27,11 +27,7 @@ pub struct Importer<'m> {
 }
 
 impl Importer<'_> {
-    pub fn check(
-        &self,
-        declared: &[&Type],
-        given: &[Shape],
-    ) -> Result<(), String> {
+    pub fn check(&self, declared: &[&Type], given: &[Shape]) -> Result<(), String> {
         let fits = |(ty, shape): (&&Type, &Shape)| ty.admits(shape) || ty.foreign().is_some();
         match declared.len() == given.len() && declared.iter().zip(given).all(fits) {
             true => Ok(()),
@@ -47,5 +43,4 @@ impl Importer<'_> {
     pub fn locate(&self, draft: &Draft, location: LocationId) {
         draft.locate(self.module.location(location).cloned());
     }
-
 }

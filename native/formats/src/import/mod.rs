@@ -6,7 +6,6 @@
 
 mod applying;
 mod blocks;
-mod importer;
 mod constants;
 mod control;
 mod custom;
@@ -14,17 +13,18 @@ mod devices;
 mod elementwise;
 mod encoded;
 mod frame;
+mod importer;
 mod indexing;
 mod lapack;
-mod movement;
 mod matmuls;
+mod movement;
 mod regions;
 mod site;
 
 use crate::error::{Error, Result};
 use crate::module::Module;
-use importer::Importer;
 use frame::{Frame, Input, Passing};
+use importer::Importer;
 use rexla_hlo::{Computation, limits};
 use rexla_tensor::{DType, Literal, Scalar, Shape};
 use rustc_hash::FxHashMap;
@@ -72,4 +72,3 @@ pub fn import(
     let name = if module.name.is_empty() { &entry.name } else { &module.name };
     importer.body_of(entry, Frame::new(name, entry.offset, inputs.collect(), Passing::Flat))
 }
-

@@ -1,7 +1,7 @@
 //! One op on its way in, with what every family of ops needs to know of it.
 
-use super::importer::Importer;
 use super::frame::Scope;
+use super::importer::Importer;
 use crate::error::{Error, Result};
 use crate::module::{Operation, Type};
 use crate::{hlo_text, names};

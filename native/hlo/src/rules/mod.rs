@@ -109,7 +109,15 @@ fn on_arrays(op: &Op, operands: &[&ArrayShape]) -> Rule<ArrayShape> {
             combiner.map_or(Ok(()), |op| numeric::check_combiner(op, x.dtype))?;
             indexing::scatter(x, indices, updates, axes)
         }
-        _ => Err(format!("cannot take {} operands", operands.len())),
+        (
+            Op::Sort(_)
+            | Op::Fft { .. }
+            | Op::RealFft { .. }
+            | Op::Factor(_)
+            | Op::TriangularSolve { .. }
+            | crate::other_ops!(),
+            _,
+        ) => Err(format!("cannot take {} operands", operands.len())),
     }
 }
 

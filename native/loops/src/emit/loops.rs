@@ -76,7 +76,12 @@ impl<'a> Emitter<'a> {
             // Part of a register is loaded and stored in pieces, so it goes back for a whole one.
             let whole = self.schedule.whole_registers(rest);
             let lanes = if may_repeat && whole <= end - first { whole } else { rest };
-            runs.extend((rest > 0).then_some(Iterations { first: end - lanes, end, step: lanes, lanes }));
+            runs.extend((rest > 0).then_some(Iterations {
+                first: end - lanes,
+                end,
+                step: lanes,
+                lanes,
+            }));
         }
         runs
     }

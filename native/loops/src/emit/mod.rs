@@ -14,5 +14,5 @@ mod stores;
 mod values;
 
 pub use checkpoints::CHECKPOINT;
-pub use emitter::{Held, Base, Stretch};
+pub use emitter::{Base, Held, Stretch};
 pub use stores::{inline, program};

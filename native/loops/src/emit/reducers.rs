@@ -42,7 +42,9 @@ impl Reducer {
                 };
                 select(builder, &is_taken, elements, accumulators)
             }
-            Reducer::WriteIteration(body) => evaluate(builder, body, &[accumulators, elements].concat()),
+            Reducer::WriteIteration(body) => {
+                evaluate(builder, body, &[accumulators, elements].concat())
+            }
         };
         next.into_iter().map(|element| element.settled(builder)).collect()
     }
@@ -55,8 +57,7 @@ impl Reducer {
         b: &[Element],
     ) -> Vec<Element> {
         let Reducer::Arg(arg) = self else { return self.step(builder, a, b) };
-        let (wins, loses) =
-            (beats(builder, arg, &b[0], &a[0]), beats(builder, arg, &a[0], &b[0]));
+        let (wins, loses) = (beats(builder, arg, &b[0], &a[0]), beats(builder, arg, &a[0], &b[0]));
         let order = if arg.last_tie_wins { BinaryOp::Greater } else { BinaryOp::Less };
         let (wins_a_tie, holds) = (binary(builder, order, &b[1], &a[1]), not(builder, loses));
         let by_position = binary(builder, BinaryOp::And, &holds, &wins_a_tie);

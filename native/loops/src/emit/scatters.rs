@@ -1,7 +1,7 @@
 //! The stores of a scatter. Two updates may meet, so they are made in order. Their positions and
 //! values can still be computed in lanes, and then taken one by one from scratch memory.
 
-use super::emitter::{Emitter, Base};
+use super::emitter::{Base, Emitter};
 use crate::nest::{Array, Start, Store};
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Op};

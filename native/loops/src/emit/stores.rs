@@ -1,6 +1,6 @@
 //! Writes a whole nest: the loops around its stores, and the stores.
 
-use super::emitter::{Emitter, Fact, Held, Base, Stretch};
+use super::emitter::{Base, Emitter, Fact, Held, Stretch};
 use super::loops::Walk;
 use crate::affine::{Axes, Axis};
 use crate::nest::{Array, Kind, Nest, Writing};

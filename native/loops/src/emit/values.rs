@@ -1,6 +1,6 @@
 //! Writes the value of a node, and the addresses that it is read from.
 
-use super::emitter::{Emitter, Fact, Held, Base};
+use super::emitter::{Base, Emitter, Fact, Held};
 use crate::affine::{Affine, Axis, Variable};
 use crate::nest::{Array, Kind, Start};
 use crate::reduction::ROWS_AT_ONCE;

@@ -1,7 +1,7 @@
 //! The registers of 64-bit Arm, and the choice among them.
 
-use super::portable::{self, words};
 use super::compiled::register;
+use super::portable::{self, words};
 use super::table::{Cells, Microkernel};
 use bytemuck::cast;
 use rexla_tensor::DType;

@@ -1,7 +1,7 @@
 //! A microkernel is a table of functions, one for each shape of tile that fits the registers.
 
-use super::dots::Dots;
 use super::compiled::Compiled;
+use super::dots::Dots;
 use super::tiles::{MOST_ROWS, Tiles};
 use rexla_tensor::DType;
 

@@ -1,7 +1,7 @@
 //! The registers of AVX2 and AVX-512, and the choice among them.
 
-use super::portable;
 use super::compiled::register;
+use super::portable;
 use super::table::{Cells, Microkernel};
 use bytemuck::cast;
 use rexla_simd::{has_basic_avx512, instruction_set};

@@ -7,10 +7,10 @@
 
 mod format;
 mod instructions;
-mod slab;
 mod left;
 mod microkernel;
 mod scales;
+mod slab;
 
 pub use format::Format;
 pub use scales::takes_scales;
@@ -22,7 +22,6 @@ use crate::packing;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
 use format::{STEP, Terms};
-use slab::Slab;
 use left::Left;
 use microkernel::LANES;
 use rexla_kernels::simd::{CACHE_LINE, prefetch};
@@ -32,6 +31,7 @@ use rexla_loops::{LoopKernel, Worker};
 use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
+use slab::Slab;
 use smallvec::SmallVec;
 use std::fmt;
 use std::ops::Range;
@@ -217,9 +217,15 @@ impl ScaledMatmul {
         let (vectors, mut held) = (columns.len().div_ceil(LANES), None);
         if let Some(&position) = self.positions.get(3) {
             let words = steps * self.format.high_bits;
-            let lines = Segments::even((columns.start * words) as isize, columns.len(), words as isize);
-            let block =
-                Block::new(inputs[position], size_of::<u32>(), 0, lines, Segments::even(0, words, 1));
+            let lines =
+                Segments::even((columns.start * words) as isize, columns.len(), words as isize);
+            let block = Block::new(
+                inputs[position],
+                size_of::<u32>(),
+                0,
+                lines,
+                Segments::even(0, words, 1),
+            );
             packing::pack(&block, LANES, high_bits);
         }
 

@@ -1,8 +1,8 @@
 //! One thread's way through a task: its pixels' transform, the 36 matmuls, and its squares.
 
-use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use super::image::Images;
 use super::plan::{PADDING, Winograd};
+use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use crate::block::{Block, Segments, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
 use bytemuck::{cast_slice, cast_slice_mut};

@@ -109,8 +109,7 @@ impl Argmax {
         let has_nan = values.is_nan().flatten().reduce(BinaryOp::Or, &[0]) | operands[2].is_nan();
         values.draft.branch(has_nan, &[values, operands[2], operands[3]], |has_nan, given| {
             let positions = given[0].draft.positions(&given[0].dims(), axis);
-            let operands =
-                [given[0], positions.convert(self.arg.index_type), given[1], given[2]];
+            let operands = [given[0], positions.convert(self.arg.index_type), given[1], given[2]];
             if has_nan {
                 // The positions are hidden from `recognize`, so that this stays a fold.
                 let operands = [operands[0], operands[1] + 0, operands[2], operands[3]];

@@ -3,13 +3,13 @@
 //! An op that applies a computation to elements becomes maps inside loops, with as many elements
 //! in each map as its order allows. A map is the computation's own ops, on whole arrays.
 
+mod argmax;
 mod fold;
 mod keys;
 mod map;
 mod probe;
 mod random;
 mod scatter;
-mod argmax;
 mod sort;
 
 pub use map::is_elementwise;

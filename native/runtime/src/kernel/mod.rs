@@ -13,7 +13,7 @@ pub use whole_loop::{WholeLoop, changing_leaves};
 
 use matmul::{AttentionKernel, MatmulKernel};
 use movement::Movement;
-use rexla_hlo::{Computation, Fusion, Instruction, Op};
+use rexla_hlo::{Computation, Fusion, Instruction, Op, other_ops};
 use rexla_kernels::sort::RowSort;
 use rexla_linalg::{Factor, Fourier, TriangularSolve};
 use rexla_loops::LoopKernel;
@@ -60,7 +60,8 @@ impl Kernel {
                 Some(movement) => Kernel::Movement(Box::new(movement)),
                 None => Kernel::Loops(Arc::new(fusion::loops(&instruction.regions[0]))),
             },
-            _ => Kernel::Movement(Box::new(Movement::new(graph, instruction))),
+            #[allow(unreachable_patterns, reason = "some are above")]
+            other_ops!() => Kernel::Movement(Box::new(Movement::new(graph, instruction))),
         }
     }
 

@@ -4,7 +4,7 @@
 //! its last use. Loops and conditionals first transfer their operands to slots of their own, so
 //! an operand that dies there is held by nothing else, and can be updated in place.
 
-use super::{Action, Origin, SlotLayout, Plan, Service, Slot, Slots, Step, in_place, side_by_side};
+use super::{Action, Origin, Plan, Service, Slot, SlotLayout, Slots, Step, in_place, side_by_side};
 use crate::FailedCheck;
 use crate::kernel::{Kernel, SharedKernels, WholeLoop, changing_leaves};
 use crate::order;

@@ -98,7 +98,9 @@ pub fn try_run(
     loop {
         let packed: Vec<Buffer> = arguments.iter().map(pack).collect();
         let packed = slices(&packed);
-        run = match run.resume(&packed, TimeSlice { time: Some(Duration::ZERO), ..TimeSlice::UNLIMITED })? {
+        run = match run
+            .resume(&packed, TimeSlice { time: Some(Duration::ZERO), ..TimeSlice::UNLIMITED })?
+        {
             Progress::Finished(outputs) => {
                 let shapes = executable.computation().result_shape().leaves();
                 outfed.insert(0, literals(&outputs, shapes, &packed));

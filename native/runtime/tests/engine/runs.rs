@@ -64,7 +64,11 @@ fn negation(dims: &[usize]) -> Arc<Executable> {
 }
 
 fn error_of(executable: Arc<Executable>, arguments: &[&[u8]]) -> String {
-    Run::<Buffer>::new(executable).resume(arguments, TimeSlice::UNLIMITED).err().unwrap().to_string()
+    Run::<Buffer>::new(executable)
+        .resume(arguments, TimeSlice::UNLIMITED)
+        .err()
+        .unwrap()
+        .to_string()
 }
 
 #[test]

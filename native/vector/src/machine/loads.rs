@@ -4,7 +4,7 @@
 use super::addresses::Scattered;
 use super::instruction::{Action, Class, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Parts, Origin};
+use super::lowering::{Lowering, Origin, Parts};
 use crate::{Access, Cell, Operation, Value, Width};
 use std::ops::Range;
 

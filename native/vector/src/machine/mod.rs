@@ -80,7 +80,8 @@ impl Target {
         static BEST: LazyLock<Target> = LazyLock::new(|| {
             let is_off = std::env::var("REXLA_MACHINE_CODE").is_ok_and(|setting| setting == "off");
             let best = Target::ALL.into_iter().rfind(|target| target.is_on_host());
-            best.filter(|_| !is_off && Executable::new(&[0]).is_some()).unwrap_or(Target::Interpreter)
+            best.filter(|_| !is_off && Executable::new(&[0]).is_some())
+                .unwrap_or(Target::Interpreter)
         });
         *BEST
     }

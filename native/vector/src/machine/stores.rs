@@ -4,7 +4,7 @@
 use super::addresses::Scattered;
 use super::instruction::{Action, Instruction, Register};
 use super::isa::Isa;
-use super::lowering::{Lowering, Parts, Origin, Waiting};
+use super::lowering::{Lowering, Origin, Parts, Waiting};
 use crate::Operation::{And, Or, ShiftLeft, ShiftLeftBy, ShiftRightUnsignedBy};
 use crate::{Access, Buffer, Cell, Value, Width};
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use crate::order::updates_last;
 use rexla_elementwise::{self as elementwise, Element};
 use rexla_hlo::{BinaryOp, Computation, Fusion, Id, Instruction, Op};
-use rexla_loops::{Held, Nest, Base, Schedule};
+use rexla_loops::{Base, Held, Nest, Schedule};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Literal, Scalar};
 use rexla_vector::{Access, Bounds, Buffer, Builder, Target, Variable};

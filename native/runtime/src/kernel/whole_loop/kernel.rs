@@ -4,7 +4,7 @@ use super::inliner::{Destination, Inliner};
 use rexla_elementwise as elementwise;
 use rexla_hlo::{Computation, Fusion, Instruction, Op};
 use rexla_kernels::workspace;
-use rexla_loops::{Held, Base};
+use rexla_loops::{Base, Held};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Literal, OutOfMemory, Scalar, Shape};
 use rexla_vector::{Access, Bounds, Buffer, Builder, Routine, Target};

@@ -3,6 +3,8 @@ Code.require_file("mix/compiler.exs", __DIR__)
 defmodule Rexla.MixProject do
   use Mix.Project
 
+  @compile {:no_warn_undefined, Rexla.Build.Download}
+
   # Used by examples and benchmarks when they are installed.
   @companions [:axon, :bumblebee, :kino]
 
@@ -109,9 +111,20 @@ defmodule Rexla.MixProject do
   defp detect_nx_source do
     cond do
       installed?(:nx) -> :installed
-      Code.ensure_loaded?(Hex) -> :hex
+      Code.ensure_loaded?(Hex) or hex_can_be_had?() -> :hex
       true -> :none
     end
+  end
+
+  # Mix offers to install Hex for a dependency that needs it. Rexla asks for Nx whether or not another
+  # has yet, so that its dependencies are the same on the next run.
+  defp hex_can_be_had? do
+    if Mix.Project.get() not in [nil, __MODULE__] and :persistent_term.get(__MODULE__, nil) == nil do
+      Code.require_file("mix/download.exs", __DIR__)
+      :persistent_term.put(__MODULE__, Rexla.Build.Download.hex_is_reachable?(System.get_env()))
+    end
+
+    :persistent_term.get(__MODULE__, false)
   end
 
   # Asking whether Nx loads would also find a parent project's build of it.

@@ -4,8 +4,17 @@ defmodule Rexla.Build.Download do
 
   @compile {:no_warn_undefined, [:httpc, :inets]}
 
-  @spec get(String.t()) :: {:ok, binary} | {:error, String.t()}
-  def get(url) do
+  @doc "Whether Mix could install Hex. It waits a few seconds at most."
+  @spec hex_is_reachable?(%{String.t() => String.t()}) :: boolean
+  def hex_is_reachable?(env) do
+    base = env["HEX_BUILDS_URL"] || env["HEX_MIRROR"] || "https://builds.hex.pm"
+
+    env["HEX_OFFLINE"] not in ["1", "true"] and
+      match?({:ok, _list}, get(base <> "/installs/hex.csv", connect_timeout: 2000, timeout: 3000))
+  end
+
+  @spec get(String.t(), keyword) :: {:ok, binary} | {:error, String.t()}
+  def get(url, timeouts \\ [connect_timeout: 15_000, timeout: 300_000]) do
     Enum.each([:asn1, :crypto, :public_key, :ssl, :inets], &Mix.ensure_application!/1)
     {:ok, _started} = Application.ensure_all_started([:ssl, :inets])
     # A profile of its own leaves the project's use of httpc alone.
@@ -13,7 +22,7 @@ defmodule Rexla.Build.Download do
 
     try do
       options =
-        [ssl: :httpc.ssl_verify_host_options(true), connect_timeout: 15_000, timeout: 300_000] ++
+        [ssl: :httpc.ssl_verify_host_options(true)] ++ timeouts ++
           use_proxy(URI.parse(url))
 
       case :httpc.request(:get, {url, []}, options, [body_format: :binary], __MODULE__) do

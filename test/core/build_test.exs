@@ -7,11 +7,23 @@ defmodule Rexla.BuildTest do
 
   import ExUnit.CaptureIO
 
-  alias Rexla.Build.{Cargo, Prebuilt, Target}
+  alias Rexla.Build.{Cargo, Download, Prebuilt, Target}
   alias Rexla.Test.{Environment, Server}
 
   @moduletag :tmp_dir
   @host "x86_64-pc-linux-gnu"
+
+  test "Hex can be had if its list of releases can, unless Mix is offline" do
+    Environment.put(%{"no_proxy" => "*"})
+    mirror = %{"HEX_BUILDS_URL" => Server.start(fn _target -> Server.response("2.2.1") end)}
+    refute Download.hex_is_reachable?(Map.put(mirror, "HEX_OFFLINE", "1"))
+    refute_received {:requested, _target}
+    assert Download.hex_is_reachable?(mirror)
+    assert_received {:requested, "/installs/hex.csv"}
+
+    refusing = Server.start(fn _target -> "HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n" end)
+    refute Download.hex_is_reachable?(%{"HEX_BUILDS_URL" => refusing})
+  end
 
   describe "the target" do
     test "is the host's, whatever compiler is set" do

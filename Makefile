@@ -5,7 +5,7 @@ PLATFORMS ?= aarch64-unknown-linux-gnu x86_64-pc-windows-msvc
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-repeats expectations test-with-jax test-install test-simd test-arm check-platforms soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
+.PHONY: demo test test-repeats expectations test-with-jax test-install test-simd test-arm test-arm-engine test-arm-elixir check-platforms soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -45,15 +45,21 @@ test-simd:
 		cargo test --quiet --locked --workspace && $(ELIXIR) mix test || exit; \
 	done
 
-# The engine's tests on 64-bit Arm, with NEON machine code. Needs Debian's gcc-aarch64-linux-gnu,
-# libc6-dev-arm64-cross and qemu-user. The largest matmuls are left out, since each emulates for minutes.
-test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
-test-arm: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
-test-arm:
+# The tests on 64-bit Arm. They need Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+test-arm: test-arm-engine test-arm-elixir
+
+# The largest matmuls are left out, since each emulates for minutes.
+test-arm-engine: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER = aarch64-linux-gnu-gcc
+test-arm-engine: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER = qemu-aarch64 -L /usr/aarch64-linux-gnu
+test-arm-engine:
 	REXLA_SEEDS=$${REXLA_SEEDS:-0..400} REXLA_SWEEP_STEP=40009 scripts/with-cross-rust cargo test --quiet --locked \
 		--target aarch64-unknown-linux-gnu --tests --package rexla-tensor --package rexla-vector \
 		--package rexla-elementwise --package rexla-kernels --package rexla-matmul --package rexla-runtime \
 		-- --skip large_shapes --skip large::products --skip attention_holds_no_scores
+
+test-arm-elixir:
+	scripts/with-arm-elixir $(ELIXIR) mix test
+	REXLA_MACHINE_CODE=off scripts/with-arm-elixir $(ELIXIR) mix test
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

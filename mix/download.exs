@@ -22,7 +22,8 @@ defmodule Rexla.Build.Download do
 
     try do
       options =
-        [ssl: :httpc.ssl_verify_host_options(true)] ++ timeouts ++
+        [ssl: :httpc.ssl_verify_host_options(true)] ++
+          timeouts ++
           use_proxy(URI.parse(url))
 
       case :httpc.request(:get, {url, []}, options, [body_format: :binary], __MODULE__) do

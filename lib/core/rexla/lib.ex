@@ -84,7 +84,9 @@ defmodule Rexla.Lib do
       )
 
     searched = if axis, do: x, else: Op.reshape(x, {Tuple.product(dims)})
-    found = Rexla.Instruction.request(builder, name, {:op, {:arg_reduce, arg_reduce}}, [searched], [])
+
+    found =
+      Rexla.Instruction.request(builder, name, {:op, {:arg_reduce, arg_reduce}}, [searched], [])
 
     kept =
       for {size, own} <- Enum.with_index(Tuple.to_list(dims)),

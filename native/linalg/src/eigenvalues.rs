@@ -83,7 +83,7 @@ fn reduce<S: Simd, T: Real>(
             pass_over(simd, &mut a[top * stride..], top, [v, w, next_v], next_w);
         }
         next_w[..=k].fill(T::zero());
-        next_w.iter_mut().for_each(|x| *x = *x * scale);
+        next_w.iter_mut().for_each(|x| *x *= scale);
         let half = scale * dot(next_w, next_v) * T::rounded(0.5);
         subtract_multiple(next_w, half, next_v);
         (v, w, next_v, next_w) = (next_v, next_w, v, w);
@@ -126,6 +126,6 @@ fn pass_over<S: Simd, T: Real>(
         }
     }
     for row in 0..ROWS {
-        product[top + row] = product[top + row] + sums[row].reduce_sum();
+        product[top + row] += sums[row].reduce_sum();
     }
 }

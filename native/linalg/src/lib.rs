@@ -2,6 +2,7 @@
 
 mod basis;
 mod bidiagonal;
+mod butterflies;
 mod cholesky;
 mod eigenvalues;
 mod elements;

@@ -38,18 +38,18 @@ fn to_html_job<'a>(
 }
 
 #[derive(NifUnitEnum)]
-enum Detail {
+enum CodeOption {
     None,
     Ir,
     Machine,
 }
 
 #[rustler::nif]
-fn explain_job(tag: Tag, graph: Graph, code: Detail) -> Term {
+fn explain_job(tag: Tag, graph: Graph, code: CodeOption) -> Term {
     let detail = match code {
-        Detail::None => Detail::Nest,
-        Detail::Ir => Detail::VectorIr,
-        Detail::Machine => Detail::MachineCode,
+        CodeOption::None => Detail::Nest,
+        CodeOption::Ir => Detail::VectorIr,
+        CodeOption::Machine => Detail::MachineCode,
     };
     on_graph(tag, move |env| {
         Ok(rexla_runtime::explain(&graph.0, detail, Target::of_host())?.encode(env))

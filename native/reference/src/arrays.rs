@@ -3,7 +3,7 @@
 use crate::array::{Array, at};
 use crate::scalars::{binary, combine, integer, unary};
 use crate::{matrices, windows};
-use ndarray::{ArrayD, Axis, Dimension, Slice, indices};
+use ndarray::{ArrayD, Axis, Dimension, IxDyn, Slice, indices};
 use rexla_hlo::{
     ArgReduce, BinaryOp, DotAxes, GatherAxes, Op, ScatterAxes, Sort, other_axes, other_ops,
 };

@@ -1,7 +1,7 @@
 //! Finds the values of small arrays that depend on constants alone, such as computed sizes.
 
 use rexla_hlo::{Builder, Id, Op, Operands};
-use rexla_runtime::{Executable, Output, Progress, Run, Turn};
+use rexla_runtime::{Executable, Output, Progress, Run, TimeSlice};
 use rexla_tensor::{Buffer, Literal, packing};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -69,7 +69,7 @@ impl Constants {
         let executable = Executable::compile(&builder.build(copies[&root]).ok()?).ok()?;
         executable.work().filter(|&work| work <= MOST_WORK)?;
         let Ok(Progress::Finished(outputs)) =
-            Run::<Buffer>::new(Arc::new(executable)).resume(&[], Turn::UNLIMITED)
+            Run::<Buffer>::new(Arc::new(executable)).resume(&[], TimeSlice::UNLIMITED)
         else {
             return None;
         };

@@ -1,7 +1,7 @@
 //! Runs a computation on literals.
 
 use rexla_hlo::Computation;
-use rexla_runtime::{Executable, Output, Progress, Run, Turn};
+use rexla_runtime::{Executable, Output, Progress, Run, TimeSlice};
 use rexla_tensor::{Buffer, Literal, packing};
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub fn run(computation: &Computation, arguments: &[Literal]) -> Result<Vec<Liter
     let packed: Vec<Vec<u8>> = arguments.iter().map(pack).collect();
     let packed: Vec<&[u8]> = packed.iter().map(Vec::as_slice).collect();
     let Progress::Finished(outputs) =
-        Run::<Buffer>::new(executable).resume(&packed, Turn::UNLIMITED).unwrap()
+        Run::<Buffer>::new(executable).resume(&packed, TimeSlice::UNLIMITED).unwrap()
     else {
         panic!("the run paused")
     };

@@ -13,7 +13,7 @@ impl Reducer {
             Reducer::Combiner(combiner) => *combiner,
             Reducer::Arg(arg) if arg.greatest => BinaryOp::Max,
             Reducer::Arg(_) => BinaryOp::Min,
-            Reducer::WriteIteration(_) => unreachable!("a body comes with initial values"),
+            Reducer::Body(_) => unreachable!("a body comes with initial values"),
         };
         let values = [combiner.identity(types[0]).expect("a combiner"), Scalar::Int(0)];
         let scalars = types.iter().zip(values);
@@ -42,9 +42,7 @@ impl Reducer {
                 };
                 select(builder, &is_taken, elements, accumulators)
             }
-            Reducer::WriteIteration(body) => {
-                evaluate(builder, body, &[accumulators, elements].concat())
-            }
+            Reducer::Body(body) => evaluate(builder, body, &[accumulators, elements].concat()),
         };
         next.into_iter().map(|element| element.settled(builder)).collect()
     }

@@ -1,6 +1,6 @@
 //! The loop around the regions, and the state that it carries.
 
-use super::inliner::{Destination, Inliner};
+use super::inliner::{Assignable, Inliner};
 use rexla_elementwise as elementwise;
 use rexla_hlo::{Computation, Fusion, Instruction, Op};
 use rexla_kernels::workspace;
@@ -116,10 +116,10 @@ impl Inliner<'_> {
         let home = |(held, place): (&Held, &Base)| {
             is_changed(place, self.first_output).then(|| match held {
                 Held::Scalar(Some(element)) => self.variables(element.clone()),
-                _ => Destination::Memory(*place),
+                _ => Assignable::Memory(*place),
             })
         };
-        let homes: Vec<Option<Destination>> = first.iter().zip(places).map(home).collect();
+        let homes: Vec<Option<Assignable>> = first.iter().zip(places).map(home).collect();
         let (flag, never) = (
             ArrayShape::new(DType::Pred, &[]),
             elementwise::scalar(&mut self.builder, DType::Pred, Scalar::Int(0)),
@@ -143,7 +143,7 @@ impl Inliner<'_> {
             if matches!(next[number], Held::Memory(from) if from != places[number] && from.buffer != self.scratch && is_changed(&from, self.first_output))
             {
                 let spare = self.allocate(shape.bytes());
-                self.assign(&Destination::Memory(spare), &next[number], shape)?;
+                self.assign(&Assignable::Memory(spare), &next[number], shape)?;
                 next[number] = Held::Memory(spare);
             }
         }
@@ -153,9 +153,9 @@ impl Inliner<'_> {
         self.builder.end_loop();
 
         for ((home, &place), shape) in homes.iter().zip(places).zip(shapes) {
-            if let Some(variables @ Destination::Variables(..)) = home {
+            if let Some(variables @ Assignable::Variables(..)) = home {
                 let last = self.read(variables);
-                self.assign(&Destination::Memory(place), &last, shape)?;
+                self.assign(&Assignable::Memory(place), &last, shape)?;
             }
         }
         let Held::Scalar(Some(goes_on)) = self.read(&goes_on) else {

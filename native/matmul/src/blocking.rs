@@ -8,7 +8,7 @@ use gemm_common::cache::CACHE_INFO;
 /// twice as many well, and eight times as many not at all.
 pub const STREAMS: usize = 8;
 /// Up to this many rows, packing is much of the work, and memory is quickest in long stretches.
-const FEW_ROWS: usize = 160;
+const FEW_ROWS: usize = 256;
 const LONG_STRETCH_BYTES: usize = 2048;
 const DEEPEST_IN_PLACE: usize = 512;
 const WIDEST_COMPUTED: usize = 1024;

@@ -14,7 +14,7 @@ use std::ops::Range;
 
 #[derive(Debug)]
 pub struct Compiled {
-    kernel: Routine,
+    routine: Routine,
     /// The buffers that the caller gives to be read.
     inputs: usize,
     /// The sizes of the axes that are shared out.
@@ -51,7 +51,7 @@ impl Compiled {
         let sizes: Vec<usize> = schedule.given.iter().map(|&axis| nest.size(axis)).collect();
         let fed = nest.is_fed.then(|| nest.arrays[nest.inputs - 1]);
         Self {
-            kernel: Routine::new(&program, schedule.target),
+            routine: Routine::new(&program, schedule.target),
             inputs: nest.inputs - usize::from(fed.is_some()),
             loops: stretches.iter().map(given_loop).collect(),
             fed_bytes: fed
@@ -69,7 +69,7 @@ impl Compiled {
     /// Panics if a buffer is too small.
     #[inline]
     pub fn bind<'a>(&'a self, inputs: &[&'a [u8]], outputs: &'a mut [Destination]) -> Bound<'a> {
-        let reach = self.kernel.reach();
+        let reach = self.routine.reach();
         // What a matmul feeds or takes has no place yet.
         let first_output = self.inputs
             + usize::from(self.fed_bytes.is_some())
@@ -99,7 +99,7 @@ impl Compiled {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.scratch_bytes + self.kernel.frame_bytes()
+        self.scratch_bytes + self.routine.frame_bytes()
     }
 }
 
@@ -211,13 +211,18 @@ impl Worker<'_> {
         };
         let (scratch, frame) = memory.split_at_mut(compiled.scratch_bytes);
         self.buffers.push(scratch.as_mut_ptr());
-        for_each_product(groups, &mut Ranges::new(), &mut |ranges| {
-            let loops = compiled.loops.iter();
-            let counts: Ranges =
-                loops.map(|own| counts(&own.stretch, &ranges[own.position], own.wider)).collect();
+        let mut run_box = |ranges: &[Range<usize>]| {
+            let mut loops = Ranges::new();
+            for own in &compiled.loops {
+                loops.push(counts(&own.stretch, &ranges[own.position], own.wider));
+            }
             // SAFETY: passed on from the caller, and `bind` saw that the scratch memory is enough.
-            unsafe { compiled.kernel.run_unchecked(&self.buffers, &counts, frame) }
-        });
+            unsafe { compiled.routine.run_unchecked(&self.buffers, &loops, frame) }
+        };
+        match groups {
+            [([_], range)] => run_box(std::slice::from_ref(range)),
+            _ => for_each_product(groups, &mut Ranges::new(), &mut |ranges| run_box(ranges)),
+        }
         self.buffers.pop();
         // Its loops may have been left early, and nothing must take their results for whole.
         if compiled.has_checkpoints {

@@ -3,7 +3,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use crate::shuffles::intrinsic;
-use fearless_simd::{i16x16, i32x8, prelude::*, u32x8};
+use fearless_simd::{i16x16, i32x8, i32x16, prelude::*, u32x8, u32x16};
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
@@ -11,9 +11,19 @@ use std::arch::x86_64::*;
 pub trait Multiply<S: Simd>: Copy {
     /// If not, weights are at most 15, and a total is taken after 8 additions.
     const TAKES_WHOLE_BYTES: bool;
+    /// Whether a register holds two vectors.
+    const IS_WIDE: bool = false;
 
     /// Adds each word's four products with the signed bytes of `quads`.
     fn add_products(self, sums: i32x8<S>, weights: u32x8<S>, quads: u32x8<S>) -> i32x8<S>;
+
+    /// The same for 16 columns of whole bytes. Only `IS_WIDE` makes it quicker than two calls.
+    #[inline(always)]
+    fn add_wide_products(self, sums: i32x16<S>, weights: u32x16<S>, quad: u32) -> i32x16<S> {
+        let (sums, weights, quads) = (sums.split(), weights.split(), u32x8::splat(sums.simd, quad));
+        self.add_products(sums.0, weights.0, quads)
+            .combine(self.add_products(sums.1, weights.1, quads))
+    }
 
     #[inline(always)]
     fn add(self, sums: i32x8<S>, others: i32x8<S>) -> i32x8<S> {
@@ -71,6 +81,19 @@ pub struct Vnni;
 #[cfg(target_arch = "x86_64")]
 impl Multiply<fearless_simd::Avx512> for Vnni {
     const TAKES_WHOLE_BYTES: bool = true;
+    const IS_WIDE: bool = true;
+
+    #[inline(always)]
+    fn add_wide_products(
+        self,
+        sums: i32x16<fearless_simd::Avx512>,
+        weights: u32x16<fearless_simd::Avx512>,
+        quad: u32,
+    ) -> i32x16<fearless_simd::Avx512> {
+        let (simd, quads) = (sums.simd, u32x16::splat(sums.simd, quad));
+        // SAFETY: the token proves that the processor has VNNI.
+        unsafe { _mm512_dpbusd_epi32(sums.into(), weights.into(), quads.into()) }.simd_into(simd)
+    }
 
     #[inline(always)]
     fn add_products(

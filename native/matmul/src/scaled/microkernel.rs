@@ -4,7 +4,7 @@
 use super::format::{Format, STEP, Terms};
 use super::instructions::Multiply;
 use crate::shuffles::{regroup, zip};
-use fearless_simd::{f32x8, i32x8, prelude::*, u32x8};
+use fearless_simd::{f32x8, f32x16, i32x8, i32x16, prelude::*, u32x8};
 use rexla_tensor::DType;
 
 pub const LANES: usize = 8;
@@ -56,6 +56,36 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
                 total += self.dot(&high, &terms.quads, 16);
             }
             self.accumulate(total, scales, terms, sums);
+        }
+    }
+
+    /// The same for two vectors of columns, which then share each load of a row.
+    #[inline(always)]
+    pub fn add_to_both<const WORDS: usize>(
+        self,
+        words: [[u32x8<S>; WORDS]; 2],
+        scales: f32x16<S>,
+        left: &[Terms],
+        sums: &mut [f32x16<S>],
+    ) {
+        let flip = self.flip.combine(self.flip);
+        let mut bytes = [flip; 8];
+        for at in 0..WORDS {
+            let word = words[0][at].combine(words[1][at]) ^ flip;
+            match WORDS {
+                4 => [bytes[at], bytes[4 + at]] = [(word >> 4) & NIBBLES, word & NIBBLES],
+                _ => bytes[at] = word,
+            }
+        }
+        for (terms, sums) in left.iter().zip(sums) {
+            // Two chains of four wait less than one of eight.
+            let mut halves = [i32x16::splat(flip.simd, 0); 2];
+            for (at, &bytes) in bytes.iter().enumerate() {
+                halves[at % 2] =
+                    self.multiply.add_wide_products(halves[at % 2], bytes, terms.quads[at]);
+            }
+            let total = halves[0] - terms.excess + halves[1];
+            *sums = total.to_float::<f32x16<S>>().mul_add(scales * terms.scale, *sums);
         }
     }
 

@@ -31,16 +31,19 @@ use rexla_loops::{LoopKernel, Worker};
 use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
-use slab::Slab;
+use slab::{MOST_ROWS, Slab};
 use smallvec::SmallVec;
 use std::fmt;
 use std::ops::Range;
 
-const MOST_ROWS: usize = 32;
+/// A task takes a band of so many groups of rows, which stays in cache from one block to the next.
+const GROUPS_IN_A_BAND: usize = 4;
 /// So many steps of left rows stay in the first-level cache, and so many sums beside them.
 const HELD_TERMS: usize = 448;
 const HELD_SUMS: usize = 2048;
-/// Scales are read ahead of this many bytes of transposed weights.
+/// Transposed weights need only a vector of sums at a time, and the epilogue wants long rows.
+const LONG_STRETCH: usize = 256;
+/// Scales are read ahead of this many bytes of transposed weights, for each 16 rows.
 const BLOCK_BYTES: usize = 96 << 10;
 const FIRST_BYTES: usize = 2048;
 const NARROWEST: usize = 64;
@@ -99,11 +102,16 @@ impl ScaledMatmul {
 
     /// The most columns that are multiplied together, and the groups of scales that are read for them.
     fn block(&self) -> (usize, usize) {
-        let by_sums = HELD_SUMS / self.rows();
+        let by_sums =
+            (HELD_SUMS / self.rows()).max(if self.format.is_transposed { LONG_STRETCH } else { 0 });
         let (width, groups) =
             match self.format.is_transposed || self.scales.matrices.is_read_along_inner() {
                 true => (
-                    by_sums.min(BLOCK_BYTES * 8 / self.format.dtype.bits() / self.sizes[1]),
+                    by_sums.min(
+                        self.rows().div_ceil(16) * BLOCK_BYTES * 8
+                            / self.format.dtype.bits()
+                            / self.sizes[1],
+                    ),
                     self.groups(),
                 ),
                 false => (2 * by_sums, 1),
@@ -131,7 +139,9 @@ impl ScaledMatmul {
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
         let tasks = (work / parallel::TASK).clamp(threads, TASKS_PER_THREAD * threads);
         let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
-        let columns = n.div_ceil(tasks).next_multiple_of(self.granule());
+        let bands = m.div_ceil(GROUPS_IN_A_BAND * self.rows());
+        let band = m.div_ceil(bands).next_multiple_of(self.rows());
+        let columns = n.div_ceil(tasks.div_ceil(bands)).next_multiple_of(self.granule());
         let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(self.granule());
         let sizes = [
             self.scales.scratch_bytes(width, groups),
@@ -146,16 +156,18 @@ impl ScaledMatmul {
             (Supplier::new(&self.scales, inputs), self.epilogue.bind(inputs, outputs));
         parallel::for_each_number(
             work,
-            n.div_ceil(columns),
+            m.div_ceil(band) * n.div_ceil(columns),
             || Ok((scales.reader()?, epilogue.worker()?, Workspace::take(sizes.iter().sum())?)),
             |(scales, epilogue, memory), number| {
-                let first = number * columns;
+                let across = n.div_ceil(columns);
+                let (top, first) = (number / across * band, number % across * columns);
+                let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
                 for columns in ranges(first..n.min(first + columns), width) {
                     let mut rest = &mut memory[..];
                     let memory =
                         sizes.map(|bytes| rest.split_off_mut(..bytes).expect("room for each"));
-                    // SAFETY: each task has columns of its own.
-                    unsafe { self.multiply(left, inputs, scales, columns, memory, epilogue) }
+                    // SAFETY: tasks do not overlap.
+                    unsafe { self.multiply((top, left), inputs, scales, columns, memory, epilogue) }
                 }
             },
         )?;
@@ -194,10 +206,10 @@ impl ScaledMatmul {
     }
 
     /// # Safety
-    /// No other worker may be fed any of these columns.
+    /// No other worker may be fed any of these columns of these rows, which start at `top`.
     unsafe fn multiply(
         &self,
-        left: &[impl Left],
+        (top, left): (usize, &[impl Left]),
         inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
@@ -267,7 +279,7 @@ impl ScaledMatmul {
             for at in 0..rows {
                 let own = sums[at..].iter().step_by(rows);
                 cast_slice_mut(row).iter_mut().zip(own).for_each(|(to, sums)| *to = *sums);
-                let first = (number * self.rows() + at) * n + columns.start;
+                let first = (top + number * self.rows() + at) * n + columns.start;
                 // SAFETY: passed on from the caller.
                 unsafe {
                     epilogue

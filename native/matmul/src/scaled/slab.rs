@@ -6,11 +6,14 @@ use super::left::Left;
 use super::microkernel::{LANES, NIBBLES, Stepper};
 use crate::microkernel::Upcoming;
 use crate::shuffles::{columns, regroup, transpose, zip};
-use fearless_simd::{prelude::*, u8x32, u32x8};
+use fearless_simd::{f32x8, f32x16, prelude::*, u8x32, u32x8};
 use rexla_kernels::simd::{CACHE_LINE, prefetch, prefetch_far};
 use rexla_kernels::with_simd;
 use std::ops::Range;
 
+pub const MOST_ROWS: usize = 32;
+/// With fewer, memory sets the pace.
+const FEWEST_WIDE_ROWS: usize = 4;
 /// What is read of each row of the weights at once, if they are stored by rows.
 const UNIT: usize = 32;
 /// How far past the next 8 columns to prefetch, in bytes.
@@ -81,7 +84,7 @@ impl<L: Left> Slab<'_, L> {
         let (steps, row_bytes) = (self.steps.len(), self.row_bytes);
         let steps_per_group = (self.size / STEP).max(1);
         let first_group_steps = steps_per_group - self.steps.start % steps_per_group;
-        for (vector, sums) in self.sums.chunks_exact_mut(self.rows).enumerate() {
+        let panel_of = |vector: usize| {
             let first = self.columns.start + vector * LANES;
             let mut lines: [&[[u8; 16]]; LANES] = [&[]; LANES];
             for (column, line) in (first..).zip(&mut lines) {
@@ -91,14 +94,34 @@ impl<L: Left> Slab<'_, L> {
             }
             let ahead = (first + LANES) * row_bytes + self.steps.start * LANES * WORDS * 4 + AHEAD;
             let before = vector * (row_bytes / 16) + self.steps.start;
-            let panel = Panel {
+            Panel {
                 lines,
                 ahead: self.weights.as_ptr().wrapping_add(ahead),
                 high_bits: self.high_bits.get(before * HIGH_BITS..).unwrap_or_default(),
                 scales: &self.scales[vector * self.groups..],
                 group_steps: [first_group_steps, steps_per_group],
                 has_halves: self.size < STEP,
-            };
+            }
+        };
+        let mut done = 0;
+        if let Some(left) = L::integers(self.left)
+            && M::IS_WIDE
+            && HIGH_BITS == 0
+            && self.rows >= FEWEST_WIDE_ROWS
+        {
+            for sums in self.sums.chunks_exact_mut(2 * self.rows) {
+                (0..2).for_each(|_| self.upcoming.advance());
+                panel_of(done).multiply_with::<S, M, WORDS>(
+                    &panel_of(done + 1),
+                    stepper,
+                    left,
+                    sums,
+                );
+                done += 2;
+            }
+        }
+        for (vector, sums) in self.sums.chunks_exact_mut(self.rows).enumerate().skip(done) {
+            let panel = panel_of(vector);
             self.upcoming.advance();
             match sums {
                 // One row's sums stay in a register.
@@ -183,6 +206,54 @@ struct Panel<'a> {
 
 impl Panel<'_> {
     #[inline(always)]
+    fn words<S: Simd, const WORDS: usize>(&self, simd: S, step: usize) -> [u32x8<S>; WORDS] {
+        for line in (0..LANES * WORDS * 4).step_by(CACHE_LINE) {
+            prefetch(self.ahead.wrapping_add(step * LANES * WORDS * 4 + line));
+        }
+        let mut words = [u32x8::splat(simd, 0); WORDS];
+        for (part, words) in words.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+            *words = columns(
+                simd,
+                #[inline(always)]
+                |line| &self.lines[line][step * WORDS / 4 + part],
+            );
+        }
+        words
+    }
+
+    /// This panel and the next at once. `sums` has the rows of each.
+    #[inline(always)]
+    fn multiply_with<S: Simd, M: Multiply<S>, const WORDS: usize>(
+        &self,
+        next: &Self,
+        stepper: Stepper<S, M>,
+        left: &[Terms],
+        sums: &mut [[f32; LANES]],
+    ) {
+        let (simd, rows) = (stepper.flip.simd, sums.len() / 2);
+        let mut both = [f32x16::splat(simd, 0.0); MOST_ROWS];
+        for (row, both) in both[..rows].iter_mut().enumerate() {
+            *both = joined(simd, &sums[row], &sums[rows + row]);
+        }
+        let (mut group, mut remaining) = (0, self.group_steps[0]);
+        for (step, left) in
+            left.chunks_exact(rows).take(self.lines[0].len() * 4 / WORDS).enumerate()
+        {
+            if remaining == 0 {
+                (group, remaining) = (group + 1, self.group_steps[1]);
+            }
+            remaining -= 1;
+            let words = [self.words::<S, WORDS>(simd, step), next.words(simd, step)];
+            let scales = joined(simd, &self.scales[group], &next.scales[group]);
+            stepper.add_to_both(words, scales, left, &mut both);
+        }
+        for (row, both) in both[..rows].iter().enumerate() {
+            let (own, other) = both.split();
+            (sums[row], sums[rows + row]) = (own.to_array(), other.to_array());
+        }
+    }
+
+    #[inline(always)]
     fn multiply_pairs<S: Simd, M: Multiply<S>>(
         &self,
         stepper: Stepper<S, M>,
@@ -220,17 +291,7 @@ impl Panel<'_> {
         let (simd, rows) = (stepper.flip.simd, sums.len());
         let (mut group, mut remaining) = (0, self.group_steps[0]);
         for step in 0..self.lines[0].len() * 4 / WORDS {
-            for line in (0..LANES * WORDS * 4).step_by(CACHE_LINE) {
-                prefetch(self.ahead.wrapping_add(step * LANES * WORDS * 4 + line));
-            }
-            let (mut words, left) = ([stepper.flip; WORDS], &left[step * rows..][..rows]);
-            for (part, words) in words.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-                *words = columns(
-                    simd,
-                    #[inline(always)]
-                    |line| &self.lines[line][step * WORDS / 4 + part],
-                );
-            }
+            let (words, left) = (self.words::<S, WORDS>(simd, step), &left[step * rows..][..rows]);
             if let Some(left) = Left::integers(left).filter(|_| HIGH_BITS > 0) {
                 let last = group + usize::from(self.has_halves);
                 let (high_bits, scales) = (
@@ -249,6 +310,11 @@ impl Panel<'_> {
             }
         }
     }
+}
+
+#[inline(always)]
+fn joined<S: Simd>(simd: S, first: &[f32; LANES], second: &[f32; LANES]) -> f32x16<S> {
+    f32x8::load_array_ref(simd, first).combine(f32x8::load_array_ref(simd, second))
 }
 
 /// [`UNIT`] bytes of each row of a step. What is past the end of a row belongs to columns that are not

@@ -140,7 +140,7 @@ fn scaled_integers_are_multiplied_as_integers() {
     for seed in 0..90 {
         let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
         let (dtype, size) = ([S8, S4, U4][seed as usize % 3], *rng.choice(&[32, 32, 64]).unwrap());
-        let m = *rng.choice(&[1, 1, 2, 7, 35]).unwrap();
+        let m = *rng.choice(&[1, 1, 2, 4, 7, 35, 133]).unwrap();
         let (groups, n) = (rng.usize(2..if m == 35 { 17 } else { 7 }), rng.usize(33..150));
         let (k, is_transposed, is_summed) = (groups * size, rng.bool(), rng.bool());
         let stored = if is_transposed { [n, groups, size] } else { [groups, size, n] };

@@ -58,8 +58,8 @@ test-arm-engine:
 		-- --skip large_shapes --skip large::products --skip attention_holds_no_scores
 
 test-arm-elixir:
-	scripts/with-arm-elixir $(ELIXIR) mix test
-	REXLA_MACHINE_CODE=off scripts/with-arm-elixir $(ELIXIR) mix test
+	scripts/with-arm-elixir $(ELIXIR) mix test --timeout 900000
+	REXLA_MACHINE_CODE=off scripts/with-arm-elixir $(ELIXIR) mix test --timeout 900000
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

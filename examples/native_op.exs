@@ -11,7 +11,10 @@ headers = "-I#{:code.root_dir()}/erts-#{:erlang.system_info(:version)}/include"
 source = Path.join(__DIR__, "support/bessel.c")
 
 {_output, 0} =
-  System.cmd("cc", [headers, source | ~w(-O2 -shared -fPIC -lm -o out/bessel.so)] ++ linking)
+  System.cmd(
+    System.get_env("CC", "cc"),
+    [headers, source | ~w(-O2 -shared -fPIC -lm -o out/bessel.so)] ++ linking
+  )
 
 defmodule Bessel.Native do
   def load, do: :erlang.load_nif(~c"out/bessel", 0)

@@ -266,15 +266,11 @@ defmodule Rexla.BuildTest do
   @tag :glibc
   test "the library needs only the C library, and is under 25 MB" do
     library = Application.app_dir(:rexla, "priv/rexla_nif.so")
-    {needed, 0} = System.cmd("ldd", [library])
-
-    names =
-      for line <- String.split(needed, "\n", trim: true),
-          do: Path.basename(hd(String.split(line)))
-
+    {section, 0} = System.cmd("readelf", ["--dynamic", library])
+    names = List.flatten(Regex.scan(~r/\(NEEDED\).*\[(.+)\]/, section, capture: :all_but_first))
     assert "libc.so.6" in names
 
-    assert Enum.reject(names, &(&1 =~ ~r/^(linux-vdso|ld-linux|lib(c|m|dl|rt|util|pthread)\.)/)) ==
+    assert Enum.reject(names, &(&1 =~ ~r/^(ld-linux|lib(c|m|dl|rt|util|pthread)\.)/)) ==
              []
 
     assert File.stat!(library).size < 25_000_000

@@ -2,8 +2,8 @@
 //!
 //! An idle scheduler spins before it sleeps, yields the processor a hundred times meanwhile, and
 //! looks at no timer until it is done. Beside a thread that never yields, each of those costs it a
-//! time slice of the system's, and `Process.sleep(1)` takes up to 100 ms. So a worker yields in its
-//! turn, again and again for as long as some other thread takes the offer.
+//! time slice of the system's, and `Process.sleep(1)` takes up to 100 ms. So a worker yields
+//! too, again and again for as long as some other thread takes the offer.
 
 use crate::sync::{Instant, thread, thread_local};
 use std::cell::Cell;
@@ -17,6 +17,7 @@ const SWITCH: Duration = Duration::from_nanos(1500);
 const MOST_REFUSED: usize = 3;
 /// A whole busy wait takes less. A thread that wants more has work to do.
 const LONGEST: Duration = Duration::from_millis(1);
+const BRIEFLY: Duration = Duration::from_micros(10);
 
 thread_local! {
     static DUE: Cell<Option<Instant>> = const { Cell::new(None) };
@@ -24,22 +25,31 @@ thread_local! {
 
 #[inline]
 pub fn give_way(now: Instant) {
-    give_way_by(now, now)
-}
-
-#[inline]
-fn give_way_by(now: Instant, horizon: Instant) {
-    match DUE.with(Cell::get) {
-        Some(due) if horizon < due => {}
-        Some(_) => yield_until_alone(now),
-        None => begin(now),
+    if is_due(now, now) {
+        let (end, _) = yield_until_alone(now, LONGEST);
+        // A busy thread gets no more than half of the processor this way.
+        DUE.with(|due| due.set(Some(end + INTERVAL.max(end - now))));
     }
 }
 
 /// For a moment at which it is cheap: while a caller attends its job, its own scheduler does not
-/// spin. A run that ends within the interval then never waits for that one.
+/// spin. A run that ends within the interval then never waits for that one. Any other that spins is
+/// left until it is due, or every short run would sit out a whole busy wait.
 pub fn give_way_early(now: Instant) {
-    give_way_by(now, now + INTERVAL * 7 / 8)
+    if is_due(now, now + INTERVAL * 7 / 8)
+        && let (end, true) = yield_until_alone(now, BRIEFLY)
+    {
+        begin(end);
+    }
+}
+
+#[inline]
+fn is_due(now: Instant, horizon: Instant) -> bool {
+    let due = DUE.with(Cell::get);
+    if due.is_none() {
+        begin(now);
+    }
+    due.is_some_and(|due| horizon >= due)
 }
 
 /// A worker that was idle has been yielding all along.
@@ -47,15 +57,15 @@ pub fn begin(now: Instant) {
     DUE.with(|due| due.set(Some(now + INTERVAL)));
 }
 
+/// Gives the time at which it ended, and whether it is alone.
 #[cold]
-fn yield_until_alone(start: Instant) {
+fn yield_until_alone(start: Instant, longest: Duration) -> (Instant, bool) {
     let (mut last, mut refused) = (start, 0);
-    while refused < MOST_REFUSED && last - start < LONGEST {
+    while refused < MOST_REFUSED && last - start < longest {
         thread::yield_now();
         let now = Instant::now();
         refused = if now - last < SWITCH { refused + 1 } else { 0 };
         last = now;
     }
-    // A busy thread gets no more than half of the processor this way.
-    DUE.with(|due| due.set(Some(last + INTERVAL.max(last - start))));
+    (last, refused == MOST_REFUSED)
 }

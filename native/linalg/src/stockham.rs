@@ -1,7 +1,7 @@
 //! Fourier transforms of many rows, with one row in each lane. No step then moves anything between lanes,
 //! so every prime factor runs at full width, where a library that takes a row at a time falls back to
 //! scalars. Each factor is one pass of Stockham's algorithm, which goes back and forth between two
-//! buffers and leaves its result in order (Van Loan, "Computational Frameworks for the FFT", 2.3).
+//! buffers and leaves its result in order (Van Loan, "Computational Frameworks for the FFT").
 
 use crate::butterflies::{Lanes, Pair, Pass};
 use crate::field::{Real, copy_transposed, load, splats, store};

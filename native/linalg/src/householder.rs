@@ -131,7 +131,7 @@ impl<T: Real> Reflections<T> {
     pub fn apply(&self, columns: &mut [T], is_identity: bool) -> Result<(), OutOfMemory> {
         let (m, steps) = (self.rows, self.scales.len());
         let skipped = |start: usize| if is_identity { (start * m).min(columns.len()) } else { 0 };
-        if steps <= NARROW || columns.len() <= SMALL {
+        if steps <= NARROW / 3 || columns.len() <= SMALL.max(NARROW * m) {
             let firsts: Vec<usize> = (0..steps).map(skipped).collect();
             with_simd!(simd => for k in (0..steps).rev() {
                 reflect(simd, &self.columns[k * m..][whole_vectors(k, m)..m], self.scales[k], &mut columns[firsts[k]..], m);

@@ -145,7 +145,7 @@ fn lines<S: Pod, D: Pod, const GROUP: usize>(
     })
 }
 
-/// Visits each part of a block's lines that is in one run and one panel, with its panel, its first
+/// Visits each part of a block's lines that is in one segment and one panel, with its panel, its first
 /// column there, its first offset and its length.
 #[inline(always)]
 pub fn for_each_part(

@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Fills `out` with the contiguous runs `along` one axis, for each place `across` the other.
+/// Fills `out` with the contiguous segments `along` one axis, for each place `across` the other.
 fn compute(
     worker: &mut Worker,
     width: usize,

@@ -6,9 +6,11 @@ pub use model::*;
 #[cfg(not(test))]
 pub use real::*;
 
+use std::time::Duration;
+
 /// A job keeps its core for this long while others wait. Changing costs a few percent of it, in
 /// caches to fill again.
-pub const TIME_SLICE: std::time::Duration = std::time::Duration::from_millis(5);
+pub const TIME_SLICE: Duration = Duration::from_millis(5);
 
 pub use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 

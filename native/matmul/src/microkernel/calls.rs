@@ -94,7 +94,7 @@ impl<'a> Panels<'a> {
         }
 
         let (width, first_out) = (self.vectors * lanes, call.out);
-        let mut segment = |panel: usize, column: usize, panels: usize, columns: usize| {
+        let mut run = |panel: usize, column: usize, panels: usize, columns: usize| {
             let vectors = columns.div_ceil(lanes);
             call.first_panel =
                 self.first.wrapping_add((panel * self.panel_stride + column) * kernel.right_cell());
@@ -108,11 +108,11 @@ impl<'a> Panels<'a> {
         let (whole, rest) = (self.columns / width, self.columns % width);
         let first = if skipped == 0 { 0 } else { skipped / width };
         if first < whole {
-            segment(first, 0, whole - first, width);
+            run(first, 0, whole - first, width);
         }
         // Tiles have no width between four vectors and eight.
         for columns in ranges(0..rest, 4 * lanes).filter(|_| first <= whole) {
-            segment(whole, columns.start, 1, columns.len());
+            run(whole, columns.start, 1, columns.len());
         }
     }
 }
@@ -139,7 +139,7 @@ pub struct Accumulators<'a> {
 }
 
 impl Microkernel {
-    /// Multiplies blocks that each have one contiguous run along the inner axis.
+    /// Multiplies blocks that each have one contiguous segment along the inner axis.
     pub fn multiply_by_dots(&self, left: &Block, right: &Block, out: Accumulators) {
         let (length, [rows, columns]) =
             (left.inner().count(), [left, right].map(|x| x.lines().count()));

@@ -41,7 +41,7 @@ impl Canonicalizer {
         let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
         let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
 
-        let matmul = self.product(lhs, rhs, has_plain_rows)?;
+        let matmul = self.matmul(lhs, rhs, has_plain_rows)?;
         let matmul = self.reshape(matmul, &result.dims)?;
         if result.dtype == DType::S32 {
             self.1.insert(matmul, [lhs, rhs]);
@@ -49,7 +49,7 @@ impl Canonicalizer {
         Ok(matmul)
     }
 
-    fn product(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Id> {
+    fn matmul(&mut self, lhs: Id, rhs: Id, has_plain_rows: bool) -> Result<Id> {
         if let Some(sums) = self.as_scaled_dot(lhs, rhs)? {
             return Ok(sums);
         } else if let Some(sums) = self.as_reduction(lhs, rhs, has_plain_rows)? {

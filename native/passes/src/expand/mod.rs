@@ -25,12 +25,12 @@ pub fn expansion(
     regions: &[Region],
 ) -> Result<Computation> {
     let shapes = operands.iter().map(|&id| graph[id].shape.clone());
-    let arg = match op {
+    let argmax = match op {
         Op::Fold(axes) => argmax::recognize(graph, operands, axes, &regions[0]),
         _ => None,
     };
-    Draft::computation(op.name(), shapes, |draft, values| match (op, arg) {
-        (_, Some(arg)) => arg.expand(values, &regions[0]),
+    Draft::computation(op.name(), shapes, |draft, values| match (op, argmax) {
+        (_, Some(argmax)) => argmax.expand(values, &regions[0]),
         (Op::Fold(axes), _) => fold::expand(values, &regions[0], axes),
         (Op::ScanWith(axis), _) => draft.scan_by_loop(values, &regions[0], *axis),
         (Op::Pack, _) => values[0].packed(),

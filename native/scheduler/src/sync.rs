@@ -6,13 +6,12 @@ pub use model::*;
 #[cfg(not(test))]
 pub use real::*;
 
+pub use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 /// A job keeps its core for this long while others wait. Changing costs a few percent of it, in
 /// caches to fill again.
 pub const TIME_SLICE: Duration = Duration::from_millis(5);
-
-pub use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// Ample for a module that nests as deep as the limit allows. Only what is used takes memory.
 pub const STACK_BYTES: usize = 16 << 20;

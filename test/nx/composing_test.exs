@@ -5,6 +5,7 @@ defmodule Rexla.ComposingTest do
 
   alias Nx.Defn.Composite
   alias Rexla.StableHLO
+  alias Rexla.Test.Tensors
 
   @compilers [Rexla, Nx.Defn.Evaluator]
 
@@ -184,8 +185,11 @@ defmodule Rexla.ComposingTest do
         grad(parameters.w, &Nx.sum(layer.(%{parameters | w: &1}, x).y))
       end
 
+      vectorized =
+        if Tensors.vectorized_gradients?(), do: [Nx.vectorize(waves({5, 4, 3}), :a)], else: []
+
       for fun <- [of_size, of_weights, &gradients/3],
-          x <- [waves({4, 3}), Nx.vectorize(waves({5, 4, 3}), :a)],
+          x <- [waves({4, 3}) | vectorized],
           do: assert_as_written(module, fun, [parameters(), x])
     end
 

@@ -35,7 +35,8 @@ defmodule Rexla.RandomProgramsTest do
         )
 
     if different != [], do: flunk(report(different))
-    if length(skipped) > min(Range.size(seeds()) / 5000, 10), do: flunk(report(skipped))
+    seeds_per_skip = if Rexla.Test.Tensors.vectorized_gradients?(), do: 5000, else: 250
+    if length(skipped) > min(Range.size(seeds()) / seeds_per_skip, 10), do: flunk(report(skipped))
   end
 
   defp report([{seed, {outcome, _text}} | others]) do

@@ -5,6 +5,10 @@ defmodule Rexla.Test.Tensors do
 
   alias Nx.Defn.Composite
 
+  @doc "Whether Nx can differentiate a sum over a vectorized tensor."
+  def vectorized_gradients?,
+    do: Version.match?(to_string(Application.spec(:nx, :vsn)), ">= 0.13.0")
+
   @doc "Seeded values between -1 and 1, on the binary backend."
   def random(shape, type \\ :f32) do
     {values, _state} =

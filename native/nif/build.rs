@@ -4,6 +4,10 @@ fn main() {
     let target = |key| std::env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
     if target("OS") == "linux" && target("ENV") == "gnu" {
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+        if target("ARCH") == "aarch64" {
+            // For `__clear_cache`, which machine code needs there.
+            println!("cargo::rustc-link-lib=static:-bundle=gcc");
+        }
     }
     println!("cargo::rerun-if-changed=build.rs");
 }

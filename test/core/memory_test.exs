@@ -1,6 +1,8 @@
 defmodule Rexla.MemoryTest do
   use ExUnit.Case, async: true
 
+  @moduletag :heavy
+
   import Rexla.Test.{Nodes, Vitals}
 
   @moduletag :linux

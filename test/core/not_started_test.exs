@@ -1,6 +1,8 @@
 defmodule Rexla.NotStartedTest do
   use ExUnit.Case, async: true
 
+  @moduletag :heavy
+
   import Rexla.Test.Nodes
 
   # Evaluates each expression as under a release's `eval`: nothing is started, or even loaded.

@@ -1,6 +1,8 @@
 defmodule Rexla.ReloadTest do
   use ExUnit.Case, async: true
 
+  @moduletag :heavy
+
   import Rexla.Test.Nodes
 
   # As `recompile` does in IEx.

@@ -1,6 +1,8 @@
 defmodule Rexla.ScaleTest do
   use ExUnit.Case, async: false
 
+  @moduletag :heavy
+
   import Rexla.Test.{Graphs, Vitals}
 
   alias Rexla.{Client, Computation, Executable, Op}

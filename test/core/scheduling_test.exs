@@ -2,6 +2,8 @@ defmodule Rexla.SchedulingTest do
   # Watches the schedulers of the whole node.
   use ExUnit.Case, async: false
 
+  @moduletag :heavy
+
   import Rexla.Test.{Graphs, Vitals}
 
   alias Rexla.{BinaryBuffer, Builder, Computation, Executable, Op}

@@ -1,6 +1,8 @@
 defmodule Rexla.ThreadsTest do
   use ExUnit.Case, async: true
 
+  @moduletag :heavy
+
   import Rexla.Test.Nodes
 
   @moduletag :linux

@@ -1,6 +1,8 @@
 defmodule Rexla.ClusterTest do
   use ExUnit.Case, async: true
 
+  @moduletag :heavy
+
   import Rexla.Test.Nodes
 
   @moduletag timeout: 120_000

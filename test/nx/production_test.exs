@@ -1,6 +1,8 @@
 defmodule Rexla.ProductionTest do
   use ExUnit.Case, async: false
 
+  @moduletag :heavy
+
   import Nx.Defn
   import Rexla.Test.{Nodes, Vitals}
 

@@ -5,7 +5,8 @@ fn main() {
     if target("OS") == "linux" && target("ENV") == "gnu" {
         println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
         if target("ARCH") == "aarch64" {
-            // For `__clear_cache`, which machine code needs there.
+            // Machine code needs this there, and is linked too late to ask for it.
+            println!("cargo::rustc-link-arg=-Wl,--undefined=__clear_cache");
             println!("cargo::rustc-link-lib=static:-bundle=gcc");
         }
     }

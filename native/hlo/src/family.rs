@@ -27,6 +27,11 @@ pub enum Family {
 }
 
 impl Op {
+    /// Whether it runs on the matmul's microkernels, which feed their result to an epilogue.
+    pub fn is_matmul(&self) -> bool {
+        self.family() == Family::Matmul
+    }
+
     pub fn family(&self) -> Family {
         match self {
             Op::Parameter { .. } | Op::Constant(_) | Op::Iota { .. } | Op::Tuple => Family::Source,

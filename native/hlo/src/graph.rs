@@ -140,13 +140,13 @@ impl Computation {
 
     /// Drops what neither the root nor an effect depends on. Parameters stay, since callers pass them.
     pub(crate) fn prune(&mut self) {
-        let mut arg = Dfs::new(&*self, self.root);
-        arg.stack.extend(self.instructions().filter(|(_, i)| i.has_effect()).map(|(id, _)| id));
-        arg.stack.extend(&self.parameters);
-        while arg.next(&*self).is_some() {
+        let mut search = Dfs::new(&*self, self.root);
+        search.stack.extend(self.instructions().filter(|(_, i)| i.has_effect()).map(|(id, _)| id));
+        search.stack.extend(&self.parameters);
+        while search.next(&*self).is_some() {
             rexla_scheduler::tick();
         }
-        let Reached(live) = arg.discovered;
+        let Reached(live) = search.discovered;
 
         let numbers = live.iter().scan(0, |next, &live| {
             *next += u32::from(live);

@@ -227,11 +227,6 @@ impl Op {
         matches!(self, Op::Unary(_) | Op::Binary(_) | Op::Select | Op::Convert(_) | Op::Bitcast(_))
     }
 
-    /// Whether it runs on the matmul's microkernels, which feed their result to an epilogue.
-    pub fn is_matmul(&self) -> bool {
-        matches!(self, Op::Dot(_) | Op::ScaledDot(_) | Op::Convolution(_))
-    }
-
     /// Whether the op only rearranges its operand, so that a reader can use strides instead.
     pub fn is_view(&self) -> bool {
         matches!(

@@ -57,10 +57,9 @@ test-arm-engine:
 		--package rexla-elementwise --package rexla-kernels --package rexla-matmul --package rexla-runtime \
 		-- --skip large_shapes --skip large::products --skip attention_holds_no_scores
 
-# The heavy tests start VMs of their own, or keep the cores busy, and each emulates for many minutes.
 test-arm-elixir:
-	scripts/with-arm-elixir $(ELIXIR) mix test --exclude heavy --timeout 900000
-	REXLA_MACHINE_CODE=off scripts/with-arm-elixir $(ELIXIR) mix test --exclude heavy --timeout 900000
+	scripts/with-arm-elixir $(ELIXIR) mix test --timeout 900000
+	REXLA_MACHINE_CODE=off scripts/with-arm-elixir $(ELIXIR) mix test --timeout 900000
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)

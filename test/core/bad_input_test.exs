@@ -1,8 +1,6 @@
 defmodule Rexla.BadInputTest do
   use ExUnit.Case, async: true
 
-  @moduletag :heavy
-
   import Rexla.Test.{Graphs, Nodes, Vitals}
 
   alias Rexla.{Builder, Native, Op, Shape}

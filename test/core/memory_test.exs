@@ -1,8 +1,6 @@
 defmodule Rexla.MemoryTest do
   use ExUnit.Case, async: true
 
-  @moduletag :heavy
-
   import Rexla.Test.{Nodes, Vitals}
 
   @moduletag :linux
@@ -72,7 +70,7 @@ defmodule Rexla.MemoryTest do
 
   test "compiling, running and dropping thousands of shapes levels off" do
     [_warm, early | later] =
-      on start(), count: scale(500, 10_000) do
+      on start(), count: scale(unless_emulated(500, 100), 10_000) do
         alias Rexla.Op
 
         for round <- 1..6 do
@@ -114,7 +112,8 @@ defmodule Rexla.MemoryTest do
           executable =
             compile([shape({})], fn b, [x] ->
               constant = Op.constant_from_binary(b, :binary.copy(<<0::32>>, 5_000_000), weights)
-              total(b, Op.dot(ramp(b, x, {2500, 2500}), constant, :default))
+              column = Op.dot(constant, ramp(b, x, {2000}), :default)
+              total(b, Op.dot(ramp(b, x, {2500, 2500}), column, :default))
             end)
 
           assert run_with(executable, 0) == [0.0]

@@ -1,8 +1,6 @@
 defmodule Rexla.NotStartedTest do
   use ExUnit.Case, async: true
 
-  @moduletag :heavy
-
   import Rexla.Test.Nodes
 
   # Evaluates each expression as under a release's `eval`: nothing is started, or even loaded.

@@ -1,15 +1,15 @@
 defmodule Rexla.ReloadTest do
   use ExUnit.Case, async: true
 
-  @moduletag :heavy
-
   import Rexla.Test.Nodes
 
   # As `recompile` does in IEx.
   test "what was compiled still runs after the modules are purged and loaded again" do
     on start() do
+      dims = unless_emulated({1500, 1500}, {200, 200})
+
       product = fn b, [x] ->
-        total(b, Rexla.Op.dot(ramp(b, x, {1500, 1500}), ramp(b, x, {1500, 1500}), :default))
+        total(b, Rexla.Op.dot(ramp(b, x, dims), ramp(b, x, dims), :default))
       end
 
       executable = compile([shape({})], product)

@@ -1,8 +1,6 @@
 defmodule Rexla.ScaleTest do
   use ExUnit.Case, async: false
 
-  @moduletag :heavy
-
   import Rexla.Test.{Graphs, Vitals}
 
   alias Rexla.{Client, Computation, Executable, Op}

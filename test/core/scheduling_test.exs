@@ -2,8 +2,6 @@ defmodule Rexla.SchedulingTest do
   # Watches the schedulers of the whole node.
   use ExUnit.Case, async: false
 
-  @moduletag :heavy
-
   import Rexla.Test.{Graphs, Vitals}
 
   alias Rexla.{BinaryBuffer, Builder, Computation, Executable, Op}
@@ -89,7 +87,9 @@ defmodule Rexla.SchedulingTest do
     do: Task.await_many(for(n <- 1..200, do: Task.async(fn -> fun.(n) end)), :infinity)
 
   test "200 processes on one executable get their own results, on no more than the threads" do
-    {executable, {_instruction_set, threads}} = {matmul(256), Rexla.Native.host()}
+    {executable, {_instruction_set, threads}} =
+      {matmul(unless_emulated(256, 110)), Rexla.Native.host()}
+
     Rexla.Native.set_threads(threads)
     expected = Enum.map(1..200, &run_with(executable, &1))
     assert on_200_processes(&run_with(executable, &1)) == expected
@@ -159,6 +159,29 @@ defmodule Rexla.SchedulingTest do
       run_with(executable, 0)
       refute_received :compiled
     end)
+  end
+
+  test "a caller that helps with its run leaves its core when it is killed or times out" do
+    {_instruction_set, threads} = Rexla.Native.host()
+
+    endless =
+      compile([shape({})], fn b, [x] ->
+        total(b, repeat(b, ramp(b, x, {300_000}), -1, fn _, y -> Op.sin(y) end))
+      end)
+
+    for wait <- 1..10 do
+      caller = spawn(fn -> run_with(endless, 0) end)
+      Process.sleep(wait)
+      Process.exit(caller, :kill)
+      assert_raise Rexla.TimeoutError, fn -> run_with(endless, 0, timeout: wait) end
+    end
+
+    # A core that was kept would go to no helper.
+    until(fn -> Rexla.memory().runs == 0 end)
+    Rexla.Native.set_threads(threads)
+    until_all = fn -> until(fn -> Rexla.Native.most_at_once() == threads end) end
+    beside(1, fn -> run_with(endless, 0) end, until_all)
+    assert Rexla.Native.most_at_once() == threads
   end
 
   test "a job's reply is taken from among other messages, and leaves them" do

@@ -2,8 +2,6 @@ defmodule Rexla.StoppingTest do
   # Reads the memory and the threads of the whole node.
   use ExUnit.Case, async: false
 
-  @moduletag :heavy
-
   import Rexla.Test.{Graphs, Vitals}
 
   alias Rexla.{Client, Computation, Op, TimeoutError}

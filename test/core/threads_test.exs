@@ -1,8 +1,6 @@
 defmodule Rexla.ThreadsTest do
   use ExUnit.Case, async: true
 
-  @moduletag :heavy
-
   import Rexla.Test.Nodes
 
   @moduletag :linux
@@ -13,7 +11,7 @@ defmodule Rexla.ThreadsTest do
       add = function([f: 32, f: 32], &Op.add/2)
 
       evaluate_all([{[3], {}}], fn b, [x] ->
-        [wide, square] = [ramp(b, x, {700, 1100}), ramp(b, x, {1100, 1100})]
+        [wide, square] = [ramp(b, x, {unless_emulated(700, 70), 1100}), ramp(b, x, {1100, 1100})]
         zero = Op.constant_r0(b, 0, {:f, 32})
 
         [

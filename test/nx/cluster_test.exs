@@ -1,11 +1,9 @@
 defmodule Rexla.ClusterTest do
   use ExUnit.Case, async: true
 
-  @moduletag :heavy
-
   import Rexla.Test.Nodes
 
-  @moduletag timeout: 120_000
+  @moduletag timeout: Rexla.Test.Vitals.unless_emulated(120_000, 900_000)
 
   # The nodes find each other through a port mapper of their own, on the loopback interface.
   setup do

@@ -55,9 +55,9 @@ defmodule Rexla.GGUFTest do
   end
 
   test "each type is multiplied in integers, and stays about its size" do
-    for {type, _} <- Files.quantized_types(), rows <- [1, 3, 40] do
+    for {type, _} <- Files.quantized_types(), rows <- [1, 2, 3, 40] do
       {_name, _number, _shape, bytes} = Files.random("a", type, {75, 768}, 0.001)
-      weights = GGUF.Blocks.decode(bytes, type, 75)
+      weights = GGUF.Blocks.decode(&binary_part(bytes, &1, &2), byte_size(bytes), type, 75)
       assert Enum.sum(for {_, part} <- weights, do: Nx.byte_size(part)) <= 1.03 * byte_size(bytes)
 
       # These need no rounding.

@@ -1,8 +1,6 @@
 defmodule Rexla.ProductionTest do
   use ExUnit.Case, async: false
 
-  @moduletag :heavy
-
   import Nx.Defn
   import Rexla.Test.{Nodes, Vitals}
 
@@ -55,7 +53,7 @@ defmodule Rexla.ProductionTest do
   @tag timeout: :infinity
   test "eager ops on 16 MB tensors stay within 400 MB" do
     peak =
-      on start(), count: scale(500, 10_000) do
+      on start(), count: scale(unless_emulated(500, 60), 10_000) do
         x = Nx.broadcast(Nx.tensor(0.0, backend: Rexla.Backend), {4_000_000})
         last = Enum.reduce(1..count, x, fn _op, x -> Nx.add(x, 1) end)
         assert Nx.to_number(Nx.reduce_min(last)) == count

@@ -4,6 +4,10 @@ defmodule Rexla.Test.Vitals do
   @doc "The size of a test in `make test`, or in `make soak`."
   def scale(quick, long), do: if(System.get_env("REXLA_SOAK") == "1", do: long, else: quick)
 
+  @doc "The size of a test on a real processor, or on an emulated one, whose arithmetic is far slower."
+  def unless_emulated(real, emulated),
+    do: if(System.get_env("REXLA_EMULATED") == "1", do: emulated, else: real)
+
   @doc "Prints a figure during `make soak`, and gives it."
   def report(figure, label) do
     if scale(false, true), do: IO.puts("\n#{label}: #{inspect(figure, charlists: :as_lists)}")

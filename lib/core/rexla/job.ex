@@ -2,10 +2,10 @@ defmodule Rexla.Job do
   @moduledoc false
   # Waits for work that the engine does on its own threads. It stops when the caller dies.
 
-  alias Rexla.Deadline
+  alias Rexla.{Deadline, Native}
 
   @type reply :: {tag :: reference, {:ok, term} | {:error, Exception.t()}}
-  @type started :: reply | {:waiting, job :: reference}
+  @type started :: reply | {:waiting | :attending, job :: reference}
 
   @doc "`start` takes the tag of the reply. `cancel` is called on the job if the `deadline` passes."
   @spec run((reference -> started), Deadline.t(), (reference -> :ok) | nil) :: term
@@ -17,7 +17,9 @@ defmodule Rexla.Job do
       {^tag, outcome} ->
         unwrap(outcome)
 
-      {:waiting, job} ->
+      {state, job} ->
+        attend(state, job, deadline)
+
         receive do
           {^tag, outcome} -> unwrap(outcome)
         after
@@ -28,6 +30,12 @@ defmodule Rexla.Job do
         end
     end
   end
+
+  # The caller helps with a run's tasks, in turns that each end its time slice.
+  defp attend(:waiting, _job, _deadline), do: :ok
+
+  defp attend(:attending, job, deadline),
+    do: if(Deadline.remaining(deadline) != 0, do: attend(Native.attend(job), job, deadline))
 
   defp unwrap({:ok, result}), do: result
   defp unwrap({:error, exception}), do: raise(exception)

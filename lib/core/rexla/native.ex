@@ -294,6 +294,9 @@ defmodule Rexla.Native do
   @spec abandon(reference) :: :ok
   def abandon(_run), do: :erlang.nif_error(:not_loaded)
 
+  @spec attend(reference) :: :attending | :waiting
+  def attend(_job), do: :erlang.nif_error(:not_loaded)
+
   @spec cancel(reference) :: :ok
   def cancel(_job), do: :erlang.nif_error(:not_loaded)
 

@@ -155,6 +155,8 @@ pub struct ScaledDot {
 }
 
 impl ScaledDot {
+    /// Their position among the operands.
+    pub const WEIGHT_SCALES: usize = 3;
     /// A group has a multiple of so many terms.
     pub const STEP: usize = 32;
 }

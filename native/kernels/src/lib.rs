@@ -8,9 +8,9 @@ pub mod loan;
 pub mod movement;
 pub mod number;
 pub mod peaks;
-pub mod simd;
 pub mod sort;
 mod streaming;
 pub mod workspace;
 
+pub use rexla_simd as simd;
 pub use rexla_simd::with_simd;

@@ -5,7 +5,9 @@
 
 use crate::basis::Basis;
 use crate::field::{Real, binade, hypot};
-use crate::rotations::{LARGEST_ROTATED, MOST_STEPS, Rotation, Vectors, is_negligible};
+use crate::rotations::{
+    LARGEST_ROTATED, MOST_STEPS, Rotation, Vectors, is_negligible, split_off_block,
+};
 use crate::secular::Merge;
 use rexla_scheduler::tick;
 use rexla_tensor::OutOfMemory;
@@ -86,12 +88,7 @@ fn diagonalise<T: Real>(d: &mut [f64], e: &mut [f64], [left, right]: &mut [Vecto
     let (mut last, mut steps) = (d.len() - 1, 0..MOST_STEPS * d.len());
     while last > 0 {
         tick();
-        let first = (0..last)
-            .rfind(|&k| is_negligible::<T>(e[k], d[k].abs() + d[k + 1].abs()))
-            .map_or(0, |k| k + 1);
-        if first > 0 {
-            e[first - 1] = 0.0;
-        }
+        let first = split_off_block::<T>(d, e, last);
         if first == last {
             last -= 1;
             continue;

@@ -12,6 +12,15 @@ pub fn is_negligible<T: Real>(x: f64, beside: f64) -> bool {
     x.abs() <= (T::epsilon().wide() / 64.0).max(f64::EPSILON / 2.0) * beside + 1e-150
 }
 
+/// Where the block that ends at `last` starts, on a diagonal `d`. The coupling before it is cleared.
+pub fn split_off_block<T: Real>(d: &[f64], e: &mut [f64], last: usize) -> usize {
+    let gap = (0..last).rfind(|&k| is_negligible::<T>(e[k], d[k].abs() + d[k + 1].abs()));
+    gap.map_or(0, |k| {
+        e[k] = 0.0;
+        k + 1
+    })
+}
+
 /// Turns (x, y) into (cos x + sin y, cos y - sin x).
 #[derive(Clone, Copy)]
 pub struct Rotation {

@@ -4,7 +4,7 @@
 
 use crate::basis::Basis;
 use crate::field::{Real, binade, hypot};
-use crate::rotations::{LARGEST_ROTATED, MOST_STEPS, Rotation, Vectors, is_negligible};
+use crate::rotations::{LARGEST_ROTATED, MOST_STEPS, Rotation, Vectors, split_off_block};
 use crate::secular::Merge;
 use rexla_scheduler::tick;
 use rexla_tensor::OutOfMemory;
@@ -48,16 +48,12 @@ fn diagonalise<T: Real>(d: &mut [f64], e: &mut [f64], vectors: &mut Vectors) -> 
     let (mut last, mut steps) = (d.len() - 1, 0..MOST_STEPS * d.len());
     while last > 0 {
         tick();
-        let first = (0..last)
-            .rfind(|&k| is_negligible::<T>(e[k], d[k].abs() + d[k + 1].abs()))
-            .map_or(0, |k| k + 1);
+        let first = split_off_block::<T>(d, e, last);
         if first == last {
             last -= 1;
             continue;
         } else if steps.next().is_none() {
             return false;
-        } else if first > 0 {
-            e[first - 1] = 0.0;
         }
         let (half, coupling) = ((d[last - 1] - d[last]) / 2.0, e[last - 1]);
         let shift = d[last] - coupling * (coupling / (half + hypot(half, coupling).copysign(half)));

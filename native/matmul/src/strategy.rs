@@ -18,7 +18,7 @@ pub const GROUP: usize = 48;
 /// A transposed left operand with rows further apart than this is packed.
 const NEAR_BYTES: usize = 512;
 
-/// The inner axis is cut into parts that each read about this much, or more.
+/// The inner axis is cut into parts that each read about this much, or more. One row's read a third.
 const PART_BYTES: usize = 192 << 10;
 const MOST_PARTS: usize = 16;
 /// A result this small has no columns to share, and takes four times as many.
@@ -224,7 +224,7 @@ impl Problem<'_> {
             || m >= MOST_ROWS_OF_DOTS && n >= 4 * GROUP;
         let most = if result_bytes <= SMALL_RESULT_BYTES { 4 * MOST_PARTS } else { MOST_PARTS };
         let limits = [
-            read / PART_BYTES,
+            read / if m == 1 { PART_BYTES / 3 } else { PART_BYTES },
             k / (TERMS_PER_LINE * m.min(n)),
             MOST_PARTIAL_BYTES / result_bytes,
             if has_columns_to_share && !self.is_symmetric { 1 } else { most / self.batch },

@@ -16,11 +16,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-rustler::atoms! { waiting }
+rustler::atoms! { attending, waiting }
 
-/// A caller that attends a job does so for this long, and then for one more task of this much work.
-const ATTENDING: Duration = Duration::from_micros(750);
+/// A caller attends a job in turns this long, each with one more task of this much work. Between them
+/// its scheduler serves timers and other processes.
+const TURN: Duration = Duration::from_micros(750);
 const LONGEST_ATTENDED_TASK: Work = 9_000_000;
+/// To a longer job, a scheduler's busy wait is no loss.
+const ATTENDING: Duration = Duration::from_millis(50);
 
 /// A term that outlives its caller. Large binaries are shared, and not copied.
 pub struct Saved(OwnedEnv, SavedTerm);
@@ -70,7 +73,10 @@ pub struct Pending {
     job: Job,
     caller: LocalPid,
     state: Mutex<State>,
-    has_reply: AtomicBool,
+    has_ended: AtomicBool,
+    since: Instant,
+    /// Between its turns.
+    attendant: Mutex<Option<Attendant>>,
 }
 
 enum State {
@@ -102,19 +108,22 @@ pub fn on_graph<'a>(
 }
 
 /// Gives the reply, `{tag, {:ok, term} | {:error, exception}}`, if that is ready. Otherwise it gives
-/// `{:waiting, job}`, and the reply is sent. A job that `is_attended` gets the caller's help at first.
+/// `{:waiting | :attending, job}`, and the reply is sent. A job that `is_attended` gets the caller's help
+/// at first.
 pub fn start<'a>(
     Tag(tag): Tag<'a>,
     kind: Kind,
     is_attended: bool,
     mut time_slice: impl for<'b> FnMut(Env<'b>) -> Result<Outcome<'b>> + Send + 'static,
 ) -> Term<'a> {
-    let (env, since) = (tag.get_env(), Instant::now());
+    let env = tag.get_env();
     let pending = ResourceArc::new(Pending {
         job: Job::default(),
         caller: env.pid(),
         state: Mutex::new(State::Attended),
-        has_reply: AtomicBool::new(false),
+        has_ended: AtomicBool::new(false),
+        since: Instant::now(),
+        attendant: Mutex::new(None),
     });
     let (own, mut mail) = (pending.clone(), Some(Saved::new(tag)));
     let time_slice = move || {
@@ -129,11 +138,12 @@ pub fn start<'a>(
         });
         reply.map(|reply| mail.take().map(|mail| own.reply(Saved(mail.0, reply)))).err()
     };
-    let attendant = is_attended.then(|| Attendant::new(ATTENDING, LONGEST_ATTENDED_TASK));
-    if let Some(attendant) = attendant.flatten() {
-        attendant
-            .attend((&pending.job, kind), time_slice, || pending.has_reply.load(Ordering::Relaxed));
-        spend(env, since);
+    let mut next = waiting();
+    if let Some(attendant) =
+        is_attended.then(|| Attendant::new(TURN, LONGEST_ATTENDED_TASK)).flatten()
+    {
+        attendant.start((&pending.job, kind), time_slice);
+        next = pending.attend(env, attendant);
     } else {
         pending.job.start(kind, time_slice);
     }
@@ -145,7 +155,14 @@ pub fn start<'a>(
     if env.monitor(&pending, &pending.caller).is_none() {
         pending.cancel();
     }
-    (waiting(), pending).encode(env)
+    (next, pending).encode(env)
+}
+
+/// Takes another turn, and says whether the caller is still `:attending`, or `:waiting`.
+#[rustler::nif]
+fn attend(env: Env, pending: ResourceArc<Pending>) -> Atom {
+    let attendant = lock(&pending.attendant).take();
+    attendant.map_or_else(waiting, |attendant| pending.attend(env, attendant))
 }
 
 /// Tells the scheduler the time taken, since the same work is slower on other processors.
@@ -155,6 +172,24 @@ pub fn spend(env: Env, since: Instant) {
 }
 
 impl Pending {
+    fn attend(&self, env: Env, attendant: Attendant) -> Atom {
+        let since = Instant::now();
+        match attendant.attend(&self.job, || self.has_ended.load(Ordering::Relaxed)) {
+            Some(attendant) if self.since.elapsed() < ATTENDING => {
+                // Under this lock, a job that ends finds the attendant or has been seen to end.
+                let state = lock(&self.state);
+                if matches!(*state, State::Attended | State::Awaited) {
+                    *lock(&self.attendant) = Some(attendant);
+                    rustler::schedule::consume_timeslice(env, 100);
+                    return attending();
+                }
+            }
+            other => other.into_iter().for_each(Attendant::leave),
+        }
+        spend(env, since);
+        waiting()
+    }
+
     fn reply(&self, reply: Saved) {
         // Sending under the lock means that no message can come after `cancel` has returned.
         let mut state = lock(&self.state);
@@ -167,13 +202,19 @@ impl Pending {
             State::Replied(_) | State::Over => {}
         }
         drop(state);
-        self.has_reply.store(true, Ordering::Relaxed);
+        self.end();
     }
 
     fn cancel(&self) {
         if !matches!(replace(&mut *lock(&self.state), State::Over), State::Over) {
             janitor::discard(self.job.cancel());
         }
+        self.end();
+    }
+
+    fn end(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
+        lock(&self.attendant).take();
     }
 }
 

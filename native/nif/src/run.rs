@@ -9,6 +9,7 @@ use crate::job::{self, Outcome, Saved, Tag};
 use crate::terms::encode_shape;
 use crate::{janitor, time_slices};
 use rexla_runtime::{Executable, Output, Progress, Run, Service, TimeSlice};
+use rexla_scheduler::lock;
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::ArrayShape;
 use rustler::types::atom::{nil, ok};
@@ -39,20 +40,53 @@ impl Resource for SharedExecutable {
 /// A run changes nothing in an executable but tables that are set once, whole or not at all.
 impl std::panic::RefUnwindSafe for SharedExecutable {}
 
-/// Empty while it runs and once it has ended.
-pub struct SuspendedRun(Mutex<Option<Run<ResultBinary>>>);
+pub struct SuspendedRun {
+    /// Empty while it runs and once it has ended.
+    run: Mutex<Option<Run<ResultBinary>>>,
+    /// From its last job, if it had one. A model's take longer to save than its hook takes to call.
+    arguments: Mutex<Option<Arguments>>,
+}
 
 #[rustler::resource_impl]
 impl Resource for SuspendedRun {
     fn destructor(self, _: Env) {
-        self.take().into_iter().for_each(janitor::discard);
+        self.discard();
     }
 }
 
 impl SuspendedRun {
+    fn new(run: Run<ResultBinary>) -> ResourceArc<Self> {
+        ResourceArc::new(Self { run: Mutex::new(Some(run)), arguments: Mutex::new(None) })
+    }
+
     fn take(&self) -> Result<Run<ResultBinary>> {
-        let run = self.0.lock().ok().and_then(|mut run| run.take());
+        let run = lock(&self.run).take();
         run.ok_or_else(|| Failure::Argument("the run has already been resumed".into()))
+    }
+
+    fn discard(&self) {
+        if let Ok(run) = self.take() {
+            janitor::discard((run, lock(&self.arguments).take()));
+        }
+    }
+}
+
+/// A job's own references to a list of binaries.
+struct Arguments {
+    saved: Saved,
+    /// Reading a binary that starts inside a byte leaves a copy with the term.
+    leave_copies: Option<bool>,
+}
+
+impl Arguments {
+    /// Between two time slices.
+    fn free_copies(&mut self) {
+        let addresses =
+            |list: Term| Vec::from_iter(binaries_of(list).iter().map(|own| own.as_ptr()));
+        let differ = || self.saved.read(|list| addresses(list) != addresses(list));
+        if *self.leave_copies.get_or_insert_with(differ) {
+            self.saved = self.saved.read(Saved::new);
+        }
     }
 }
 
@@ -83,12 +117,13 @@ fn answer_briefly<'a>(
     answer: ListIterator<'a>,
 ) -> NifResult<Option<Term<'a>>> {
     let (mut arguments, mut values) = (SmallVec::new(), SmallVec::new());
-    if !take_few(given, &mut arguments)? || !take_few(answer, &mut values)? {
+    let is_large = lock(&paused.run).as_ref().is_some_and(|run| !is_small(run, &[]));
+    if is_large || !take_few(given, &mut arguments)? || !take_few(answer, &mut values)? {
         return Ok(None);
     }
     let data = slices(&arguments);
     let is_small = |run: &Option<_>| run.as_ref().is_some_and(|run| is_small(run, &data));
-    if !paused.0.lock().is_ok_and(|run| is_small(&run)) {
+    if !is_small(&lock(&paused.run)) {
         return Ok(None);
     }
     guarded(|| {
@@ -112,7 +147,7 @@ fn resume_briefly<'a>(
             return Ok(None);
         }
     }
-    guarded(|| Ok(Some(resume(tag, paused.take()?, arguments, answer, true))))
+    guarded(|| resume(tag, &paused, arguments, answer, true).map(Some))
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
@@ -126,7 +161,7 @@ fn resume_at_length<'a>(
     for list in [arguments].into_iter().chain(answer) {
         are_few_binaries(list, usize::MAX)?;
     }
-    guarded(|| Ok(resume(tag, paused.take()?, arguments, answer, false)))
+    guarded(|| resume(tag, &paused, arguments, answer, false))
 }
 
 fn unless_nil(term: Term) -> Option<Term> {
@@ -147,42 +182,42 @@ fn are_few_binaries(list: Term, most: usize) -> NifResult<bool> {
 
 fn resume<'a>(
     tag: Tag<'a>,
-    mut run: Run<ResultBinary>,
+    paused: &SuspendedRun,
     arguments: Term<'a>,
     answer: Option<Term<'a>>,
     may_attend: bool,
-) -> Term<'a> {
-    let is_attended =
-        may_attend && answer.is_none() && time_slices::is_worth_attending(run.executable().work());
+) -> Result<Term<'a>> {
+    let mut run = paused.take()?;
     // A binary from another thread is freed late, and later results would get cold or fresh pages.
     run.prepare_results();
     let mut kind = time_slices::kind(run.pending_work());
-    let (mut run, mut arguments, mut answer) =
-        (Some(run), Saved::new(arguments), answer.map(Saved::new));
-    job::start(tag, kind, is_attended, move |env| {
-        let mut own = run.take().expect("a run that goes on is put back");
+    let kept = lock(&paused.arguments).take();
+    let arguments =
+        kept.unwrap_or_else(|| Arguments { saved: Saved::new(arguments), leave_copies: None });
+    let (mut state, mut answer) = (Some((run, arguments)), answer.map(Saved::new));
+    Ok(job::start(tag, kind, may_attend, move |env| {
+        let (mut run, mut arguments) = state.take().expect("a run that goes on is put back");
         if let Some(answer) = answer.take() {
-            answer.read(|values| own.answer(&slices(&binaries_of(values))))?;
+            answer.read(|values| run.answer(&slices(&binaries_of(values))))?;
         }
-        let outcome = arguments.read(|list| -> Result<Outcome> {
+        let pause = arguments.saved.read(|list| -> Result<_> {
             let given = binaries_of(list);
-            match own
-                .resume(&slices(&given), time_slices::on_worker(kind))
-                .map_err(Failure::of_run)?
-            {
-                Progress::Suspended(own) => {
-                    kind = time_slices::kind(run.insert(own).pending_work());
-                    Ok(Outcome::More(kind))
-                }
-                progress => Ok(Outcome::Done(encode_progress(env, progress, &given))),
-            }
+            let progress = run.resume(&slices(&given), time_slices::on_worker(kind));
+            Ok(Pause::new(env, progress.map_err(Failure::of_run)?, &given))
         })?;
-        // Reading a binary that starts inside a byte leaves a copy with the term.
-        if run.is_some() {
-            arguments = arguments.read(Saved::new);
+        match pause {
+            Pause::Finished(results) => return Ok(Outcome::Done(results)),
+            _ => arguments.free_copies(),
         }
-        Ok(outcome)
-    })
+        Ok(match pause {
+            Pause::Suspended(run) => {
+                kind = time_slices::kind(run.pending_work());
+                state = Some((run, arguments));
+                Outcome::More(kind)
+            }
+            call => Outcome::Done(call.encode(env, Some(arguments))),
+        })
+    }))
 }
 
 fn binaries_of(list: Term) -> Vec<Binary> {
@@ -192,7 +227,7 @@ fn binaries_of(list: Term) -> Vec<Binary> {
 /// Frees a run that will not be resumed, without waiting for the garbage collector.
 #[rustler::nif]
 fn abandon(paused: ResourceArc<SuspendedRun>) -> Atom {
-    paused.take().into_iter().for_each(janitor::discard);
+    paused.discard();
     ok()
 }
 
@@ -228,20 +263,38 @@ fn advance_briefly<'a>(
     if let Some(since) = since {
         job::spend(env, since);
     }
-    Ok(encode_progress(env, progress, arguments))
+    Ok(Pause::new(env, progress, arguments).encode(env, None))
 }
 
-fn encode_progress<'a>(
-    env: Env<'a>,
-    progress: Progress<ResultBinary>,
-    arguments: &[Binary],
-) -> Term<'a> {
-    match progress {
-        Progress::Finished(outputs) => binaries(env, outputs, arguments),
-        Progress::Suspended(run) => suspended(env, run),
-        Progress::Calling { run, service, sent } => {
-            (suspended(env, run), encode_service(env, service), binaries(env, sent, arguments))
-                .encode(env)
+/// Progress whose arrays have become binaries.
+enum Pause<'a> {
+    Finished(Term<'a>),
+    Suspended(Run<ResultBinary>),
+    Calling(Run<ResultBinary>, Service, Term<'a>),
+}
+
+impl<'a> Pause<'a> {
+    #[inline]
+    fn new(env: Env<'a>, progress: Progress<ResultBinary>, arguments: &[Binary]) -> Self {
+        match progress {
+            Progress::Finished(outputs) => Self::Finished(binaries(env, outputs, arguments)),
+            Progress::Suspended(run) => Self::Suspended(run),
+            Progress::Calling { run, service, sent } => {
+                Self::Calling(run, service, binaries(env, sent, arguments))
+            }
+        }
+    }
+
+    #[inline]
+    fn encode(self, env: Env<'a>, arguments: Option<Arguments>) -> Term<'a> {
+        match self {
+            Self::Finished(results) => results,
+            Self::Suspended(run) => suspended(env, run),
+            Self::Calling(run, service, sent) => {
+                let paused = SuspendedRun::new(run);
+                *lock(&paused.arguments) = arguments;
+                (paused, encode_service(env, service), sent).encode(env)
+            }
         }
     }
 }
@@ -283,5 +336,5 @@ fn binaries<'a>(
 }
 
 fn suspended(env: Env, run: Run<ResultBinary>) -> Term {
-    ResourceArc::new(SuspendedRun(Mutex::new(Some(run)))).encode(env)
+    SuspendedRun::new(run).encode(env)
 }

@@ -3,7 +3,7 @@
 use rexla_kernels::simd::instruction_set;
 use rexla_runtime::TimeSlice;
 use rexla_scheduler::parallel::Work;
-use rexla_scheduler::{Kind, TIME_SLICE, threads};
+use rexla_scheduler::{Kind, TIME_SLICE};
 use std::time::Duration;
 
 /// A fifth of a millisecond or so, which leaves room for much slower processors.
@@ -16,11 +16,6 @@ pub fn short_work() -> Work {
 
 pub fn brief() -> TimeSlice {
     TimeSlice { time: Some(Duration::from_micros(600)), longest_step: short_work() / 2 }
-}
-
-/// Whether a run might end while its caller attends it.
-pub fn is_worth_attending(work: Option<Work>) -> bool {
-    work.is_none_or(|work| work / threads() <= 10 * short_work())
 }
 
 /// About a time slice.

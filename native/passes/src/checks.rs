@@ -3,9 +3,10 @@
 //! This comes before the other passes, so it speaks of the ops that the user wrote, and the
 //! assertions keep their order through them.
 
+use crate::rewrite::rebuild;
 use rexla_compose::{Draft, Value, compose};
 use rexla_hlo::{
-    Assertion, BinaryOp, Builder, Check, Computation, Family, Id, Instruction, Op, Region, Result,
+    Assertion, BinaryOp, Builder, Check, Computation, Family, Instruction, Op, Region, Result,
     UnaryOp,
 };
 use rexla_tensor::{Class, DType, Scalar};
@@ -13,23 +14,25 @@ use std::sync::Arc;
 
 pub fn with_checks(computation: &Computation, checks: &[Check]) -> Result<Computation> {
     let mut builder = Builder::new(computation.name());
-    let mut new_ids: Vec<Id> = Vec::new();
-    for (_, instruction) in computation.instructions() {
-        builder.location.clone_from(&instruction.location);
-        let operands: Vec<Id> = instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-        let (op, regions) = (&instruction.op, regions(instruction, checks)?);
-        new_ids.push(compose(&mut builder, op.name(), &operands, |draft, operands| {
-            if checks.contains(&Check::Bounds) {
-                check_bounds(op, operands);
-            }
-            let result = draft.add_with_regions(op.clone(), operands, regions);
-            if checks.contains(&Check::Nan) && can_make_nan(op) {
-                check_nan(op, operands, result);
-            }
-            result
-        })?);
-    }
-    builder.build(new_ids[computation.root().index()])
+    let root = rebuild(
+        &mut builder,
+        |own| own,
+        computation,
+        |builder, _, instruction, operands| {
+            let (op, regions) = (&instruction.op, regions(instruction, checks)?);
+            compose(builder, op.name(), &operands, |draft, operands| {
+                if checks.contains(&Check::Bounds) {
+                    check_bounds(op, operands);
+                }
+                let result = draft.add_with_regions(op.clone(), operands, regions);
+                if checks.contains(&Check::Nan) && can_make_nan(op) {
+                    check_nan(op, operands, result);
+                }
+                result
+            })
+        },
+    )?;
+    builder.build(root)
 }
 
 /// An op that applies a function to elements is checked as a whole.

@@ -4,7 +4,7 @@
 //! take its elements out of the packed bytes, which then fuse into whatever reads it. Loops and
 //! conditionals are given the bytes, and get those ops too.
 
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, rebuild};
 use crate::simplify::Simplifier;
 use rexla_hlo::{
     BinaryOp, Builder, Computation, Id, Instruction, Op, Operands, Region, Result, ScaledDot,
@@ -54,27 +54,23 @@ impl Packer {
     }
 
     fn replay(&mut self, graph: &Computation, arguments: &[Id]) -> Result<Id> {
-        let mut new_ids = Vec::<Id>::new();
-        for (_, instruction) in graph.instructions() {
-            self.new.builder_mut().location.clone_from(&instruction.location);
-            let operands: Operands =
-                instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-            new_ids.push(match &instruction.op {
-                Op::Parameter { index, .. } => arguments[*index],
-                Op::While => self.while_loop(instruction, operands[0])?,
-                Op::Conditional => self.conditional(instruction, operands)?,
-                &Op::ScaledDot(spec) if spec.nibbles.is_none() => {
-                    self.scaled_dot(spec, operands)?
-                }
-                op @ Op::GetTupleElement(_) => self.new.emit(op.clone(), &operands)?,
-                op => self.new.builder_mut().add_with_regions(
+        rebuild(
+            self,
+            |pass| pass.new.builder_mut(),
+            graph,
+            |pass, _, own, operands| match &own.op {
+                Op::Parameter { index, .. } => Ok(arguments[*index]),
+                Op::While => pass.while_loop(own, operands[0]),
+                Op::Conditional => pass.conditional(own, operands),
+                &Op::ScaledDot(spec) if spec.nibbles.is_none() => pass.scaled_dot(spec, operands),
+                op @ Op::GetTupleElement(_) => pass.new.emit(op.clone(), &operands),
+                op => pass.new.builder_mut().add_with_regions(
                     op.clone(),
                     &operands,
-                    instruction.regions.clone(),
-                )?,
-            });
-        }
-        Ok(new_ids[graph.root().index()])
+                    own.regions.clone(),
+                ),
+            },
+        )
     }
 
     /// Its kernel takes the bytes themselves.

@@ -3,7 +3,7 @@
 //! A model with grouped heads often repeats its keys and values before it caches them. The cache then
 //! stays small, through a loop too, and its readers get a view that repeats it.
 
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, rebuild};
 use crate::simplify::Simplifier;
 use rexla_hlo::{Builder, Computation, Id, Instruction, Op, Operands, Region, Result, limits};
 use rexla_tensor::{Dims, Layout};
@@ -58,25 +58,25 @@ impl Compactor {
 
     /// `state` stands for the parameter of a loop's region. Loops inside that are left as they are.
     fn replay(&mut self, graph: &Computation, state: Option<Id>) -> Result<Id> {
-        let mut new_ids = Vec::<Id>::new();
-        for (_, instruction) in graph.instructions() {
-            self.new.builder_mut().location.clone_from(&instruction.location);
-            let operands: Operands =
-                instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-            let changed = match (&instruction.op, state) {
-                (Op::Parameter { .. }, _) => state,
-                (Op::DynamicUpdateSlice, _) => self.update(&operands)?,
-                (Op::While, None) => self.while_loop(&instruction.regions, operands[0])?,
-                (op @ Op::GetTupleElement(_), _) => Some(self.new.emit(op.clone(), &operands)?),
-                _ => None,
-            };
-            let (op, regions) = (instruction.op.clone(), instruction.regions.clone());
-            new_ids.push(changed.map_or_else(
-                || self.new.builder_mut().add_with_regions(op, &operands, regions),
-                Ok,
-            )?);
-        }
-        Ok(new_ids[graph.root().index()])
+        rebuild(
+            self,
+            |pass| pass.new.builder_mut(),
+            graph,
+            |pass, _, own, operands| {
+                let changed = match (&own.op, state) {
+                    (Op::Parameter { .. }, _) => state,
+                    (Op::DynamicUpdateSlice, _) => pass.update(&operands)?,
+                    (Op::While, None) => pass.while_loop(&own.regions, operands[0])?,
+                    (op @ Op::GetTupleElement(_), _) => Some(pass.new.emit(op.clone(), &operands)?),
+                    _ => None,
+                };
+                let (op, regions) = (own.op.clone(), own.regions.clone());
+                changed.map_or_else(
+                    || pass.new.builder_mut().add_with_regions(op, &operands, regions),
+                    Ok,
+                )
+            },
+        )
     }
 
     fn update(&mut self, operands: &[Id]) -> Result<Option<Id>> {

@@ -1,6 +1,6 @@
 //! What passes that rebuild a computation instruction by instruction have in common.
 
-use rexla_hlo::{BinaryOp, Builder, Computation, Id, Op, Operands, Region, Result};
+use rexla_hlo::{BinaryOp, Builder, Computation, Id, Instruction, Op, Operands, Region, Result};
 use rexla_tensor::{ArrayShape, DType, Dims, Scalar};
 use smallvec::smallvec;
 use std::sync::Arc;
@@ -33,21 +33,20 @@ pub trait Rewrite: Sized {
 
     /// Emits all of `computation`, with `arguments` in place of its parameters if there are any.
     fn replay(&mut self, computation: &Computation, arguments: Option<&[Id]>) -> Result<Id> {
-        let mut new_ids: Vec<Id> = Vec::with_capacity(computation.instructions().len());
         let caller = self.builder().location.clone();
-        for (_, instruction) in computation.instructions() {
-            self.builder_mut().location = instruction.location.clone().or_else(|| caller.clone());
-            let operands: Operands =
-                instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-            new_ids.push(match (&instruction.op, arguments, &*instruction.regions) {
-                (Op::Parameter { index, .. }, Some(arguments), _) => arguments[*index],
-                (op @ Op::Parameter { .. }, ..) => self.builder_mut().add(op.clone(), &[])?,
-                (op, _, []) => self.emit(op.clone(), &operands)?,
-                (op, _, regions) => self.emit_control(op.clone(), &operands, regions)?,
-            });
-        }
+        let root = rebuild(self, Self::builder_mut, computation, |pass, _, own, operands| {
+            if own.location.is_none() {
+                pass.builder_mut().location.clone_from(&caller);
+            }
+            match (&own.op, arguments, &*own.regions) {
+                (Op::Parameter { index, .. }, Some(arguments), _) => Ok(arguments[*index]),
+                (op @ Op::Parameter { .. }, ..) => pass.builder_mut().add(op.clone(), &[]),
+                (op, _, []) => pass.emit(op.clone(), &operands),
+                (op, _, regions) => pass.emit_control(op.clone(), &operands, regions),
+            }
+        });
         self.builder_mut().location = caller;
-        Ok(new_ids[computation.root().index()])
+        root
     }
 
     fn array(&self, id: Id) -> ArrayShape {
@@ -81,6 +80,23 @@ pub trait Rewrite: Sized {
         let constant = self.splat(&self.array(x), value)?;
         self.emit(Op::Binary(op), &[x, constant])
     }
+}
+
+/// Has `add` make what stands for each instruction, from what stands for its operands, with the pass's
+/// `builder` at its location. Gives what stands for the root.
+pub fn rebuild<Pass>(
+    pass: &mut Pass,
+    builder: impl Fn(&mut Pass) -> &mut Builder,
+    graph: &Computation,
+    mut add: impl FnMut(&mut Pass, Id, &Instruction, Operands) -> Result<Id>,
+) -> Result<Id> {
+    let mut new_ids: Vec<Id> = Vec::with_capacity(graph.instructions().len());
+    for (id, own) in graph.instructions() {
+        builder(pass).location.clone_from(&own.location);
+        let operands = own.operands.iter().map(|id| new_ids[id.index()]).collect();
+        new_ids.push(add(pass, id, own, operands)?);
+    }
+    Ok(new_ids[graph.root().index()])
 }
 
 /// The order that undoes a transpose by `order`.

@@ -4,9 +4,9 @@
 //!   what follows can then be the dot's epilogue.
 //! - A loop does not compute the parts of its state that nothing reads.
 
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, rebuild};
 use crate::simplify::Simplifier;
-use rexla_hlo::{Builder, Computation, Id, Instruction, Op, Operands, Region, Result};
+use rexla_hlo::{Builder, Computation, Id, Instruction, Op, Region, Result};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -40,28 +40,27 @@ fn changed(graph: &Computation) -> Result<Option<Computation>> {
         return Ok(None);
     }
 
-    let (mut new, mut new_ids) = (Simplifier::new(Builder::new(graph.name())), Vec::<Id>::new());
-    let mut regions = regions.into_iter().peekable();
-    for (id, own) in graph.instructions() {
-        new.builder_mut().location.clone_from(&own.location);
-        let operands: Operands = own.operands.iter().map(|id| new_ids[id.index()]).collect();
-        new_ids.push(match &own.op {
-            Op::Transpose(order) if is_swapped(own) => {
-                let dot = new.builder()[operands[0]].clone();
-                new.builder_mut().location = dot.location;
-                let [left, right] =
-                    [1, 0].map(|side| new.transpose(dot.operands[side], order.clone()));
-                new.emit(dot.op, &[left?, right?])?
+    let (mut new, mut regions) =
+        (Simplifier::new(Builder::new(graph.name())), regions.into_iter().peekable());
+    let root =
+        rebuild(&mut new, Simplifier::builder_mut, graph, |new, id, own, operands| {
+            match &own.op {
+                Op::Transpose(order) if is_swapped(own) => {
+                    let dot = new.builder()[operands[0]].clone();
+                    new.builder_mut().location = dot.location;
+                    let [left, right] =
+                        [1, 0].map(|side| new.transpose(dot.operands[side], order.clone()));
+                    new.emit(dot.op, &[left?, right?])
+                }
+                op => {
+                    let regions = regions
+                        .next_if(|(at, _)| *at == id)
+                        .map_or_else(|| own.regions.clone(), |own| own.1);
+                    new.builder_mut().add_with_regions(op.clone(), &operands, regions)
+                }
             }
-            op => {
-                let regions = regions
-                    .next_if(|(at, _)| *at == id)
-                    .map_or_else(|| own.regions.clone(), |own| own.1);
-                new.builder_mut().add_with_regions(op.clone(), &operands, regions)?
-            }
-        });
-    }
-    new.into_builder().build(new_ids[graph.root().index()]).map(Some)
+        })?;
+    new.into_builder().build(root).map(Some)
 }
 
 /// The root counts as its own user, which takes all of it.

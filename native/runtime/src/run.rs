@@ -221,9 +221,12 @@ fn perform<B: ResultBuffer>(
         _ => None,
     };
     match &step.action {
-        Action::Compute(kernel) => storage
-            .compute(given, kernel, step)
-            .map_err(|source| out_of_memory(executable, given.plan, step, source))?,
+        Action::Compute(kernel) => {
+            let _expected = (!step.upcoming.is_empty()).then(|| storage.expect(given, step));
+            storage
+                .compute(given, kernel, step)
+                .map_err(|source| out_of_memory(executable, given.plan, step, source))?
+        }
         Action::Transfer(moves) => storage.transfer(step, moves),
         Action::Assert(failure) if storage.bytes(given, step.reads[0]) != [0] => {
             let got = step

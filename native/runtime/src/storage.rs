@@ -5,6 +5,7 @@ use crate::kernel::Kernel;
 use crate::plan::{Action, Plan, Slot, SlotLayout, Step};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
+use rexla_scheduler::lookahead::Expectation;
 use rexla_scheduler::parallel;
 use rexla_tensor::{ArrayShape, Destination, OutOfMemory, packing};
 use smallvec::SmallVec;
@@ -186,6 +187,13 @@ impl<B: ResultBuffer> Storage<B> {
             .for_each(|(&slot, memory)| self.buffers.keep(slot, memory));
         self.release(&step.releases);
         Ok(())
+    }
+
+    /// Names what is read after this step, as far as it is there yet.
+    pub fn expect(&self, given: Given, step: &Step) -> Expectation {
+        let is_there = |own: &&(Slot, bool)| !matches!(self.buffers.values[own.0], Contents::Empty);
+        let upcoming = step.upcoming.iter().filter(is_there);
+        Expectation::new(upcoming.map(|&(slot, is_shared)| (self.bytes(given, slot), is_shared)))
     }
 
     /// Runs steps that need nothing of each other, update nothing and write no register. An error

@@ -25,6 +25,8 @@ pub struct Cores {
     idle: CachePadded<AtomicUsize>,
     /// Callers that compute on their own thread. Helpers make room for them, and jobs do not.
     guests: CachePadded<AtomicUsize>,
+    /// Those of them that wait for their job's tasks.
+    attendants: AtomicUsize,
 }
 
 struct State {
@@ -99,6 +101,7 @@ impl Cores {
             is_awaited: AtomicBool::new(false),
             idle: CachePadded::new(AtomicUsize::new(0)),
             guests: CachePadded::new(AtomicUsize::new(0)),
+            attendants: AtomicUsize::new(0),
         }
     }
 
@@ -138,6 +141,20 @@ impl Cores {
             true => self.guests.fetch_add(1, Relaxed),
             false => self.guests.fetch_sub(1, Relaxed),
         };
+    }
+
+    pub fn set_attendant(&self, is_attendant: bool) {
+        self.set_guest(is_attendant);
+        match is_attendant {
+            true => self.attendants.fetch_add(1, Relaxed),
+            false => self.attendants.fetch_sub(1, Relaxed),
+        };
+    }
+
+    /// Threads that might take up an offer without being woken.
+    #[inline]
+    pub fn awake(&self) -> usize {
+        self.idle() + self.attendants.load(Relaxed)
     }
 
     fn take_core(&self, state: &mut State) {

@@ -108,7 +108,10 @@ fn an_attendant_may_leave_at_any_time() {
             own.store(true, SeqCst);
             sender.send(()).ok().and(None)
         };
-        attendant.attend((&Job::default(), Kind::Steps), time_slice, || is_done.load(SeqCst));
+        let job = Job::default();
+        attendant.start((&job, Kind::Steps), time_slice);
+        let turn = |attendant: Attendant| attendant.attend(&job, || is_done.load(SeqCst));
+        turn(attendant).and_then(turn).into_iter().for_each(Attendant::leave);
         done.recv().unwrap();
     });
 }

@@ -2,10 +2,11 @@
 
 use crate::CORES;
 use crate::courtesy;
+use crate::lookahead::spin;
 use crate::offer::BOARD;
 use crate::placement::Processor;
 use crate::queue::{Kind, Signal, Waiting, What};
-use crate::sync::{Instant, spin};
+use crate::sync::Instant;
 use crate::work::Work;
 use std::time::Duration;
 
@@ -26,9 +27,10 @@ impl Job {
     }
 }
 
-/// A caller that helps with the job that it starts, which saves a short one two wake-ups. It counts
-/// as computing until it is dropped.
+/// A caller that helps with the job that it starts. That saves two wake-ups, and the busy wait with
+/// which its BEAM scheduler would hold up a worker. It counts as computing until it is dropped.
 pub struct Attendant {
+    /// Of one turn.
     time: Duration,
     longest_task: Work,
 }
@@ -37,15 +39,13 @@ impl Attendant {
     /// Nothing unless there is a core for the caller, and another for its job.
     pub fn new(time: Duration, longest_task: Work) -> Option<Self> {
         let has_room = CORES.spare() + CORES.idle() as isize >= 2 && !CORES.is_awaited();
-        has_room.then(|| CORES.set_guest(true)).map(|()| Self { time, longest_task })
+        has_room.then(|| CORES.set_attendant(true)).map(|()| Self { time, longest_task })
     }
 
-    /// Starts the job, and helps until it `is_done` or has tasks that are too long, or the time is up.
-    pub fn attend(
-        self,
+    pub fn start(
+        &self,
         (job, kind): (&Job, Kind),
         mut time_slice: impl FnMut() -> Option<Kind> + Send + 'static,
-        is_done: impl Fn() -> bool,
     ) {
         let mut caller = Some(Processor::current());
         job.start(kind, move || {
@@ -55,30 +55,47 @@ impl Attendant {
             }
             time_slice()
         });
+    }
+
+    /// Helps for one turn, or until the job `is_done`. It is given back if another turn is likely to
+    /// help too: the job had tasks, none was too long, and no other work wants the core.
+    pub fn attend(self, job: &Job, is_done: impl Fn() -> bool) -> Option<Self> {
         let (end, mut looks, mut seen) = (Instant::now() + self.time, 0, None);
-        let goes_on = || Instant::now() < end;
+        let (goes_on, mut is_useful) = (|| Instant::now() < end, false);
         while !is_done() && goes_on() {
             let posted = Some(BOARD.posted());
             if seen == posted {
                 spin(&mut looks);
                 continue;
             }
-            match BOARD.find(|offer| offer.is_for(&job.0)) {
-                Some(offer) if offer.work_of_a_task() > self.longest_task => break,
-                Some(offer) => offer.join(None, &goes_on),
-                None => seen = posted,
+            let Some(offer) = BOARD.find(|offer| offer.is_for(&job.0)) else {
+                seen = posted;
+                continue;
+            };
+            is_useful = offer.work_of_a_task() <= self.longest_task;
+            if !is_useful {
+                break;
             }
+            offer.join(None, &goes_on);
         }
+        if is_done() {
+            return None;
+        } else if is_useful && CORES.spare() >= 0 && !CORES.is_awaited() {
+            return Some(self);
+        }
+        self.leave();
+        None
+    }
+
+    /// Woken from here, a worker is put on this processor and not beside the job's own thread.
+    pub fn leave(self) {
         drop(self);
-        // Woken from here, a worker is put on this processor and not beside the job's own thread.
-        if !is_done() {
-            CORES.recruit(1);
-        }
+        CORES.recruit(1);
     }
 }
 
 impl Drop for Attendant {
     fn drop(&mut self) {
-        CORES.set_guest(false);
+        CORES.set_attendant(false);
     }
 }

@@ -14,6 +14,7 @@ mod courtesy;
 #[cfg(test)]
 mod interleavings;
 mod job;
+pub mod lookahead;
 mod offer;
 pub mod parallel;
 mod placement;

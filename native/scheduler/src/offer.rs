@@ -5,13 +5,14 @@
 #![allow(unsafe_code)]
 
 use crate::CORES;
+use crate::lookahead::{self, Regions, spin};
 use crate::placement::Processor;
 use crate::queue::Signal;
 use crate::ranges::{Cursor, Ranges};
 use crate::sync::{
     self, AtomicBool, AtomicUsize, Instant, Mutex, Relaxed, RwLock, SeqCst, TIME_SLICE,
 };
-use crate::sync::{spin, thread, thread_local, unpoisoned};
+use crate::sync::{thread, thread_local, unpoisoned};
 use crate::time_slice;
 use crate::work::{WORTH_SHARING, Work};
 use crate::{courtesy, work};
@@ -77,6 +78,7 @@ pub struct Offer {
     depth: usize,
     work: Work,
     tasks: usize,
+    upcoming: Regions,
 }
 
 /// Runs `part` here and on helpers, until each of the `tasks` has been run once.
@@ -97,6 +99,7 @@ pub fn share(work: Work, tasks: usize, seats: usize, part: Part) {
         depth,
         work,
         tasks,
+        upcoming: lookahead::expected(),
     });
     let is_guest = depth == 0 && !time_slice::has_core();
     if is_guest {
@@ -197,6 +200,7 @@ impl Offer {
             }
             taken.next()
         }));
+        lookahead::begin(&self.upcoming, seat, self.is_taken.len());
     }
 
     /// Wakes workers for the seats that the idle ones will not fill, if the work pays for that.

@@ -17,7 +17,7 @@ pub fn threads_for(work: Work) -> usize {
     }
     let most = match simulation::recorded_threads() {
         Some(threads) => threads,
-        None if work < WORTH_SHARING => threads().min(CORES.idle() + 1),
+        None if work < WORTH_SHARING => threads().min(CORES.awake() + 1),
         None => threads(),
     };
     most.min(work / WORTH_OFFERING)

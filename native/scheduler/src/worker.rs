@@ -3,9 +3,10 @@
 use crate::CORES;
 use crate::cores::{Home, Next};
 use crate::courtesy;
+use crate::lookahead::spin;
 use crate::offer::BOARD;
 use crate::queue::{Kind, Signal, TimeSlices, Waiting, What};
-use crate::sync::{Instant, TIME_SLICE, spin};
+use crate::sync::{Instant, TIME_SLICE};
 use crate::time_slice;
 use std::time::Duration;
 

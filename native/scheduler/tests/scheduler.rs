@@ -2,7 +2,7 @@
 
 use rexla_scheduler::parallel::{self, Work};
 use rexla_scheduler::simulation::{Costs, Recording};
-use rexla_scheduler::{Job, Kind, aside, checkpoint, lock, most_at_once, set_threads};
+use rexla_scheduler::{Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, set_threads};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
@@ -163,4 +163,32 @@ fn a_replay_shares_tasks_and_nothing_else() {
     assert!(one >= 64 * Duration::from_millis(1) && eight < one && 8 * eight >= one);
     let slow = Costs { wake: Duration::from_secs(1000), ..costs };
     assert_eq!(shared.replay(8, slow), one);
+}
+
+#[test]
+fn an_attendant_stays_only_while_it_has_short_tasks_and_a_core() {
+    let _turn = with_threads(2);
+    let turn = Duration::from_millis(200);
+    let stays = |work: Work, has_rival: bool| {
+        let mut tries = std::iter::repeat_with(|| Attendant::new(turn, parallel::TASK));
+        let attendant = tries.by_ref().flatten().next().unwrap();
+        let (job, (sender, ended)) = (Job::default(), channel::<()>());
+        attendant.start((&job, Kind::LongStep), move || {
+            loop {
+                let _ = &sender;
+                parallel::for_each(work, 0..8, |_| std::thread::yield_now());
+                checkpoint();
+            }
+        });
+        let rival =
+            has_rival.then(|| start(Kind::LongStep, || until(|| !rexla_scheduler::pause())));
+        let stays = attendant.attend(&job, || false).is_some();
+        rival.into_iter().for_each(|(job, _)| drop(job.cancel()));
+        stop((job, ended));
+        stays
+    };
+    assert!(stays(4 * parallel::TASK, false));
+    assert!(!stays(0, false));
+    assert!(!stays(16 * parallel::TASK, false));
+    assert!(!stays(4 * parallel::TASK, true));
 }

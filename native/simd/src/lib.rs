@@ -1,5 +1,9 @@
 //! Picks the instruction set once, at run time, and compiles code for each choice.
 
+mod prefetch;
+
+pub use prefetch::{CACHE_LINE, prefetch, prefetch_far};
+
 use fearless_simd::Level;
 use std::sync::LazyLock;
 

@@ -33,6 +33,9 @@ defmodule Rexla.GGUF.Blocks do
     23 => "IQ4_XS"
   }
 
+  @typedoc "Gives so many of a tensor's bytes from an offset on."
+  @type reader :: (non_neg_integer, pos_integer -> binary)
+
   @spec type(non_neg_integer) :: Tensor.type() | {:error, String.t()}
   for {type, {number, _length, _bytes}} <- @types do
     def type(unquote(number)), do: unquote(type)
@@ -49,14 +52,15 @@ defmodule Rexla.GGUF.Blocks do
   @spec bytes(Tensor.type()) :: pos_integer
   def bytes(type), do: elem(@types[type], 2)
 
-  @doc "A matrix of so many rows."
-  @spec decode(binary, Tensor.type(), pos_integer) :: Nx.t() | Weights.t()
-  def decode(bytes, type, rows) when type in [:f32, :f16, :bf16], do: matrix(bytes, type, rows)
+  @doc "A matrix of so many rows, from `size` bytes. A quantised one is read a piece at a time."
+  @spec decode(reader, pos_integer, Tensor.type(), pos_integer) :: Nx.t() | Weights.t()
+  def decode(read, size, type, rows) when type in [:f32, :f16, :bf16],
+    do: matrix(read.(0, size), type, rows)
 
-  def decode(bytes, type, rows) do
+  def decode(read, size, type, rows) do
     pieces =
-      for start <- 0..(byte_size(bytes) - 1)//(@blocks_at_once * bytes(type)) do
-        piece = binary_slice(bytes, start, @blocks_at_once * bytes(type))
+      for start <- 0..(size - 1)//(@blocks_at_once * bytes(type)) do
+        piece = read.(start, min(size - start, @blocks_at_once * bytes(type)))
         blocks = matrix(piece, :u8, div(byte_size(piece), bytes(type)))
         Rexla.jit_apply(&parts(type, &1), [blocks], Rexla.Defn.Options.eager())
       end

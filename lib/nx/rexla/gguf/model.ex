@@ -106,25 +106,31 @@ defmodule Rexla.GGUF.Model do
   defp parameters(%{tensor: tensor, form: :norm}), do: %{"weight" => Nx.to_tensor(tensor)}
 
   defp parameters(%{tensor: %{shape: {rows, _length}} = tensor, form: form}) do
-    case tensor |> Tensor.bytes!() |> in_order(rows, form) |> Blocks.decode(tensor.type, rows) do
+    size = Tensor.byte_size(tensor)
+    read = in_order(Tensor.reader(tensor), size, rows, form)
+
+    case Blocks.decode(read, size, tensor.type, rows) do
       %Nx.Tensor{} = floats when form != :rows -> %{"kernel" => Nx.transpose(floats)}
       kernel -> %{"kernel" => kernel}
     end
   end
 
   # llama.cpp rotates neighbouring features, so it interleaves the halves of each of Llama's heads.
-  defp in_order(bytes, rows, {:paired, size}) do
-    length = div(byte_size(bytes), rows)
+  defp in_order(read, size, rows, {:paired, features}) do
+    {bytes, length} = {read.(0, size), div(size, rows)}
 
-    IO.iodata_to_binary(
-      for head <- 0..(rows - 1)//size,
-          half <- 0..1,
-          row <- half..(size - 1)//2,
-          do: binary_part(bytes, (head + row) * length, length)
-    )
+    ordered =
+      IO.iodata_to_binary(
+        for head <- 0..(rows - 1)//features,
+            half <- 0..1,
+            row <- half..(features - 1)//2,
+            do: binary_part(bytes, (head + row) * length, length)
+      )
+
+    &binary_part(ordered, &1, &2)
   end
 
-  defp in_order(bytes, _rows, _form), do: bytes
+  defp in_order(read, _size, _rows, _form), do: read
 
   defp progress(fun, _path, _total) when is_function(fun, 1), do: fun
   defp progress(nil, path, total), do: progress(total >= @large_file, path, total)

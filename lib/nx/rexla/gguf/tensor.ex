@@ -28,8 +28,8 @@ defmodule Rexla.GGUF.Tensor do
     do: div(Tuple.product(shape), Blocks.length(type)) * Blocks.bytes(type)
 
   @doc false
-  @spec bytes!(t) :: binary
-  def bytes!(%__MODULE__{} = tensor), do: bytes!(tensor.path, tensor.offset, byte_size(tensor))
+  @spec reader(t) :: Blocks.reader()
+  def reader(%__MODULE__{} = tensor), do: &bytes!(tensor.path, tensor.offset + &1, &2)
 
   @doc false
   @spec bytes!(String.t(), non_neg_integer, non_neg_integer) :: binary
@@ -45,7 +45,9 @@ defmodule Rexla.GGUF.Tensor do
   @doc false
   @spec to_tensor(t) :: Nx.t()
   def to_tensor(%__MODULE__{type: type, shape: shape} = tensor) do
-    case Blocks.decode(bytes!(tensor), type, div(Tuple.product(shape), Blocks.length(type))) do
+    rows = div(Tuple.product(shape), Blocks.length(type))
+
+    case Blocks.decode(reader(tensor), byte_size(tensor), type, rows) do
       %Nx.Tensor{} = floats -> floats
       weights -> Rexla.jit_apply(&Weights.to_floats/1, [weights], Rexla.Defn.Options.eager())
     end

@@ -171,7 +171,7 @@ impl Emitter<'_> {
         }
         let access = self.access(self.place(store.array), dtype, &store.index);
         // Several streams that are a power of two apart wait for each other.
-        let is_large = |array: &&Array| array.count * array.dtype.width() >= SMALLEST_STREAMED;
+        let is_large = |array: &&Array| array.bytes() >= SMALLEST_STREAMED;
         let is_alone = self.nest.arrays[self.nest.inputs..].iter().filter(is_large).count() == 1;
         // A cache line that is streamed only in part costs several whole ones.
         let row = self.lanes.map_or(0, |lanes| self.nest.size(lanes.axis) * dtype.width());

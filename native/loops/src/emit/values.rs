@@ -249,7 +249,7 @@ impl Emitter<'_> {
         let below = down.map_or(0, |axis| {
             ROWS_AT_ONCE as isize * index.coefficient(axis) * dtype.width() as isize
         });
-        let is_large = |array: &&Array| array.count * array.dtype.width() >= SMALLEST_PREFETCHED;
+        let is_large = |array: &&Array| array.bytes() >= SMALLEST_PREFETCHED;
         // The processor's own prefetching does better with several long streams.
         let streams = self.nest.arrays[..self.nest.inputs].iter().filter(is_large).count();
         let is_foreseen = streams > FEW_STREAMS || below >= ROWS_AT_ONCE as isize * AHEAD;

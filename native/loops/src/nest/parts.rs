@@ -42,6 +42,12 @@ pub struct Array {
     pub count: usize,
 }
 
+impl Array {
+    pub fn bytes(&self) -> usize {
+        self.count * self.dtype.width()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Node {
     pub kind: Kind,

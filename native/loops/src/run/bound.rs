@@ -165,6 +165,15 @@ impl Worker<'_> {
         unsafe { self.run(&[(&compiled.sizes, range)]) }
     }
 
+    /// For prefetching: where this byte of a matmul's result goes, if the first output is in its order.
+    pub fn output_of(&self, byte: usize) -> *const u8 {
+        let compiled = self.bound.compiled;
+        let fed = compiled.fed_bytes.expect("it is an epilogue")
+            * compiled.sizes.iter().product::<usize>();
+        let share = compiled.routine.reach()[compiled.inputs + 1] as f64 / fed as f64;
+        self.buffers[compiled.inputs + 1].wrapping_add((byte as f64 * share) as usize)
+    }
+
     /// Fills `out` with a matmul's operand from byte `first` on.
     pub fn compute(&mut self, first: usize, out: &mut [u8]) {
         let compiled = self.bound.compiled;

@@ -52,7 +52,7 @@ impl LoopKernel {
         let updates_in_place = nest.updates_in_place();
         Self {
             compiled,
-            output_bytes: outputs.map(|array| array.count * array.dtype.width()).collect(),
+            output_bytes: outputs.map(|array| array.bytes()).collect(),
             work: schedule.work,
             task: task.max(1).next_multiple_of(granule),
             granule,

@@ -8,7 +8,7 @@ use fearless_simd::{i8x32, prelude::*};
 use rexla_tensor::DType;
 
 /// The terms that are summed in integers.
-pub const STEP: usize = 32;
+pub const STEP: usize = rexla_hlo::ScaledDot::STEP;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
@@ -29,7 +29,7 @@ pub struct Format {
 pub struct Terms {
     pub quads: [u32; 8],
     pub scale: f32,
-    /// What the offset adds: in all, and in each half.
+    /// What the offset adds: in all, and for weights with high bits in each half.
     pub excess: i32,
     pub excess_by_half: [i32; 2],
 }
@@ -60,10 +60,10 @@ impl Format {
         let in_order = if self.dtype.is_sub_byte() { even.combine(odd) } else { values };
         let offset = self.flipped() + i32::from(self.offset);
         let (first, second) = values.pairwise_widening_add().split();
-        let excess_by_half =
-            [offset * i32::from(first.reduce_sum()), offset * i32::from(second.reduce_sum())];
-        let (quads, excess) =
-            (bytemuck::cast(in_order.to_array()), excess_by_half[0] + excess_by_half[1]);
+        let excess = offset * i32::from((first + second).reduce_sum());
+        let in_first = if self.high_bits > 0 { offset * i32::from(first.reduce_sum()) } else { 0 };
+        let (quads, excess_by_half) =
+            (bytemuck::cast(in_order.to_array()), [in_first, excess - in_first]);
         Terms { quads, scale, excess, excess_by_half }
     }
 }

@@ -4,6 +4,9 @@
 #[cfg(target_arch = "x86_64")]
 use crate::shuffles::intrinsic;
 use fearless_simd::{i16x16, i32x8, i32x16, prelude::*, u32x8, u32x16};
+use rexla_kernels::with_simd;
+#[cfg(target_arch = "x86_64")]
+use rexla_simd::InstructionSet;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
@@ -26,13 +29,32 @@ pub trait Multiply<S: Simd>: Copy {
     }
 
     #[inline(always)]
-    fn add(self, sums: i32x8<S>, others: i32x8<S>) -> i32x8<S> {
-        sums + others
-    }
-
-    #[inline(always)]
     fn total(self, sums: i32x8<S>, factor: i16) -> i32x8<S> {
         sums * i32::from(factor)
+    }
+}
+
+/// Work that is compiled for each instruction set and its way to multiply.
+pub trait WithMultiply: Sized {
+    fn run<S: Simd, M: Multiply<S>>(self, simd: S, multiply: M);
+
+    fn run_on_host(self) {
+        #[cfg(target_arch = "x86_64")]
+        match rexla_simd::instruction_set() {
+            InstructionSet::Avx512(simd) => with_simd!(@on simd, _ => self.run(simd, Vnni)),
+            InstructionSet::Avx2(simd) => with_simd!(@on simd, _ => self.run(simd, InHalves)),
+            InstructionSet::Baseline(simd) => with_simd!(@on simd, _ => self.run(simd, InHalves)),
+        }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(dot) = DotProduct::detect() {
+            let simd = fearless_simd::Level::new().as_neon().expect("64-bit Arm includes NEON");
+            return dot.enable(
+                #[inline(always)]
+                || self.run(simd, dot),
+            );
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        with_simd!(simd => self.run(simd, InHalves))
     }
 }
 
@@ -55,11 +77,6 @@ impl<S: Simd> Multiply<S> for InHalves {
             return (sums + products).bitcast();
         }
         (sums + (weights & 0xFF) * ((quads << 8) >> 8) + (weights >> 8) * (quads >> 8)).bitcast()
-    }
-
-    #[inline(always)]
-    fn add(self, sums: i32x8<S>, others: i32x8<S>) -> i32x8<S> {
-        (sums.bitcast::<i16x16<S>>() + others.bitcast::<i16x16<S>>()).bitcast()
     }
 
     #[inline(always)]

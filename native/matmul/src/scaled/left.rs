@@ -21,12 +21,12 @@ pub trait Left: Pod + Send + Sync {
         )
     }
 
-    fn add<S: Simd, M: Multiply<S>, const WORDS: usize>(
+    fn add<'a, S: Simd, M: Multiply<S>, const WORDS: usize>(
         stepper: Stepper<S, M>,
         words: [u32x8<S>; WORDS],
         scales: &[f32; LANES],
         rows: &[Self],
-        sums: &mut [[f32; LANES]],
+        sums: impl Iterator<Item = &'a mut [f32; LANES]>,
     );
 }
 
@@ -40,12 +40,12 @@ impl Left for Terms {
     }
 
     #[inline(always)]
-    fn add<S: Simd, M: Multiply<S>, const WORDS: usize>(
+    fn add<'a, S: Simd, M: Multiply<S>, const WORDS: usize>(
         stepper: Stepper<S, M>,
         words: [u32x8<S>; WORDS],
         scales: &[f32; LANES],
         rows: &[Self],
-        sums: &mut [[f32; LANES]],
+        sums: impl Iterator<Item = &'a mut [f32; LANES]>,
     ) {
         stepper.add(words, scales, rows, sums)
     }
@@ -61,12 +61,12 @@ impl Left for [f32; STEP] {
     }
 
     #[inline(always)]
-    fn add<S: Simd, M: Multiply<S>, const WORDS: usize>(
+    fn add<'a, S: Simd, M: Multiply<S>, const WORDS: usize>(
         stepper: Stepper<S, M>,
         words: [u32x8<S>; WORDS],
         scales: &[f32; LANES],
         rows: &[Self],
-        sums: &mut [[f32; LANES]],
+        sums: impl Iterator<Item = &'a mut [f32; LANES]>,
     ) {
         stepper.add_floats(words, scales, rows, sums)
     }

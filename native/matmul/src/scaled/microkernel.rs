@@ -3,13 +3,12 @@
 
 use super::format::{Format, STEP, Terms};
 use super::instructions::Multiply;
-use crate::shuffles::{regroup, zip};
 use fearless_simd::{f32x8, f32x16, i32x8, i32x16, prelude::*, u32x8};
 use rexla_tensor::DType;
 
 pub const LANES: usize = 8;
 pub const NIBBLES: u32 = 0x0F0F_0F0F;
-const BYTES: u32 = 0x0101_0101;
+pub const BYTES: u32 = 0x0101_0101;
 
 #[derive(Clone, Copy)]
 pub struct Stepper<S: Simd, M> {
@@ -32,12 +31,12 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
 
     /// Of 4 words of nibbles, or 8 of bytes.
     #[inline(always)]
-    pub fn add<const WORDS: usize>(
+    pub fn add<'a, const WORDS: usize>(
         self,
         words: [u32x8<S>; WORDS],
         scales: &[f32; LANES],
         left: &[Terms],
-        sums: &mut [[f32; LANES]],
+        sums: impl Iterator<Item = &'a mut [f32; LANES]>,
     ) {
         // Where sums have only 16 bits, bytes are taken as two nibbles.
         let is_split = WORDS == 8 && !M::TAKES_WHOLE_BYTES;
@@ -59,44 +58,48 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
         }
     }
 
-    /// The same for two vectors of columns, which then share each load of a row.
+    /// The same for four vectors of columns in two wide registers, which share each load of a row.
     #[inline(always)]
-    pub fn add_to_both<const WORDS: usize>(
+    pub fn add_to_four<const WORDS: usize>(
         self,
-        words: [[u32x8<S>; WORDS]; 2],
-        scales: f32x16<S>,
+        words: [[u32x8<S>; WORDS]; 4],
+        scales: [f32x16<S>; 2],
         left: &[Terms],
-        sums: &mut [f32x16<S>],
+        sums: &mut [[f32x16<S>; 2]],
     ) {
         let flip = self.flip.combine(self.flip);
-        let mut bytes = [flip; 8];
-        for at in 0..WORDS {
-            let word = words[0][at].combine(words[1][at]) ^ flip;
-            match WORDS {
-                4 => [bytes[at], bytes[4 + at]] = [(word >> 4) & NIBBLES, word & NIBBLES],
-                _ => bytes[at] = word,
+        let mut bytes = [[flip; 8]; 2];
+        for (bytes, words) in bytes.iter_mut().zip(words.as_chunks::<2>().0) {
+            for at in 0..WORDS {
+                let word = words[0][at].combine(words[1][at]) ^ flip;
+                match WORDS {
+                    4 => [bytes[at], bytes[4 + at]] = [(word >> 4) & NIBBLES, word & NIBBLES],
+                    _ => bytes[at] = word,
+                }
             }
         }
         for (terms, sums) in left.iter().zip(sums) {
-            // Two chains of four wait less than one of eight.
-            let mut halves = [i32x16::splat(flip.simd, 0); 2];
-            for (at, &bytes) in bytes.iter().enumerate() {
-                halves[at % 2] =
-                    self.multiply.add_wide_products(halves[at % 2], bytes, terms.quads[at]);
+            let mut totals = [i32x16::splat(flip.simd, 0); 2];
+            for (at, &quad) in terms.quads.iter().enumerate() {
+                for (total, bytes) in totals.iter_mut().zip(&bytes) {
+                    *total = self.multiply.add_wide_products(*total, bytes[at], quad);
+                }
             }
-            let total = halves[0] - terms.excess + halves[1];
-            *sums = total.to_float::<f32x16<S>>().mul_add(scales * terms.scale, *sums);
+            for ((sums, total), scales) in sums.iter_mut().zip(totals).zip(scales) {
+                let total = (total - terms.excess).to_float::<f32x16<S>>();
+                *sums = total.mul_add(scales * terms.scale, *sums);
+            }
         }
     }
 
     /// The same for rows of floats. Each weight is shifted out of its word and converted.
     #[inline(always)]
-    pub fn add_floats<const WORDS: usize>(
+    pub fn add_floats<'a, const WORDS: usize>(
         self,
         words: [u32x8<S>; WORDS],
         scales: &[f32; LANES],
         left: &[[f32; STEP]],
-        sums: &mut [[f32; LANES]],
+        sums: impl Iterator<Item = &'a mut [f32; LANES]>,
     ) {
         let (simd, bits) = (self.flip.simd, WORDS as u32);
         for (terms, sums) in left.iter().zip(sums) {
@@ -126,45 +129,6 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
                 .mul_add(f32x8::load_array_ref(simd, scales), f32x8::load_array_ref(simd, sums))
                 .store_array(sums);
         }
-    }
-
-    /// Two steps of nibbles for one row, from a vector of each column. With nothing to reuse, it is
-    /// cheaper to transpose the sums than the weights.
-    #[inline(always)]
-    pub fn add_pair(
-        self,
-        column: impl Fn(usize) -> u32x8<S>,
-        scales: &[[f32; LANES]; 2],
-        left: &[Terms; 2],
-        sums: &mut [f32; LANES],
-    ) {
-        let (simd, multiply) = (self.flip.simd, self.multiply);
-        let steps = [
-            u32x8::load_array_ref(simd, &left[0].quads),
-            u32x8::load_array_ref(simd, &left[1].quads),
-        ];
-        let ([even, odd], mut fours) = (regroup(steps[0], steps[1]), steps);
-        for (first, four) in [0, 4].into_iter().zip(&mut fours) {
-            let mut own = [self.flip; 4];
-            for (at, own) in (first..).zip(&mut own) {
-                let words = column(at) ^ self.flip;
-                let high =
-                    multiply.add_products(i32x8::splat(simd, 0), (words >> 4) & NIBBLES, even);
-                *own = multiply.add_products(high, words & NIBBLES, odd).bitcast();
-            }
-            *four = self.folded(self.folded(own[0], own[2]), self.folded(own[1], own[3]));
-        }
-        for (at, total) in regroup(fours[0], fours[1]).into_iter().enumerate() {
-            let total = multiply.total(total.bitcast(), 1) - left[at].excess;
-            self.accumulate(total, &scales[at], &left[at], sums);
-        }
-    }
-
-    /// Within each half, interleaves the sums of words 0 and 2, and then 1 and 3, of two vectors.
-    #[inline(always)]
-    fn folded(self, a: u32x8<S>, b: u32x8<S>) -> u32x8<S> {
-        let [first, second] = zip::<S, false>(a, b);
-        self.multiply.add(first.bitcast(), second.bitcast()).bitcast()
     }
 
     /// Of 4 words of nibbles and their high bits, with scales for each half of the step.

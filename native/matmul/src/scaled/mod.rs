@@ -2,9 +2,10 @@
 //!
 //! Each step of 32 terms is summed by itself, exactly if in integers, and then added to an f32
 //! accumulator with the product of its two scales. The weights are read where they are, once for up to
-//! 32 rows.
+//! 64 rows, with a column in each lane. One or two rows have a microkernel of their own, in [`dots`].
 #![allow(unsafe_code)]
 
+mod dots;
 mod format;
 mod instructions;
 mod left;
@@ -17,17 +18,19 @@ pub use scales::takes_scales;
 
 use crate::block::{Block, Segments, ranges};
 use crate::microkernel::Upcoming;
-use crate::operand::{Operand, Pass, Reader};
+use crate::operand::{Operand, Pass, Reader, stretch};
 use crate::packing;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
+use dots::{Arrangement, Cut, Dots};
 use format::{STEP, Terms};
+use instructions::WithMultiply;
 use left::Left;
 use microkernel::LANES;
-use rexla_kernels::simd::{CACHE_LINE, prefetch};
+use rexla_kernels::simd::{CACHE_LINE, instruction_set, prefetch};
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
-use rexla_loops::{LoopKernel, Worker};
+use rexla_loops::{Bound, LoopKernel, Worker};
 use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
@@ -36,8 +39,8 @@ use smallvec::SmallVec;
 use std::fmt;
 use std::ops::Range;
 
-/// A task takes a band of so many groups of rows, which stays in cache from one block to the next.
-const GROUPS_IN_A_BAND: usize = 4;
+/// A task takes a band of so many rows, which stays in cache from one block to the next.
+const ROWS_IN_A_BAND: usize = 128;
 /// So many steps of left rows stay in the first-level cache, and so many sums beside them.
 const HELD_TERMS: usize = 448;
 const HELD_SUMS: usize = 2048;
@@ -46,8 +49,12 @@ const LONG_STRETCH: usize = 256;
 /// Scales are read ahead of this many bytes of transposed weights, for each 16 rows.
 const BLOCK_BYTES: usize = 96 << 10;
 const FIRST_BYTES: usize = 2048;
+/// Between rows of sums, which would otherwise fall in the same sets of the cache.
+const PADDING: usize = 16;
 const NARROWEST: usize = 64;
 const TASKS_PER_THREAD: usize = 4;
+/// A task of dot products reads so many bytes of weights.
+const STRETCHES: [usize; 2] = [24 << 10, 192 << 10];
 /// Of one step of one left row.
 const ARRANGING: Work = 250;
 
@@ -92,12 +99,20 @@ impl ScaledMatmul {
 
     /// Blocks start at multiples of so many columns.
     fn granule(&self) -> usize {
-        if self.format.is_transposed { LANES } else { NARROWEST }
+        if self.format.is_transposed { 4 * LANES } else { NARROWEST }
     }
 
     /// Rows are taken in equal groups.
     fn rows(&self) -> usize {
-        self.sizes[0].div_ceil(self.sizes[0].div_ceil(MOST_ROWS))
+        let most = if self.is_wide() { MOST_ROWS } else { MOST_ROWS / 2 };
+        self.sizes[0].div_ceil(self.sizes[0].div_ceil(most))
+    }
+
+    /// Whether the microkernel takes 32 columns at once. The left rows then need not be held in the first
+    /// level of cache.
+    fn is_wide(&self) -> bool {
+        let Format { is_transposed, high_bits, has_float_rows, .. } = self.format;
+        is_transposed && high_bits == 0 && !has_float_rows && instruction_set().name() == "avx512"
     }
 
     /// The most columns that are multiplied together, and the groups of scales that are read for them.
@@ -120,17 +135,81 @@ impl ScaledMatmul {
     }
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
-        match self.format.has_float_rows {
-            true => self.run_with::<[f32; STEP]>(inputs, outputs),
-            false => self.run_with::<Terms>(inputs, outputs),
-        }
+        let epilogue = self.epilogue.bind(inputs, outputs);
+        match (self.cut(), self.format.has_float_rows) {
+            (Some(cut), _) => self.run_as_dots(cut, inputs, &epilogue),
+            (None, true) => self.run_with::<[f32; STEP]>(inputs, &epilogue),
+            (None, false) => self.run_with::<Terms>(inputs, &epilogue),
+        }?;
+        drop(epilogue);
+        // SAFETY: all of the result has been fed.
+        unsafe { self.epilogue.finish(outputs) };
+        Ok(())
     }
 
-    fn run_with<L: Left>(
-        &self,
-        inputs: &[&[u8]],
-        outputs: &mut [Destination],
-    ) -> Result<(), OutOfMemory> {
+    /// If it is best run as dot products.
+    fn cut(&self) -> Option<Cut> {
+        let ([m, k, _], format) = (self.sizes, self.format);
+        let has_columns =
+            format.is_transposed && stretch(&self.scales.matrices.inner) == self.groups();
+        Cut::new(format, k, self.groups())
+            .filter(|_| m <= dots::MOST_ROWS && has_columns && !format.has_float_rows)
+    }
+
+    fn run_as_dots(&self, cut: Cut, inputs: &[&[u8]], epilogue: &Bound) -> Result<(), OutOfMemory> {
+        let ([m, k, n], work) = (self.sizes, self.work());
+        let input = |at: usize| self.positions.get(at).map_or(&[][..], |&own| inputs[own]);
+        let mut left = Workspace::take(m * cut.row_bytes())?;
+        let (left, scales) = (&mut left[..m * cut.row_bytes()], cast_slice(input(1)));
+        let rows = cast_slice(input(0)).chunks(k).zip(scales.chunks(scales.len() / m));
+        for ((values, scales), out) in rows.zip(left.chunks_mut(cut.row_bytes())) {
+            Arrangement { cut, values, scales, out }.run_on_host();
+        }
+
+        let column_bytes = k * self.format.dtype.bits() / 8;
+        let share = n * column_bytes / (2 * TASKS_PER_THREAD * parallel::threads_for(work));
+        let width = share
+            .clamp(STRETCHES[0], STRETCHES[1])
+            .div_ceil(column_bytes)
+            .next_multiple_of(2 * LANES);
+        let sizes = [
+            self.scales.scratch_bytes(width, self.groups()),
+            cut.scales_bytes(),
+            m * width * size_of::<f32>(),
+        ];
+        let (scales, origin) =
+            (Supplier::new(&self.scales, inputs), self.scales.matrices.batch.offset as isize);
+        parallel::for_each_number(
+            work,
+            n.div_ceil(width),
+            || Ok((scales.reader()?, epilogue.worker()?, room_for(sizes)?)),
+            |(scales, epilogue, memory), number| {
+                let columns = number * width..n.min((number + 1) * width);
+                let [computed, products, out] = split(memory, sizes);
+                let pass = Pass { range: 0..self.groups(), step: 1 };
+                Dots {
+                    cut,
+                    left,
+                    weights: input(2),
+                    high_bits: if self.format.high_bits > 0 { cast_slice(input(3)) } else { &[] },
+                    columns: columns.clone(),
+                    scales: (
+                        self.scales.dtype,
+                        scales.read(origin, columns.clone(), &pass, computed),
+                    ),
+                    products: cast_slice_mut(products),
+                    out: cast_slice_mut(out),
+                }
+                .run_on_host();
+                for (row, sums) in (0..m).zip(out.chunks(columns.len() * size_of::<f32>())) {
+                    // SAFETY: tasks do not overlap.
+                    unsafe { epilogue.feed((row * n + columns.start) * size_of::<f32>(), sums) }
+                }
+            },
+        )
+    }
+
+    fn run_with<L: Left>(&self, inputs: &[&[u8]], epilogue: &Bound) -> Result<(), OutOfMemory> {
         let ([m, k, n], work) = (self.sizes, self.work());
         let mut left = Workspace::take(m * (k / STEP) * size_of::<L>())?;
         let left = cast_slice_mut(&mut left[..m * (k / STEP) * size_of::<L>()]);
@@ -139,42 +218,33 @@ impl ScaledMatmul {
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
         let tasks = (work / parallel::TASK).clamp(threads, TASKS_PER_THREAD * threads);
         let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
-        let bands = m.div_ceil(GROUPS_IN_A_BAND * self.rows());
+        let bands = m.div_ceil(ROWS_IN_A_BAND);
         let band = m.div_ceil(bands).next_multiple_of(self.rows());
         let columns = n.div_ceil(tasks.div_ceil(bands)).next_multiple_of(self.granule());
         let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(self.granule());
         let sizes = [
             self.scales.scratch_bytes(width, groups),
             width * groups * size_of::<f32>(),
-            width * self.rows() * size_of::<f32>(),
-            width * size_of::<f32>(),
+            (width + PADDING) * self.rows() * size_of::<f32>(),
             width * k / 8 * self.format.high_bits,
-        ]
-        .map(|bytes| bytes.next_multiple_of(CACHE_LINE));
+        ];
 
-        let (scales, epilogue) =
-            (Supplier::new(&self.scales, inputs), self.epilogue.bind(inputs, outputs));
+        let scales = Supplier::new(&self.scales, inputs);
         parallel::for_each_number(
             work,
             m.div_ceil(band) * n.div_ceil(columns),
-            || Ok((scales.reader()?, epilogue.worker()?, Workspace::take(sizes.iter().sum())?)),
+            || Ok((scales.reader()?, epilogue.worker()?, room_for(sizes)?)),
             |(scales, epilogue, memory), number| {
                 let across = n.div_ceil(columns);
                 let (top, first) = (number / across * band, number % across * columns);
                 let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
                 for columns in ranges(first..n.min(first + columns), width) {
-                    let mut rest = &mut memory[..];
-                    let memory =
-                        sizes.map(|bytes| rest.split_off_mut(..bytes).expect("room for each"));
+                    let memory = split(memory, sizes);
                     // SAFETY: tasks do not overlap.
                     unsafe { self.multiply((top, left), inputs, scales, columns, memory, epilogue) }
                 }
             },
-        )?;
-        drop(epilogue);
-        // SAFETY: all of the result has been fed.
-        unsafe { self.epilogue.finish(outputs) };
-        Ok(())
+        )
     }
 
     /// Puts the left operand in order of group of rows, step and row.
@@ -213,7 +283,7 @@ impl ScaledMatmul {
         inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
-        [computed, scales, sums, row, high_bits]: [&mut [u8]; 5],
+        [computed, scales, sums, high_bits]: [&mut [u8]; 4],
         epilogue: &mut Worker,
     ) {
         let ([_, k, n], (_, groups)) = (self.sizes, self.block());
@@ -244,20 +314,32 @@ impl ScaledMatmul {
         for (number, left) in left.chunks(self.rows() * steps).enumerate() {
             checkpoint();
             let rows = left.len() / steps;
-            let sums = &mut cast_slice_mut::<_, [f32; LANES]>(sums)[..vectors * rows];
+            let stride = vectors + PADDING / LANES;
+            let sums = &mut cast_slice_mut::<_, [f32; LANES]>(sums)[..stride * rows];
             sums.fill([0.0; LANES]);
+            let first = (top + number * self.rows()) * n + columns.start;
+            let [start, end, below] =
+                [0, columns.len(), n].map(|at| epilogue.output_of((first + at) * size_of::<f32>()));
+            let result = Upcoming::new(
+                start,
+                end.addr() - start.addr(),
+                (below.addr() - start.addr()) as isize,
+                rows,
+            )
+            .over(vectors / 4 * steps);
             for range in ranges(0..self.groups(), groups) {
-                let (pass, mut upcoming) = (Pass { range: range.clone(), step: 1 }, Upcoming::NONE);
+                let (pass, mut upcoming) =
+                    (Pass { range: range.clone(), step: 1 }, [Upcoming::NONE, result]);
                 if held.replace(range.start) != Some(range.start) {
                     let block = reader.read(origin, columns.clone(), &pass, computed);
                     scales::arrange(self.scales.dtype, &block, scales);
                     if self.format.is_transposed && columns.end < n {
                         let next = columns.end..n.min(columns.end + columns.len());
-                        upcoming = reader.upcoming(origin, next, &pass).over(vectors);
+                        upcoming[0] = reader.upcoming(origin, next, &pass).over(vectors);
                     }
                 }
                 let all = range.start * size / STEP..range.end * size / STEP;
-                for steps in ranges(all, HELD_TERMS / rows) {
+                for steps in ranges(all, if self.is_wide() { steps } else { HELD_TERMS / rows }) {
                     Slab {
                         format: self.format,
                         weights,
@@ -273,21 +355,26 @@ impl ScaledMatmul {
                         rows,
                         upcoming: &mut upcoming,
                     }
-                    .run();
+                    .run_on_host();
                 }
             }
-            for at in 0..rows {
-                let own = sums[at..].iter().step_by(rows);
-                cast_slice_mut(row).iter_mut().zip(own).for_each(|(to, sums)| *to = *sums);
-                let first = (top + number * self.rows() + at) * n + columns.start;
+            for (at, row) in sums.chunks(stride).enumerate() {
+                let row = cast_slice(&row.as_flattened()[..columns.len()]);
                 // SAFETY: passed on from the caller.
-                unsafe {
-                    epilogue
-                        .feed(first * size_of::<f32>(), &row[..columns.len() * size_of::<f32>()])
-                }
+                unsafe { epilogue.feed((first + at * n) * size_of::<f32>(), row) }
             }
         }
     }
+}
+
+fn room_for<const N: usize>(sizes: [usize; N]) -> Result<Workspace, OutOfMemory> {
+    Workspace::take(sizes.iter().map(|bytes| bytes.next_multiple_of(CACHE_LINE)).sum())
+}
+
+fn split<const N: usize>(mut room: &mut [u8], sizes: [usize; N]) -> [&mut [u8]; N] {
+    sizes.map(|bytes| {
+        room.split_off_mut(..bytes.next_multiple_of(CACHE_LINE)).expect("room for each")
+    })
 }
 
 impl fmt::Display for ScaledMatmul {

@@ -1,14 +1,23 @@
-//! Puts a block of scales in the order that the microkernel takes them: by vector of columns, and then
-//! by group.
+//! Widens the weights' scales, and puts them in the order that each microkernel takes.
+#![allow(unsafe_code)]
 
 use super::microkernel::LANES;
 use crate::block::Block;
 use crate::operand::{Matrices, stretch};
 use crate::packing;
 use crate::shuffles::columns;
-use fearless_simd::{f32x8, prelude::*, u32x8};
+#[cfg(target_arch = "x86_64")]
+use crate::shuffles::intrinsic;
+use bytemuck::pod_read_unaligned;
+use fearless_simd::{f32x8, prelude::*, u16x8, u32x8};
+use rexla_kernels::simd::prefetch;
 use rexla_kernels::with_simd;
 use rexla_tensor::DType;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::_mm256_cvtph_ps;
+
+/// In bytes.
+const AHEAD: usize = 256;
 
 /// Whether scales of this type need not be widened first. Narrow ones are read 8 groups at a time.
 pub fn takes_scales(dtype: DType, matrices: &Matrices) -> bool {
@@ -16,6 +25,7 @@ pub fn takes_scales(dtype: DType, matrices: &Matrices) -> bool {
     matches!(dtype, DType::F16 | DType::BF16) && stretch(&matrices.inner) == groups && groups >= 8
 }
 
+/// By vector of columns, and then by group.
 pub fn arrange(dtype: DType, block: &Block, out: &mut [u8]) {
     if dtype == DType::F32 {
         return packing::pack(block, LANES, out);
@@ -42,6 +52,68 @@ pub fn arrange(dtype: DType, block: &Block, out: &mut [u8]) {
             next += 8;
         }
     })
+}
+
+/// Fills `out`, of a vector or more, with a column's scales of `WIDTH` bytes times a row's.
+#[inline(always)]
+pub fn multiply_scales<S: Simd, const WIDTH: usize>(
+    simd: S,
+    dtype: DType,
+    column: &[u8],
+    row: &[f32],
+    out: &mut [f32],
+) {
+    let (column, row) = (&column.as_chunks::<WIDTH>().0[..out.len()], &row[..out.len()]);
+    let last = out.len().checked_sub(LANES).expect("it has a vector");
+    let mut next = 0;
+    loop {
+        let first = next.min(last);
+        let own = column[first..first + LANES].as_flattened();
+        prefetch(own.as_ptr().wrapping_add(AHEAD));
+        let scales = match WIDTH {
+            4 => f32x8::load_array(simd, pod_read_unaligned(own)),
+            _ => widened_in_order(dtype, u16x8::load_array(simd, pod_read_unaligned(own))),
+        };
+        (scales * f32x8::from_slice(simd, &row[first..first + LANES]))
+            .store_slice(&mut out[first..first + LANES]);
+        if next >= last {
+            return;
+        }
+        next += LANES;
+    }
+}
+
+/// The same if each of the column's scales meets so many of the row's.
+#[inline(always)]
+pub fn repeat_scales<S: Simd>(
+    simd: S,
+    count: usize,
+    dtype: DType,
+    column: &[u8],
+    row: &[f32],
+    out: &mut [f32],
+) {
+    for (group, (out, row)) in out.chunks_mut(count).zip(row.chunks(count)).enumerate() {
+        let scale = match dtype {
+            DType::F32 => pod_read_unaligned(&column[4 * group..][..4]),
+            _ => {
+                let bits: u16 = pod_read_unaligned(&column[2 * group..][..2]);
+                widened_in_order(dtype, u16x8::splat(simd, bits))[0]
+            }
+        };
+        out.iter_mut().zip(row).for_each(|(out, own)| *out = scale * own);
+    }
+}
+
+#[inline(always)]
+fn widened_in_order<S: Simd>(dtype: DType, bits: u16x8<S>) -> f32x8<S> {
+    let simd = bits.simd;
+    #[cfg(target_arch = "x86_64")]
+    if dtype == DType::F16 && simd.level().as_avx2().is_some() {
+        return intrinsic!(simd, _mm256_cvtph_ps(bits));
+    }
+    let (first, second) = u16x8::splat(simd, 0).interleave(bits);
+    widened(dtype, first.combine(second).bitcast())
 }
 
 /// Of the high half of each word.

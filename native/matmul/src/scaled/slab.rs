@@ -1,17 +1,16 @@
 //! Reads the weights a step at a time, in either layout, as the words that the microkernel takes.
 
 use super::format::{Format, STEP, Terms};
-use super::instructions::{InHalves, Multiply};
+use super::instructions::{Multiply, WithMultiply};
 use super::left::Left;
 use super::microkernel::{LANES, NIBBLES, Stepper};
 use crate::microkernel::Upcoming;
 use crate::shuffles::{columns, regroup, transpose, zip};
 use fearless_simd::{f32x8, f32x16, prelude::*, u8x32, u32x8};
 use rexla_kernels::simd::{CACHE_LINE, prefetch, prefetch_far};
-use rexla_kernels::with_simd;
 use std::ops::Range;
 
-pub const MOST_ROWS: usize = 32;
+pub const MOST_ROWS: usize = 64;
 /// With fewer, memory sets the pace.
 const FEWEST_WIDE_ROWS: usize = 4;
 /// What is read of each row of the weights at once, if they are stored by rows.
@@ -36,32 +35,17 @@ pub struct Slab<'a, L> {
     pub high_bits: &'a [[u32; LANES]],
     /// By step from the first on, and then by row.
     pub left: &'a [L],
-    /// By vector of columns, and then by row.
+    /// By row, and then by vector of columns.
     pub sums: &'a mut [[f32; LANES]],
     pub rows: usize,
-    pub upcoming: &'a mut Upcoming,
+    /// The next block's scales, by vector of columns, and the result's place, by step.
+    pub upcoming: &'a mut [Upcoming; 2],
 }
 
-impl<L: Left> Slab<'_, L> {
-    pub fn run(self) {
-        #[cfg(target_arch = "x86_64")]
-        if let rexla_simd::InstructionSet::Avx512(simd) = rexla_simd::instruction_set() {
-            return with_simd!(@on simd, _ => self.by_type(simd, super::instructions::Vnni));
-        }
-        #[cfg(target_arch = "aarch64")]
-        if let Some(dot) = super::instructions::DotProduct::detect() {
-            let simd = fearless_simd::Level::new().as_neon().expect("64-bit Arm includes NEON");
-            return dot.enable(
-                #[inline(always)]
-                || self.by_type(simd, dot),
-            );
-        }
-        with_simd!(simd => self.by_type(simd, InHalves))
-    }
-
+impl<L: Left> WithMultiply for Slab<'_, L> {
     /// A step has 4 words of nibbles, or 8 of bytes.
     #[inline(always)]
-    fn by_type<S: Simd, M: Multiply<S>>(self, simd: S, multiply: M) {
+    fn run<S: Simd, M: Multiply<S>>(self, simd: S, multiply: M) {
         let (stepper, format) = (Stepper::new(simd, multiply, self.format), self.format);
         match (format.is_transposed, format.dtype.is_sub_byte(), format.high_bits) {
             (true, true, bits) if bits == 0 || !L::IS_INTEGER => {
@@ -74,7 +58,9 @@ impl<L: Left> Slab<'_, L> {
             (false, false, _) => self.by_rows::<S, M, 8>(stepper),
         }
     }
+}
 
+impl<L: Left> Slab<'_, L> {
     /// Each column's terms follow one another, so its words need only be transposed.
     #[inline(always)]
     fn by_columns<S: Simd, M: Multiply<S>, const WORDS: usize, const HIGH_BITS: usize>(
@@ -103,49 +89,35 @@ impl<L: Left> Slab<'_, L> {
                 has_halves: self.size < STEP,
             }
         };
-        let mut done = 0;
-        if let Some(left) = L::integers(self.left)
+        let (rows, stride) = (self.rows, self.sums.len() / self.rows);
+        let (vectors, mut done) = (self.columns.len().div_ceil(LANES), 0);
+        if let Some(left) = L::integers(&self.left[..steps * rows])
             && M::IS_WIDE
             && HIGH_BITS == 0
-            && self.rows >= FEWEST_WIDE_ROWS
+            && rows >= FEWEST_WIDE_ROWS
         {
-            for sums in self.sums.chunks_exact_mut(2 * self.rows) {
-                (0..2).for_each(|_| self.upcoming.advance());
-                panel_of(done).multiply_with::<S, M, WORDS>(
-                    &panel_of(done + 1),
+            while done + 4 <= vectors {
+                (0..4).for_each(|_| self.upcoming[0].advance());
+                let panels =
+                    [panel_of(done), panel_of(done + 1), panel_of(done + 2), panel_of(done + 3)];
+                multiply_four::<S, M, WORDS>(
+                    &panels,
                     stepper,
                     left,
-                    sums,
+                    (&mut self.sums[done..], stride),
+                    &mut self.upcoming[1],
                 );
-                done += 2;
+                done += 4;
             }
         }
-        for (vector, sums) in self.sums.chunks_exact_mut(self.rows).enumerate().skip(done) {
-            let panel = panel_of(vector);
-            self.upcoming.advance();
-            match sums {
-                // One row's sums stay in a register.
-                [only]
-                    if let Some(left) = L::integers(&self.left[..steps])
-                        && (WORDS, HIGH_BITS, self.size, steps % 2) == (4, 0, STEP, 0) =>
-                {
-                    *only = panel.multiply_pairs(stepper, left, *only);
-                }
-                [only] => {
-                    let mut own = [*only];
-                    panel.multiply::<S, M, WORDS, HIGH_BITS>(
-                        stepper,
-                        &self.left[..steps],
-                        &mut own,
-                    );
-                    *only = own[0];
-                }
-                _ => panel.multiply::<S, M, WORDS, HIGH_BITS>(
-                    stepper,
-                    &self.left[..steps * self.rows],
-                    sums,
-                ),
-            }
+        let mut own = [[0.0; LANES]; MOST_ROWS];
+        for vector in done..vectors {
+            self.upcoming[0].advance();
+            let (sums, own) = (&mut self.sums[vector..], &mut own[..rows]);
+            own.iter_mut().zip(sums.chunks(stride)).for_each(|(own, sums)| *own = sums[0]);
+            let left = &self.left[..steps * rows];
+            panel_of(vector).multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
+            own.iter().zip(sums.chunks_mut(stride)).for_each(|(own, sums)| sums[0] = *own);
         }
     }
 
@@ -156,6 +128,7 @@ impl<L: Left> Slab<'_, L> {
         let (simd, per_byte, row_bytes) = (stepper.flip.simd, 8 / WORDS, self.row_bytes);
         let (vectors, first_group) =
             (self.columns.len().div_ceil(LANES), self.steps.start * STEP / self.size);
+        let stride = self.sums.len() / self.rows;
         let (mut unit, mut last) = ([[stepper.flip; WORDS]; 8], [[0; UNIT]; STEP]);
         for (step, left) in self.steps.zip(self.left.chunks_exact(self.rows)) {
             let group = step * STEP / self.size - first_group;
@@ -183,7 +156,7 @@ impl<L: Left> Slab<'_, L> {
                     }
                 }
                 for (vector, words) in (first..vectors).zip(&unit[..4 * per_byte]) {
-                    let sums = &mut self.sums[vector * self.rows..][..self.rows];
+                    let sums = self.sums[vector..].chunks_mut(stride).map(|row| &mut row[0]);
                     L::add(stepper, *words, &self.scales[vector * self.groups + group], left, sums);
                 }
             }
@@ -221,64 +194,17 @@ impl Panel<'_> {
         words
     }
 
-    /// This panel and the next at once. `sums` has the rows of each.
+    /// Calls `step` with the number of each, and of its group.
     #[inline(always)]
-    fn multiply_with<S: Simd, M: Multiply<S>, const WORDS: usize>(
-        &self,
-        next: &Self,
-        stepper: Stepper<S, M>,
-        left: &[Terms],
-        sums: &mut [[f32; LANES]],
-    ) {
-        let (simd, rows) = (stepper.flip.simd, sums.len() / 2);
-        let mut both = [f32x16::splat(simd, 0.0); MOST_ROWS];
-        for (row, both) in both[..rows].iter_mut().enumerate() {
-            *both = joined(simd, &sums[row], &sums[rows + row]);
-        }
+    fn for_each_step<const WORDS: usize>(&self, mut step: impl FnMut(usize, usize)) {
         let (mut group, mut remaining) = (0, self.group_steps[0]);
-        for (step, left) in
-            left.chunks_exact(rows).take(self.lines[0].len() * 4 / WORDS).enumerate()
-        {
+        for number in 0..self.lines[0].len() * 4 / WORDS {
             if remaining == 0 {
                 (group, remaining) = (group + 1, self.group_steps[1]);
             }
             remaining -= 1;
-            let words = [self.words::<S, WORDS>(simd, step), next.words(simd, step)];
-            let scales = joined(simd, &self.scales[group], &next.scales[group]);
-            stepper.add_to_both(words, scales, left, &mut both);
+            step(number, group);
         }
-        for (row, both) in both[..rows].iter().enumerate() {
-            let (own, other) = both.split();
-            (sums[row], sums[rows + row]) = (own.to_array(), other.to_array());
-        }
-    }
-
-    #[inline(always)]
-    fn multiply_pairs<S: Simd, M: Multiply<S>>(
-        &self,
-        stepper: Stepper<S, M>,
-        left: &[Terms],
-        mut sums: [f32; LANES],
-    ) -> [f32; LANES] {
-        let (simd, left) = (stepper.flip.simd, left.as_chunks::<2>().0);
-        let (mut lines, scales) =
-            ([&[[0; 32]][..]; LANES], &self.scales.as_chunks::<2>().0[..left.len()]);
-        for (line, own) in lines.iter_mut().zip(self.lines) {
-            *line = &own.as_flattened().as_chunks().0[..left.len()];
-        }
-        for pair in 0..left.len() {
-            for line in (0..LANES * 32).step_by(CACHE_LINE) {
-                prefetch(self.ahead.wrapping_add(pair * LANES * 32 + line));
-            }
-            stepper.add_pair(
-                #[inline(always)]
-                |line| u8x32::load_array_ref(simd, &lines[line][pair]).bitcast(),
-                &scales[pair],
-                &left[pair],
-                &mut sums,
-            );
-        }
-        sums
     }
 
     #[inline(always)]
@@ -289,26 +215,58 @@ impl Panel<'_> {
         sums: &mut [[f32; LANES]],
     ) {
         let (simd, rows) = (stepper.flip.simd, sums.len());
-        let (mut group, mut remaining) = (0, self.group_steps[0]);
-        for step in 0..self.lines[0].len() * 4 / WORDS {
-            let (words, left) = (self.words::<S, WORDS>(simd, step), &left[step * rows..][..rows]);
-            if let Some(left) = Left::integers(left).filter(|_| HIGH_BITS > 0) {
-                let last = group + usize::from(self.has_halves);
-                let (high_bits, scales) = (
-                    &self.high_bits[step * HIGH_BITS..][..HIGH_BITS],
-                    [&self.scales[group], &self.scales[last]],
-                );
-                stepper.add_wide::<HIGH_BITS>(&words, high_bits, scales, left, sums);
-                group = last + 1;
-            } else {
-                Left::add(stepper, words, &self.scales[group], left, sums);
-                (group, remaining) = if remaining == 1 {
-                    (group + 1, self.group_steps[1])
+        self.for_each_step::<WORDS>(
+            #[inline(always)]
+            |step, group| {
+                let (words, left) =
+                    (self.words::<S, WORDS>(simd, step), &left[step * rows..][..rows]);
+                if let Some(left) = Left::integers(left).filter(|_| HIGH_BITS > 0) {
+                    let groups = if self.has_halves { [2 * step, 2 * step + 1] } else { [step; 2] };
+                    let high_bits = &self.high_bits[step * HIGH_BITS..][..HIGH_BITS];
+                    let scales = [&self.scales[groups[0]], &self.scales[groups[1]]];
+                    stepper.add_wide::<HIGH_BITS>(&words, high_bits, scales, left, sums);
                 } else {
-                    (group, remaining - 1)
-                };
-            }
-        }
+                    Left::add(stepper, words, &self.scales[group], left, sums.iter_mut());
+                }
+            },
+        )
+    }
+}
+
+/// The rows of `sums` are `stride` vectors apart.
+#[inline(always)]
+fn multiply_four<S: Simd, M: Multiply<S>, const WORDS: usize>(
+    [a, b, c, d]: &[Panel; 4],
+    stepper: Stepper<S, M>,
+    left: &[Terms],
+    (sums, stride): (&mut [[f32; LANES]], usize),
+    upcoming: &mut Upcoming,
+) {
+    let (simd, rows) = (stepper.flip.simd, sums.len().div_ceil(stride));
+    let mut held = [[f32x16::splat(simd, 0.0); 2]; MOST_ROWS];
+    for (held, sums) in held.iter_mut().zip(sums.chunks(stride)) {
+        *held = [joined(simd, &sums[0], &sums[1]), joined(simd, &sums[2], &sums[3])];
+    }
+    a.for_each_step::<WORDS>(
+        #[inline(always)]
+        |step, group| {
+            let words = [
+                a.words::<S, WORDS>(simd, step),
+                b.words(simd, step),
+                c.words(simd, step),
+                d.words(simd, step),
+            ];
+            let scales = [
+                joined(simd, &a.scales[group], &b.scales[group]),
+                joined(simd, &c.scales[group], &d.scales[group]),
+            ];
+            upcoming.advance();
+            stepper.add_to_four(words, scales, &left[step * rows..][..rows], &mut held);
+        },
+    );
+    for (held, sums) in held.iter().zip(sums.chunks_mut(stride)) {
+        held[0].store_slice(sums[..2].as_flattened_mut());
+        held[1].store_slice(sums[2..4].as_flattened_mut());
     }
 }
 

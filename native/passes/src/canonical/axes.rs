@@ -20,7 +20,7 @@ impl Canonicalizer {
             Op::Iota { axis, .. } => {
                 let shape =
                     ArrayShape::new(position_type(result.dims[axis]), &result.dims[axis..=axis]);
-                let positions = self.0.add(Op::Iota { shape, axis: 0 }, &[])?;
+                let positions = self.graph.add(Op::Iota { shape, axis: 0 }, &[])?;
                 let vector = self.convert(positions, result.dtype)?;
                 self.emit(
                     Op::Broadcast { dims: result.dims.clone(), axes: smallvec![axis] },
@@ -42,19 +42,19 @@ impl Canonicalizer {
             Op::ArgReduce(arg) => {
                 let index_type = position_type(self.array(operands[0]).dims[arg.axis]);
                 let positions =
-                    self.0.add(Op::ArgReduce(ArgReduce { index_type, ..arg }), operands)?;
+                    self.graph.add(Op::ArgReduce(ArgReduce { index_type, ..arg }), operands)?;
                 self.convert(positions, result.dtype)
             }
             Op::Sort(sort) => {
                 let (rows, order) = self.move_last(operands[0], sort.axis)?;
                 let sorted =
-                    self.0.add(Op::Sort(Sort { axis: result.rank() - 1, ..sort }), &[rows])?;
+                    self.graph.add(Op::Sort(Sort { axis: result.rank() - 1, ..sort }), &[rows])?;
                 self.transpose(sorted, inverse(&order))
             }
             Op::Convolution(spec) => self.convolution(operands[0], operands[1], &spec, result),
             Op::Gather(axes) => self.gather(operands[0], operands[1], *axes, result),
             Op::Scatter { axes, combiner } => self.scatter(operands, *axes, combiner),
-            _ => self.0.add(op, operands),
+            _ => self.graph.add(op, operands),
         }
     }
 
@@ -95,7 +95,7 @@ impl Canonicalizer {
             collapsed_slice_dims: smallvec![],
             ..axes
         };
-        let windows = self.0.add(Op::Gather(Box::new(standard)), &[x, indices])?;
+        let windows = self.graph.add(Op::Gather(Box::new(standard)), &[x, indices])?;
         let batch_first: Dims = order.iter().map(|&axis| result.dims[axis]).collect();
         let windows = self.reshape(windows, &batch_first)?;
         self.transpose(windows, inverse(&order))
@@ -127,7 +127,7 @@ impl Canonicalizer {
             inserted_window_dims: smallvec![],
             ..axes
         };
-        self.0.add(
+        self.graph.add(
             Op::Scatter { axes: Box::new(standard), combiner },
             &[operands[0], indices, updates],
         )

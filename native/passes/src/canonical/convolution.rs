@@ -68,7 +68,8 @@ impl Canonicalizer {
         spec: &Convolution,
         result: &ArrayShape,
     ) -> Result<Option<Id>> {
-        let images = winograd_images([self.0[x].array(), self.0[kernel].array(), result], spec);
+        let images =
+            winograd_images([self.graph[x].array(), self.graph[kernel].array(), result], spec);
         if !images.is_some_and(|images| images.suit_winograd()) {
             return Ok(None);
         }
@@ -79,7 +80,7 @@ impl Canonicalizer {
         let (image, kernel_order) = (Dims::from_slice(&[0, 3, 1, 2]), smallvec![3, 2, 0, 1]);
         let (input_order, output_order) = (image.clone(), image);
         let standard = Convolution { input_order, kernel_order, output_order, ..spec.clone() };
-        let sums = self.0.add(Op::Convolution(Box::new(standard)), &operands)?;
+        let sums = self.graph.add(Op::Convolution(Box::new(standard)), &operands)?;
         self.transpose(sums, inverse(&features_last(&spec.output_order))).map(Some)
     }
 
@@ -99,7 +100,7 @@ impl Canonicalizer {
         let spatial = taps.len();
         let whole = |middle: &[usize]| [&[1], middle, &[1]].concat().into();
         let unpadded = Padding::from((0, 0, 0));
-        let zero = self.0.scalar(self.array(x).dtype, Scalar::Int(0))?;
+        let zero = self.graph.scalar(self.array(x).dtype, Scalar::Int(0))?;
 
         let image = self.transpose(x, features_last(&spec.input_order))?;
         let padding = [&[unpadded], &*spec.padding, &[unpadded]].concat();

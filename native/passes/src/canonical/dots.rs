@@ -37,14 +37,14 @@ impl Canonicalizer {
         let rhs_free = free(rhs, &axes.rhs_batch, &axes.rhs_contracting);
         let has_plain_rows =
             rhs_free.last().is_some_and(|&last| last + 1 == self.array(rhs).rank())
-                && !matches!(&self.0[rhs].op, Op::Transpose(order) if !order.is_sorted());
+                && !matches!(&self.graph[rhs].op, Op::Transpose(order) if !order.is_sorted());
         let lhs = self.regroup(lhs, &axes.lhs_batch, [&lhs_free, &axes.lhs_contracting])?;
         let rhs = self.regroup(rhs, &axes.rhs_batch, [&axes.rhs_contracting, &rhs_free])?;
 
         let matmul = self.matmul(lhs, rhs, has_plain_rows)?;
         let matmul = self.reshape(matmul, &result.dims)?;
         if result.dtype == DType::S32 {
-            self.1.insert(matmul, [lhs, rhs]);
+            self.integer_dots.insert(matmul, [lhs, rhs]);
         }
         Ok(matmul)
     }
@@ -66,7 +66,7 @@ impl Canonicalizer {
             rhs_batch: (0..batch).collect(),
             rhs_contracting: smallvec![batch],
         };
-        self.0.add(Op::Dot(Box::new(standard)), &[lhs, rhs])
+        self.graph.add(Op::Dot(Box::new(standard)), &[lhs, rhs])
     }
 
     /// Tiny matrices leave a matmul's vectors empty, and an inner product has nothing to reuse. As
@@ -202,7 +202,7 @@ impl Canonicalizer {
 
     /// How many neighbouring weights share a scale, if rows of `inner` are made in such groups.
     fn group(&self, x: Id, inner: usize, depth: usize) -> Option<usize> {
-        let instruction = &self.0[x];
+        let instruction = &self.graph[x];
         match instruction.op {
             Op::Broadcast { ref dims, .. } => dims.last().copied().filter(|&size| {
                 (SMALLEST_GROUP..inner).contains(&size) && inner.is_multiple_of(size)
@@ -218,31 +218,32 @@ impl Canonicalizer {
     /// In the array behind the views that lead to it.
     fn strides(&self, x: Id) -> Vec<isize> {
         let sources = std::iter::successors(Some(x), |&id| {
-            self.0[id].op.is_view().then(|| self.0[id].operands[0])
+            self.graph[id].op.is_view().then(|| self.graph[id].operands[0])
         });
         let sources: Vec<Id> = sources.take(2 * MOST_VIEWS).collect();
         let layout = sources.into_iter().rev().fold(None, |layout: Option<Layout>, id| {
-            let viewed =
-                layout.and_then(|layout| self.0[id].op.view_layout(&layout, self.0[id].array()));
-            viewed.or_else(|| Some(Layout::dense(&self.0[id].array().dims)))
+            let viewed = layout
+                .and_then(|layout| self.graph[id].op.view_layout(&layout, self.graph[id].array()));
+            viewed.or_else(|| Some(Layout::dense(&self.graph[id].array().dims)))
         });
         layout.map_or_else(Vec::new, |layout| layout.strides.to_vec())
     }
 
     /// Whether it is views of an array that a microkernel can widen by itself.
     fn is_only_widened(&self, mut x: Id) -> bool {
-        while matches!(self.0[x].op, Op::Reshape(_) | Op::Transpose(_)) {
-            x = self.0[x].operands[0];
+        while matches!(self.graph[x].op, Op::Reshape(_) | Op::Transpose(_)) {
+            x = self.graph[x].operands[0];
         }
-        self.0[x].op == Op::Convert(DType::F32)
-            && rexla_matmul::widens(self.array(self.0[x].operands[0]).dtype)
+        self.graph[x].op == Op::Convert(DType::F32)
+            && rexla_matmul::widens(self.array(self.graph[x].operands[0]).dtype)
     }
 
     /// The type of the narrower array that it is made from element by element, if there is one.
     fn narrow_type(&self, x: Id, depth: usize) -> Option<DType> {
-        let instruction = Some(&self.0[x]).filter(|own| depth > 0 && keeps_elements(&own.op))?;
+        let instruction =
+            Some(&self.graph[x]).filter(|own| depth > 0 && keeps_elements(&own.op))?;
         instruction.operands.iter().find_map(|&operand| {
-            let (source, from) = (&self.0[operand], self.0[operand].array().dtype);
+            let (source, from) = (&self.graph[operand], self.graph[operand].array().dtype);
             let widens = matches!(instruction.op, Op::Convert(to) if from.width() < to.width());
             let own = (widens && !matches!(source.op, Op::Broadcast { .. })).then_some(from);
             self.narrow_type(operand, depth - 1).or(own)
@@ -252,13 +253,13 @@ impl Canonicalizer {
     /// Moves a widening ahead of the views before it. A matmul can then widen stretches of memory as
     /// it reads them, and leave the views to its strides.
     fn widen_first(&mut self, x: Id) -> Result<Id> {
-        let Op::Convert(dtype) = self.0[x].op else { return Ok(x) };
-        let (mut source, mut views) = (self.0[x].operands[0], Vec::new());
-        while matches!(self.0[source].op, Op::Transpose(_) | Op::Reshape(_))
+        let Op::Convert(dtype) = self.graph[x].op else { return Ok(x) };
+        let (mut source, mut views) = (self.graph[x].operands[0], Vec::new());
+        while matches!(self.graph[source].op, Op::Transpose(_) | Op::Reshape(_))
             && views.len() < MOST_VIEWS
         {
-            views.push(self.0[source].op.clone());
-            source = self.0[source].operands[0];
+            views.push(self.graph[source].op.clone());
+            source = self.graph[source].operands[0];
         }
         if views.is_empty() || self.array(source).dtype.width() >= dtype.width() {
             return Ok(x);

@@ -15,7 +15,7 @@ impl Canonicalizer {
         if result.count() == 0 {
             return self.emit(Op::Constant(Literal::new(result.clone(), |_| ())?), &[]).map(Some);
         }
-        let is_empty = |id: &Id| self.0[*id].array().count() == 0;
+        let is_empty = |id: &Id| self.graph[*id].array().count() == 0;
         if !operands.iter().any(is_empty) {
             return Ok(None);
         }

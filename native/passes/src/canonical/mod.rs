@@ -38,34 +38,37 @@ fn position_type(size: usize) -> DType {
     if i32::try_from(size).is_ok() { DType::S32 } else { DType::S64 }
 }
 
-/// With the two operands of each dot of integers, in case its results are scaled and summed.
-struct Canonicalizer(Builder, FxHashMap<Id, [Id; 2]>);
+struct Canonicalizer {
+    graph: Builder,
+    /// The two operands of each, in case its results are scaled and summed.
+    integer_dots: FxHashMap<Id, [Id; 2]>,
+}
 
 impl Rewrite for Canonicalizer {
     fn new(builder: Builder) -> Self {
-        Self(builder, FxHashMap::default())
+        Self { graph: builder, integer_dots: FxHashMap::default() }
     }
 
     fn builder(&self) -> &Builder {
-        &self.0
+        &self.graph
     }
 
     fn builder_mut(&mut self) -> &mut Builder {
-        &mut self.0
+        &mut self.graph
     }
 
     fn into_builder(self) -> Builder {
-        self.0
+        self.graph
     }
 
     fn emit(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
         if matches!(op, Op::Rng { .. } | Op::Pack | Op::Unsupported(_)) {
             return self.emit_control(op, operands, &[]);
         }
-        let shape = self.0.infer(&op, operands, &[])?;
+        let shape = self.graph.infer(&op, operands, &[])?;
         let result = match (&op, shape.as_array()) {
             (Op::Constant(_) | Op::GetTupleElement(_), _) | (_, None) => {
-                return self.0.add(op, operands);
+                return self.graph.add(op, operands);
             }
             (_, Some(result)) => result,
         };
@@ -85,9 +88,9 @@ impl Rewrite for Canonicalizer {
             Op::Fold(_) | Op::ScanWith(_) if self.is_loop_nest(&op, operands, &regions[0]) => {
                 self.with_body(op, operands, &regions[0])
             }
-            Op::Unsupported(op) => Err(self.0.refuse(&op.name, operands, op.reason)),
+            Op::Unsupported(op) => Err(self.graph.refuse(&op.name, operands, op.reason)),
             _ => {
-                let expansion = expand::expansion(&self.0, &op, operands, regions)?;
+                let expansion = expand::expansion(&self.graph, &op, operands, regions)?;
                 self.replay(&expansion, Some(operands))
             }
         }

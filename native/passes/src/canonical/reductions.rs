@@ -60,15 +60,14 @@ impl Canonicalizer {
                 axes.pop();
             }
             x = self.reshape(x, &dims)?;
-            x = self.0.add(Op::Reduce { combiner, axes }, &[x])?;
+            x = self.graph.add(Op::Reduce { combiner, axes }, &[x])?;
         }
         self.reshape(x, &result.dims)
     }
 
     pub(super) fn is_loop_nest(&self, op: &Op, operands: &[Id], body: &Region) -> bool {
         let has_axes = !matches!(op, Op::Fold(axes) if axes.is_empty());
-        let is_arg_reduce =
-            matches!(op, Op::Fold(axes) if expand::is_arg_reduce(&self.0, operands, axes, body));
+        let is_arg_reduce = matches!(op, Op::Fold(axes) if expand::is_arg_reduce(&self.graph, operands, axes, body));
         has_axes
             && !is_arg_reduce
             && self.array(operands[0]).count() > 0
@@ -94,6 +93,6 @@ impl Canonicalizer {
             }
             scan => scan,
         };
-        self.0.add_with_regions(op, &operands, vec![body])
+        self.graph.add_with_regions(op, &operands, vec![body])
     }
 }

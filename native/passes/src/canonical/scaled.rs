@@ -50,7 +50,7 @@ impl Canonicalizer {
             return self.scaled_dot([left, right], *k);
         }
         let (values, one) =
-            (self.reshape(lhs, &[*m, *k])?, self.0.scalar(DType::F32, Scalar::Int(1))?);
+            (self.reshape(lhs, &[*m, *k])?, self.graph.scalar(DType::F32, Scalar::Int(1))?);
         let has_bytes = self.array(right.values.array).dtype == DType::S8;
         if right.groups == 1 && has_bytes {
             return self.scaled_afterwards(values, &right).map(Some);
@@ -94,10 +94,12 @@ impl Canonicalizer {
 
     /// With the terms of each, and the axes of `x` that make the rows and then the columns.
     fn summed_sides(&self, x: Id, axes: &[usize]) -> Option<([Side; 2], usize, Dims)> {
-        let whole = Some(self.array(x)).filter(|x| x.dtype == DType::F32 && !self.1.is_empty())?;
+        let whole = Some(self.array(x))
+            .filter(|x| x.dtype == DType::F32 && !self.integer_dots.is_empty())?;
         let mut scales = self.factors(x, DEEPEST, true);
-        let sums = scales.remove(scales.iter().position(|own| self.1.contains_key(&own.array))?);
-        let [lhs, rhs] = self.1[&sums.array];
+        let sums = scales
+            .remove(scales.iter().position(|own| self.integer_dots.contains_key(&own.array))?);
+        let [lhs, rhs] = self.integer_dots[&sums.array];
         let ([.., m, size], [.., n]) = (&*self.array(lhs).dims, &*self.array(rhs).dims) else {
             return None;
         };
@@ -131,12 +133,12 @@ impl Canonicalizer {
 
     /// What `x` is the product of. What has been broadcast is small, and is not taken apart.
     fn factors(&self, x: Id, depth: usize, multiplies: bool) -> Vec<Factor> {
-        let (instruction, result) = (&self.0[x], self.0[x].array());
+        let (instruction, result) = (&self.graph[x], self.graph[x].array());
         let of =
             |at: usize, multiplies| self.factors(instruction.operands[at], depth - 1, multiplies);
-        let source = || self.0[instruction.operands[0]].array();
+        let source = || self.graph[instruction.operands[0]].array();
         let factors = match &instruction.op {
-            _ if depth == 0 || self.1.contains_key(&x) => None,
+            _ if depth == 0 || self.integer_dots.contains_key(&x) => None,
             Op::Binary(BinaryOp::Multiply) if multiplies && result.dtype == DType::F32 => {
                 let both =
                     [0, 1].map(|at| self.factors(instruction.operands[at], depth * 2 / 3, true));
@@ -160,7 +162,7 @@ impl Canonicalizer {
 
     fn side(&self, mut scales: Vec<Factor>, lines: usize, k: usize) -> Option<Side> {
         let is_values = |own: &Factor| {
-            let array = self.0[own.array].array();
+            let array = self.graph[own.array].array();
             matches!(array.dtype, DType::S8 | DType::S4 | DType::U4) && array.count() == lines * k
         };
         let values = scales.remove(scales.iter().position(is_values)?);
@@ -182,7 +184,7 @@ impl Canonicalizer {
     }
 
     fn scaled_dot(&mut self, mut sides: [Side; 2], k: usize) -> Result<Option<Id>> {
-        let dtype = |side: &Side| self.0[side.values.array].array().dtype;
+        let dtype = |side: &Side| self.graph[side.values.array].array().dtype;
         let is_swapped = dtype(&sides[0]).is_sub_byte() || sides[1].lines < FEWEST_COLUMNS;
         sides.rotate_left(usize::from(is_swapped));
         let ([left, right], n) = (&sides, sides[1].lines);
@@ -204,7 +206,7 @@ impl Canonicalizer {
         let (left_scales, right_scales) = (self.scales(left)?, self.scales(right)?);
         let operands = [values, left_scales, weights, self.transpose(right_scales, [1, 0])?];
         let product = self
-            .0
+            .graph
             .add(Op::ScaledDot(ScaledDot { is_transposed, ..ScaledDot::default() }), &operands)?;
         if is_swapped { self.transpose(product, [1, 0]).map(Some) } else { Ok(Some(product)) }
     }

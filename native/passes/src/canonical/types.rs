@@ -13,7 +13,7 @@ impl Canonicalizer {
         result: &ArrayShape,
     ) -> Result<Option<Id>> {
         let Some(&first) = operands.first() else { return Ok(None) };
-        let dtype = self.0[first].array().dtype;
+        let dtype = self.graph[first].array().dtype;
         let accumulates = matches!(
             op,
             Op::Reduce { .. }

@@ -23,9 +23,10 @@ impl Canonicalizer {
         combiner: BinaryOp,
         axes: &[usize],
     ) -> Result<Option<Id>> {
-        let view = if let Op::Convert(_) = self.0[x].op { self.0[x].operands[0] } else { x };
-        let Op::Windows(window) = self.0[view].op.clone() else { return Ok(None) };
-        let (rank, source) = (window.sizes.len(), self.0[view].operands[0]);
+        let view =
+            if let Op::Convert(_) = self.graph[x].op { self.graph[x].operands[0] } else { x };
+        let Op::Windows(window) = self.graph[view].op.clone() else { return Ok(None) };
+        let (rank, source) = (window.sizes.len(), self.graph[view].operands[0]);
         let long: Dims = (0..rank).filter(|&axis| window.sizes[axis] > 1).collect();
         let (true, Some(&axis)) = (axes.iter().copied().eq(0..rank), long.first()) else {
             return Ok(None);

@@ -2,7 +2,7 @@
 //! behind those is cheaply made from much less memory, the matmul makes it too, block by block.
 
 use super::facts;
-use rexla_hlo::{Computation, Id, Op};
+use rexla_hlo::{Computation, Id, Op, ScaledDot};
 use rexla_loops::{Role, Trace};
 use rexla_matmul::Matrices;
 use rexla_tensor::Layout;
@@ -67,7 +67,7 @@ impl Operand {
         let repeats = operand.count() > graph[array].array().count();
         let may_be_weights = side == 0 && sizes[0] > 1 && columns >= rows;
         // Scales are read in whole rows, which follow one another.
-        let shortest = if side == 3 { 2 } else { SHORTEST_COMPUTED };
+        let shortest = if side == ScaledDot::WEIGHT_SCALES { 2 } else { SHORTEST_COMPUTED };
         // One row is read again for each block, and is small.
         let repeats = repeats || side == 0 && sizes[0] * rows == 1;
         let may_be_computed = !repeats && !may_be_weights && matrices.longest_stretch() >= shortest;

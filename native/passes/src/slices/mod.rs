@@ -9,10 +9,10 @@ mod part;
 mod rules;
 mod vectors;
 
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, rebuild};
 use crate::simplify::Simplifier;
 use part::{Part, Span};
-use rexla_hlo::{Builder, Computation, Id, Op, Operands, Result};
+use rexla_hlo::{Builder, Computation, Id, Op, Result};
 use rules::Narrowed;
 use std::sync::Arc;
 
@@ -26,34 +26,33 @@ pub fn run(graph: &Computation) -> Result<Computation> {
         return Ok(graph.clone());
     }
 
-    let (mut new, mut new_ids) = (Simplifier::new(Builder::new(graph.name())), Vec::<Id>::new());
-    for (id, instruction) in graph.instructions() {
-        new.builder_mut().location.clone_from(&instruction.location);
-        let mut operands: Operands =
-            instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-        let is_narrowed =
-            |position: usize| narrowed[instruction.operands[position].index()].is_some();
-        new_ids.push(match (&narrowed[id.index()], &instruction.op) {
-            (Some(Narrowed { op, operands: wanted }), _) => {
-                for (position, (part, dims)) in wanted.iter().enumerate() {
-                    if !is_narrowed(position) {
-                        operands[position] = take(&mut new, operands[position], part)?;
+    let mut new = Simplifier::new(Builder::new(graph.name()));
+    let root =
+        rebuild(&mut new, Simplifier::builder_mut, graph, |new, id, instruction, mut operands| {
+            let is_narrowed =
+                |position: usize| narrowed[instruction.operands[position].index()].is_some();
+            Ok(match (&narrowed[id.index()], &instruction.op) {
+                (Some(Narrowed { op, operands: wanted }), _) => {
+                    for (position, (part, dims)) in wanted.iter().enumerate() {
+                        if !is_narrowed(position) {
+                            operands[position] = take(new, operands[position], part)?;
+                        }
+                        operands[position] = new.reshape(operands[position], dims)?;
                     }
-                    operands[position] = new.reshape(operands[position], dims)?;
+                    new.emit(op.clone(), &operands)?
                 }
-                new.emit(op.clone(), &operands)?
-            }
-            (None, Op::Slice { .. }) if is_narrowed(0) => {
-                new.reshape(operands[0], &instruction.array().dims)?
-            }
-            (None, op) => {
-                let regions = instruction.regions.iter().map(|region| run(region).map(Arc::new));
-                let regions = regions.collect::<Result<_>>()?;
-                new.builder_mut().add_with_regions(op.clone(), &operands, regions)?
-            }
-        });
-    }
-    new.into_builder().build(new_ids[graph.root().index()])
+                (None, Op::Slice { .. }) if is_narrowed(0) => {
+                    new.reshape(operands[0], &instruction.array().dims)?
+                }
+                (None, op) => {
+                    let regions =
+                        instruction.regions.iter().map(|region| run(region).map(Arc::new));
+                    let regions = regions.collect::<Result<_>>()?;
+                    new.builder_mut().add_with_regions(op.clone(), &operands, regions)?
+                }
+            })
+        })?;
+    new.into_builder().build(root)
 }
 
 /// For each instruction, what it becomes if it is to compute only a part.

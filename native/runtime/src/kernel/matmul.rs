@@ -40,9 +40,8 @@ impl MatmulKernel {
                     has_float_rows: array(0).dtype == DType::F32,
                 };
                 let positions = (0..3).chain(4..body[id].operands.len()).map(input).collect();
-                let mut scales = MatmulOperand::new(body, id, 3);
-                if let (Op::Convert(_), &[narrow]) =
-                    (&body[scales.array].op, &*body[scales.array].operands)
+                let mut scales = MatmulOperand::new(body, id, ScaledDot::WEIGHT_SCALES);
+                if let Some(narrow) = before_convert(body, scales.array)
                     && takes_scales(body[narrow].array().dtype, &scales.matrices)
                 {
                     scales.array = narrow;
@@ -56,7 +55,7 @@ impl MatmulKernel {
                 Self::Winograd(Winograd::new(images, [0, 1].map(input), epilogue))
             }
             _ => {
-                let [left, right] = operands(body);
+                let [left, right] = operands(body, id);
                 Self::Plain(Matmul::new(left, right, epilogue))
             }
         }
@@ -104,7 +103,7 @@ impl AttentionKernel {
             body.instructions().map(|(_, own)| own).filter(|own| matches!(own.op, Op::Fusion(_)));
         let [first, second] = [(); 2].map(|()| fusions.next().expect("it has two matmuls"));
         let stage = |body: &Computation, epilogue: Nest| {
-            let [left, right] = operands(body);
+            let [left, right] = operands(body, matmul_of(body));
             Stage::new(left, right, LoopKernel::new(&epilogue, Target::of_host()))
         };
         let softmax =
@@ -135,17 +134,18 @@ fn matmul_of(body: &Computation) -> Id {
     body.instructions().find(|(_, own)| own.op.is_matmul()).expect("a matmul fusion has one").0
 }
 
-fn operands(body: &Computation) -> [Operand; 2] {
-    let mut operands = [0, 1].map(|side| MatmulOperand::new(body, matmul_of(body), side));
+fn operands(body: &Computation, matmul: Id) -> [Operand; 2] {
+    let mut operands = [0, 1].map(|side| MatmulOperand::new(body, matmul, side));
     if let [Some(left), Some(right)] =
-        operands.each_ref().map(|own| before_widening(body, own.array))
+        operands.each_ref().map(|own| before_convert(body, own.array))
+        && matches!(body[matmul].array().dtype, DType::S32 | DType::U32)
         && multiplies_narrow_integers([left, right].map(|id| body[id].array().dtype))
     {
         (operands[0].array, operands[1].array) = (left, right);
     }
-    let dims = &body[matmul_of(body)].array().dims;
-    if let (Op::Convert(DType::F32), &[narrow]) =
-        (&body[operands[1].array].op, &*body[operands[1].array].operands)
+    let dims = &body[matmul].array().dims;
+    if let Some(narrow) = before_convert(body, operands[1].array)
+        && body[matmul].array().dtype == DType::F32
         && matches!(body[narrow].op, Op::Parameter { .. } | Op::Reshape(_))
         && reads_narrow(body[narrow].array().dtype, &operands[1].matrices, dims[dims.len() - 2])
     {
@@ -159,8 +159,8 @@ fn operand(body: &Computation, MatmulOperand { array, matrices, .. }: MatmulOper
     Operand { dtype: body[array].array().dtype, source, matrices }
 }
 
-fn before_widening(body: &Computation, array: Id) -> Option<Id> {
-    matches!(body[array].op, Op::Convert(DType::S32 | DType::U32)).then(|| body[array].operands[0])
+fn before_convert(body: &Computation, array: Id) -> Option<Id> {
+    matches!(body[array].op, Op::Convert(_)).then(|| body[array].operands[0])
 }
 
 fn source(body: &Computation, mut array: Id, granule: usize) -> Source {

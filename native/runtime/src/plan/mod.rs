@@ -4,6 +4,7 @@
 //! whose values die with it, which is how buffers come to be reused and updated in place.
 
 mod in_place;
+mod lookahead;
 mod planner;
 mod side_by_side;
 
@@ -109,6 +110,7 @@ pub struct Step {
     pub work: Work,
     /// How many steps, from this one on, need nothing of each other.
     pub independent: usize,
+    pub upcoming: lookahead::Upcoming,
 }
 
 /// What a paused run asks of its caller.

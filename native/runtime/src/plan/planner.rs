@@ -58,6 +58,7 @@ impl Plan {
         plan.mark_results();
         in_place::share_slots(&mut plan);
         side_by_side::mark_independent(&mut plan);
+        super::lookahead::mark_upcoming(&mut plan);
         plan.footprint = plan.measure_footprint();
         plan
     }
@@ -387,6 +388,7 @@ impl Planner {
             releases,
             work: 0,
             independent,
+            upcoming: Box::default(),
         });
         self.add_work(index, work);
         index

@@ -137,12 +137,15 @@ fn a_cache_of_repeated_heads_is_kept_once() {
 #[test]
 fn scaled_integers_are_multiplied_as_integers() {
     set_threads(3).unwrap();
-    for seed in 0..90 {
+    for seed in 0..150 {
         let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
-        let (dtype, size) = ([S8, S4, U4][seed as usize % 3], *rng.choice(&[32, 32, 64]).unwrap());
-        let m = *rng.choice(&[1, 1, 2, 4, 7, 35, 133]).unwrap();
-        let (groups, n) = (rng.usize(2..if m == 35 { 17 } else { 7 }), rng.usize(33..150));
-        let (k, is_transposed, is_summed) = (groups * size, rng.bool(), rng.bool());
+        let (dtype, size) =
+            ([S8, S4, U4][seed as usize % 3], *rng.choice(&[32, 32, 64, 96]).unwrap());
+        let m =
+            *rng.choice(if seed < 90 { &[1, 2, 3, 4, 7, 35, 133][..] } else { &[1, 2] }).unwrap();
+        let (groups, n) =
+            (rng.usize(2..if m <= 2 || m == 35 { 21 } else { 7 }), rng.usize(33..150));
+        let (k, is_transposed, is_summed) = (groups * size, seed >= 90 || rng.bool(), rng.bool());
         let stored = if is_transposed { [n, groups, size] } else { [groups, size, n] };
         let mut argument = |dtype: DType, dims: &[usize]| {
             let (least, greatest) = dtype.integer_range().unwrap_or((-2, 2));
@@ -154,7 +157,7 @@ fn scaled_integers_are_multiplied_as_integers() {
             argument(F32, &[m, groups]),
             argument(dtype, &stored),
             argument(
-                [F32, F16][seed as usize % 2],
+                [F32, F16, DType::BF16][seed as usize / 3 % 3],
                 &if is_transposed { [n, groups] } else { [groups, n] },
             ),
         ];

@@ -1,6 +1,4 @@
-//! What kernels ask of the processor's vectors and caches.
-
-pub use rexla_simd::instruction_set;
+//! Hints to the caches.
 
 pub const CACHE_LINE: usize = 64;
 

@@ -1,0 +1,40 @@
+//! Finds the large arrays that each shared step's successors read, for waiting threads to prefetch.
+
+use super::{Action, Plan, Slot};
+use rexla_scheduler::lookahead::MOST_REGIONS;
+use rexla_scheduler::parallel::SMALLEST_OFFER;
+
+/// A plan with less in its arguments and constants finds them in cache.
+const LEAST_WEIGHTS: usize = 16 << 20;
+const SMALLEST: usize = 64 << 10;
+const FURTHEST: usize = 16;
+
+/// An array, and whether threads will share the step that reads it.
+pub type Upcoming = Box<[(Slot, bool)]>;
+
+pub fn mark_upcoming(plan: &mut Plan) {
+    let given = (0..plan.parameters.len()).chain(plan.constants.iter().map(|(slot, _)| *slot));
+    if given.map(|slot| plan.places[slot].bytes).fold(0, usize::saturating_add) < LEAST_WEIGHTS {
+        return;
+    }
+    for position in 0..plan.steps.len() {
+        let [step, later @ ..] = &plan.steps[position..] else { unreachable!("it is a step") };
+        if step.work < SMALLEST_OFFER {
+            continue;
+        }
+        let reads = later.iter().take(FURTHEST).flat_map(|own| {
+            match &own.action {
+                Action::Compute(kernel) => &own.reads[kernel.updated()..],
+                _ => &[],
+            }
+            .iter()
+            .map(|&slot| (slot, own.work >= SMALLEST_OFFER))
+        });
+        let is_cold = |(slot, _): &(Slot, bool)| {
+            plan.places[*slot].bytes >= SMALLEST
+                && !step.reads.contains(slot)
+                && !step.writes.contains(slot)
+        };
+        plan.steps[position].upcoming = reads.filter(is_cold).take(MOST_REGIONS).collect();
+    }
+}

@@ -112,8 +112,8 @@ defmodule Rexla.MemoryTest do
           executable =
             compile([shape({})], fn b, [x] ->
               constant = Op.constant_from_binary(b, :binary.copy(<<0::32>>, 5_000_000), weights)
-              column = Op.dot(constant, ramp(b, x, {2000}), :default)
-              total(b, Op.dot(ramp(b, x, {2500, 2500}), column, :default))
+              held = repeat(b, ramp(b, x, {2500, 2000}), 9, fn _, y -> Op.negate(y) end)
+              total(b, Op.multiply(held, constant))
             end)
 
           assert run_with(executable, 0) == [0.0]

@@ -61,6 +61,8 @@ defmodule Rexla.SchedulingTest do
       end,
       unaligned: fn -> Executable.run(slice, [[BinaryBuffer.from_binary(unaligned, large)]]) end,
       many_small: fn -> for _ <- 1..500, do: small_product.() && :ok end,
+      slow_sines:
+        runner.(&total(&1, Op.dot(ramp(&1, &2, {400, 400}), ramp(&1, &2, {400, 440}), :default))),
       product:
         runner.(
           &total(&1, Op.dot(ramp(&1, &2, {2000, 2000}), ramp(&1, &2, {2000, 2000}), :default))
@@ -197,7 +199,16 @@ defmodule Rexla.SchedulingTest do
 
   @tag :timed
   test "timers are on time, and a short run waits little, beside any load" do
-    {short, chain} = {matmul(300), chain(100_000)}
+    # About a millisecond on one thread. It has no ramp, since `sin` is slow on large angles.
+    short =
+      compile([shape({})], fn b, [x] ->
+        square = Op.add(Op.iota(b, shape({360, 360}), 0), x)
+        square = Op.convert_element_type(square, {:f, 32})
+        total(b, Op.dot(square, square, :default))
+      end)
+
+    report(percentile(fn -> run_with(short, 0) end), "99th percentile of the short run alone")
+    chain = chain(100_000)
     text = Computation.to_stablehlo(chain)
 
     repeated =
@@ -206,6 +217,9 @@ defmodule Rexla.SchedulingTest do
         {"#{count} on matmuls of #{size}", {count, fn -> run_with(executable, 0) end}}
       end
 
+    # Its caller helps with this one's tasks.
+    attended = [attended: {1, fn -> run_with(short, 0) end}]
+
     graphs = [
       compiling:
         {4,
@@ -213,7 +227,7 @@ defmodule Rexla.SchedulingTest do
       parsing: {4, fn -> Computation.parse!(text) end}
     ]
 
-    for {name, {count, load}} <- repeated ++ graphs ++ loads() do
+    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() do
       beside(count, load, fn ->
         sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
         run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)

@@ -64,8 +64,11 @@ defmodule Rexla.Defn do
           | nil
   def origin(executable) do
     case Enum.flat_map(@tables, &Cache.keys_of(&1, %{executable: executable})) do
-      [key | _] -> Tuple.delete_at(key, 5)
-      [] -> nil
+      [{fun, templates, hooks, checks, precision, _cache} | _] ->
+        {fun, templates, hooks, checks, precision}
+
+      [] ->
+        nil
     end
   end
 

@@ -3,6 +3,8 @@
 use crate::block::{Block, Segments};
 use crate::microkernel::Upcoming;
 use rexla_loops::{LoopKernel, Worker};
+use rexla_scheduler::checkpoint;
+use rexla_scheduler::parallel::Work;
 use rexla_tensor::{DType, Layout};
 use std::ops::Range;
 
@@ -10,6 +12,9 @@ use std::ops::Range;
 pub const INNER_GRANULE: usize = 32;
 /// Tasks and blocks start at multiples of this many columns.
 pub const COLUMN_GRANULE: usize = 4;
+
+/// So many elements are computed between checkpoints. It is a multiple of any granule.
+const PIECE: usize = 512 * INNER_GRANULE;
 
 /// Where a batch of matrices is in an array. Each of the three axes may be several of a layout's.
 #[derive(Clone, Debug)]
@@ -95,6 +100,11 @@ pub struct Operand {
 impl Operand {
     pub(crate) fn is_computed(&self) -> bool {
         matches!(self.source, Source::Computed(_))
+    }
+
+    /// Of computing all of it once.
+    pub(crate) fn work(&self) -> Work {
+        if let Source::Computed(nest) = &self.source { nest.work() } else { 0 }
     }
 
     /// What a reader needs for a block of this size.
@@ -206,21 +216,24 @@ fn compute(
     out: &mut [u8],
 ) {
     assert!(along.stride() == 1, "a computed operand has stretches");
+    let (mut start, mut end, mut written, mut checked) = (0, 0, 0, 0);
+    let mut flush = |start: isize, end: isize| {
+        let (mut first, bytes) = (start as usize * width, (end - start) as usize * width);
+        for piece in out[written..][..bytes].chunks_mut(PIECE * width) {
+            worker.compute(first, piece);
+            (first, written) = (first + piece.len(), written + piece.len());
+            if written >= checked + PIECE * width {
+                checked = written;
+                checkpoint();
+            }
+        }
+    };
     if let (Some(first), Some(within)) = (across.only(), along.only())
         && across.stride() == along.count() as isize
     {
-        let out = &mut out[..across.count() * along.count() * width];
-        return worker.compute((origin + first + within) as usize * width, out);
+        let start = origin + first + within;
+        return flush(start, start + (across.count() * along.count()) as isize);
     }
-    let (mut start, mut end, mut written) = (0, 0, 0);
-    let mut flush = |start: isize, end: isize| {
-        let bytes = (end - start) as usize * width;
-        if bytes == 0 {
-            return;
-        }
-        worker.compute(start as usize * width, &mut out[written..][..bytes]);
-        written += bytes;
-    };
     for place in across.offsets() {
         for run in along.list() {
             let first = origin + place + run.offset;

@@ -63,7 +63,11 @@ impl Plan {
             .into_iter()
             .fold(WORK_PER_VECTOR, Work::saturating_mul);
         let reading = k.saturating_mul(m + n).saturating_mul(self.element());
-        arithmetic.saturating_add(reading).saturating_mul(self.batch)
+        let multiplying = arithmetic.saturating_add(reading).saturating_mul(self.batch);
+        [&self.left, &self.right]
+            .map(Operand::work)
+            .into_iter()
+            .fold(multiplying, Work::saturating_add)
     }
 }
 

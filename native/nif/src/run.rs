@@ -190,12 +190,13 @@ fn resume<'a>(
     let mut run = paused.take()?;
     // A binary from another thread is freed late, and later results would get cold or fresh pages.
     run.prepare_results();
-    let mut kind = time_slices::kind(run.pending_work());
+    let mut kind = time_slices::first_kind(run.executable().work(), run.pending_work());
+    let is_attended = may_attend && run.executable().task_margin() <= time_slices::short_work() / 4;
     let kept = lock(&paused.arguments).take();
     let arguments =
         kept.unwrap_or_else(|| Arguments { saved: Saved::new(arguments), leave_copies: None });
     let (mut state, mut answer) = (Some((run, arguments)), answer.map(Saved::new));
-    Ok(job::start(tag, kind, may_attend, move |env| {
+    Ok(job::start(tag, kind, is_attended, move |env| {
         let (mut run, mut arguments) = state.take().expect("a run that goes on is put back");
         if let Some(answer) = answer.take() {
             answer.read(|values| run.answer(&slices(&binaries_of(values))))?;

@@ -23,12 +23,17 @@ fn long_step() -> Work {
     25 * short_work()
 }
 
+/// Of a run's first time slice, if its whole work is known.
+pub fn first_kind(work: Option<Work>, step: Work) -> Kind {
+    if work.is_some_and(|work| work <= 5 * short_work()) { Kind::Brief } else { kind(step) }
+}
+
 /// Of the time slice that begins with a step of this much work.
 pub fn kind(step: Work) -> Kind {
     if step > long_step() { Kind::LongStep } else { Kind::Steps }
 }
 
 pub fn on_worker(kind: Kind) -> TimeSlice {
-    let longest_step = if kind == Kind::Steps { long_step() } else { Work::MAX };
+    let longest_step = if kind.ends_its_slice() { long_step() } else { Work::MAX };
     TimeSlice { time: Some(TIME_SLICE), longest_step }
 }

@@ -102,4 +102,9 @@ impl Executable {
         let realigned = given.filter(|(shape, data)| !storage::is_aligned(shape, data));
         realigned.fold(self.plan.footprint, |bytes, (_, data)| bytes.saturating_add(data.len()))
     }
+
+    /// How much longer than it seems a task may take, on values that are slow.
+    pub fn task_margin(&self) -> Work {
+        self.plan.matmul_margin
+    }
 }

@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 /// About the longest that this delays a timer.
-const INTERVAL: Duration = Duration::from_micros(2000);
+const INTERVAL: Duration = Duration::from_micros(1000);
 /// A yield that ran another thread takes longer than this.
 const SWITCH: Duration = Duration::from_nanos(1500);
 /// The system may turn down a few yields before it lets the other thread run.

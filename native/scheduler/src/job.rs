@@ -61,7 +61,13 @@ impl Attendant {
     /// help too: the job had tasks, none was too long, and no other work wants the core.
     pub fn attend(self, job: &Job, is_done: impl Fn() -> bool) -> Option<Self> {
         let (end, mut looks, mut seen) = (Instant::now() + self.time, 0, None);
-        let (goes_on, mut is_useful) = (|| Instant::now() < end, false);
+        let goes_on = || {
+            let now = Instant::now();
+            // The BEAM's other schedulers may share this processor.
+            courtesy::give_way(now);
+            now < end
+        };
+        let mut is_useful = false;
         while !is_done() && goes_on() {
             let posted = Some(BOARD.posted());
             if seen == posted {
@@ -78,9 +84,11 @@ impl Attendant {
             }
             offer.join(None, &goes_on);
         }
+        // Some values make a task far slower than it seemed.
+        let is_punctual = Instant::now() < end + self.time;
         if is_done() {
             return None;
-        } else if is_useful && CORES.spare() >= 0 && !CORES.is_awaited() {
+        } else if is_useful && is_punctual && CORES.spare() >= 0 && !CORES.is_awaited() {
             return Some(self);
         }
         self.leave();

@@ -3,11 +3,14 @@
 
 use crate::CORES;
 use crate::cores::threads;
-use crate::{checkpoint, lock, offer, simulation};
+use crate::{checkpoint, lock, offer, processors, simulation};
 use std::convert::Infallible;
 use std::sync::Mutex;
 
 pub use crate::work::{SMALLEST_OFFER, TASK, WORTH_OFFERING, WORTH_SHARING, Work};
+
+/// Finer tasks repeat more of each other's work, for threads that could not run at once anyway.
+const MOST_PER_PROCESSOR: usize = 4;
 
 /// How many threads to cut this much work for.
 #[inline]
@@ -18,7 +21,7 @@ pub fn threads_for(work: Work) -> usize {
     let most = match simulation::recorded_threads() {
         Some(threads) => threads,
         None if work < WORTH_SHARING => threads().min(CORES.awake() + 1),
-        None => threads(),
+        None => threads().min(processors().saturating_mul(MOST_PER_PROCESSOR)),
     };
     most.min(work / WORTH_OFFERING)
 }

@@ -1,7 +1,8 @@
 //! Who gets the next core.
 //!
 //! What is new goes first, so a short run waits for one time slice however many long ones there
-//! are. What has had a slice waits until the others have had two, at most.
+//! are. What has had a slice waits until the others have had two, at most. A brief run also passes the new
+//! ones that came just before it.
 
 use crate::sync::thread::Thread;
 use crate::sync::{AtomicBool, SeqCst};
@@ -15,12 +16,20 @@ const SPARE_PLACES: usize = 8;
 /// Each kind has its own places, and never waits for another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// A whole run that takes a small part of a time slice.
+    Brief,
     /// Short steps of a run. It ends its time slice by itself.
     Steps,
     /// A run whose next step takes more than a time slice.
     LongStep,
     /// Compiling, parsing, printing or drawing.
     Graph,
+}
+
+impl Kind {
+    pub fn ends_its_slice(self) -> bool {
+        matches!(self, Kind::Brief | Kind::Steps)
+    }
 }
 
 /// Set when a job is cancelled. It also tells jobs apart.
@@ -43,11 +52,11 @@ pub enum What {
 #[derive(Default)]
 pub struct Queue {
     /// By the time slice at which each is due, and then by arrival.
-    ready: BTreeMap<(u64, u64), Waiting>,
-    time_slices: u64,
+    ready: BTreeMap<(i64, u64), Waiting>,
+    time_slices: i64,
     arrivals: u64,
     /// For each kind: how many have a place, and those that wait for one.
-    places: [(usize, VecDeque<Waiting>); 3],
+    places: [(usize, VecDeque<Waiting>); 4],
 }
 
 impl Queue {
@@ -59,7 +68,7 @@ impl Queue {
     pub fn push(&mut self, waiting: Waiting, is_new: bool, cores: usize) {
         if let What::Job(kind, _) = waiting.what {
             let (taken, line) = &mut self.places[kind as usize];
-            if kind != Kind::Steps && *taken >= cores + SPARE_PLACES {
+            if !kind.ends_its_slice() && *taken >= cores + SPARE_PLACES {
                 return line.push_back(waiting);
             }
             *taken += 1;
@@ -68,9 +77,14 @@ impl Queue {
     }
 
     fn make_ready(&mut self, waiting: Waiting, is_new: bool) {
-        let delay = if is_new { 0 } else { 2 * self.ready.len() as u64 };
+        let (now, others) = (self.time_slices, self.ready.len() as i64);
+        let due = match (is_new, &waiting.what) {
+            (true, What::Job(Kind::Brief, _)) => now - others,
+            (true, _) => now,
+            (false, _) => now + 2 * others,
+        };
         self.arrivals += 1;
-        self.ready.insert((self.time_slices + delay, self.arrivals), waiting);
+        self.ready.insert((due, self.arrivals), waiting);
     }
 
     /// A job's time slice has ended, and the next of its kind gets its place.

@@ -129,6 +129,22 @@ fn a_new_job_goes_before_those_that_have_had_a_turn() {
 }
 
 #[test]
+fn a_brief_job_goes_before_other_new_ones() {
+    let _turn = with_threads(1);
+    let (gate, (sender, order)) = (Arc::new(Barrier::new(2)), channel());
+    let own = Arc::clone(&gate);
+    start(Kind::Steps, move || [own.wait(), own.wait()].len());
+    gate.wait();
+    for kind in [Kind::Steps, Kind::LongStep, Kind::Brief, Kind::Graph] {
+        let sender = sender.clone();
+        start(kind, move || sender.send(kind));
+    }
+    gate.wait();
+    let order: Vec<_> = order.iter().take(4).collect();
+    assert_eq!(order, [Kind::Brief, Kind::Steps, Kind::LongStep, Kind::Graph]);
+}
+
+#[test]
 fn a_library_call_holds_up_nothing_before_or_after_it_is_cancelled() {
     let _turn = with_threads(1);
     let [begun, may_end] = [(); 2].map(|()| Arc::new(Barrier::new(2)));
@@ -170,8 +186,8 @@ fn an_attendant_stays_only_while_it_has_short_tasks_and_a_core() {
     let _turn = with_threads(2);
     let turn = Duration::from_millis(200);
     let stays = |work: Work, has_rival: bool| {
-        let mut tries = std::iter::repeat_with(|| Attendant::new(turn, parallel::TASK));
-        let attendant = tries.by_ref().flatten().next().unwrap();
+        let tries = std::iter::repeat_with(|| Attendant::new(turn, parallel::TASK));
+        let attendant = tries.flatten().next().unwrap();
         let (job, (sender, ended)) = (Job::default(), channel::<()>());
         attendant.start((&job, Kind::LongStep), move || {
             loop {

@@ -15,7 +15,7 @@ pub const MOST_ROWS: usize = 64;
 const FEWEST_WIDE_ROWS: usize = 4;
 /// What is read of each row of the weights at once, if they are stored by rows.
 const UNIT: usize = 32;
-/// How far past the next 8 columns to prefetch, in bytes.
+/// How far past the next columns to prefetch, in bytes.
 const AHEAD: usize = 2048;
 
 /// Some steps of some columns, for a group of left rows.
@@ -70,7 +70,7 @@ impl<L: Left> Slab<'_, L> {
         let (steps, row_bytes) = (self.steps.len(), self.row_bytes);
         let steps_per_group = (self.size / STEP).max(1);
         let first_group_steps = steps_per_group - self.steps.start % steps_per_group;
-        let panel_of = |vector: usize| {
+        let panel_of = |vector: usize, together: usize| {
             let first = self.columns.start + vector * LANES;
             let mut lines: [&[[u8; 16]]; LANES] = [&[]; LANES];
             for (column, line) in (first..).zip(&mut lines) {
@@ -78,7 +78,9 @@ impl<L: Left> Slab<'_, L> {
                     column.min(self.columns.end - 1) * row_bytes + self.steps.start * WORDS * 4;
                 *line = &self.weights[start..].as_chunks().0[..steps * WORDS / 4];
             }
-            let ahead = (first + LANES) * row_bytes + self.steps.start * LANES * WORDS * 4 + AHEAD;
+            let ahead = (first + together * LANES) * row_bytes
+                + self.steps.start * LANES * WORDS * 4
+                + AHEAD;
             let before = vector * (row_bytes / 16) + self.steps.start;
             Panel {
                 lines,
@@ -98,8 +100,7 @@ impl<L: Left> Slab<'_, L> {
         {
             while done + 4 <= vectors {
                 (0..4).for_each(|_| self.upcoming[0].advance());
-                let panels =
-                    [panel_of(done), panel_of(done + 1), panel_of(done + 2), panel_of(done + 3)];
+                let panels = [0, 1, 2, 3].map(|at| panel_of(done + at, 4));
                 multiply_four::<S, M, WORDS>(
                     &panels,
                     stepper,
@@ -116,7 +117,7 @@ impl<L: Left> Slab<'_, L> {
             let (sums, own) = (&mut self.sums[vector..], &mut own[..rows]);
             own.iter_mut().zip(sums.chunks(stride)).for_each(|(own, sums)| *own = sums[0]);
             let left = &self.left[..steps * rows];
-            panel_of(vector).multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
+            panel_of(vector, 1).multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
             own.iter().zip(sums.chunks_mut(stride)).for_each(|(own, sums)| sums[0] = *own);
         }
     }

@@ -9,7 +9,7 @@ use crate::FailedCheck;
 use crate::kernel::{Kernel, SharedKernels, WholeLoop, changing_leaves};
 use crate::order;
 use crate::registers::Move;
-use rexla_hlo::{Computation, Id, Instruction, Op};
+use rexla_hlo::{Computation, Fusion, Id, Instruction, Op};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Shape};
 
@@ -225,7 +225,11 @@ impl Planner {
         let results = self.slots_for(&instruction.shape);
         let kernel = self.kernels.kernel(graph, instruction);
         let index = self.push(Action::Compute(kernel), operands, &results);
-        self.add_work(index, crate::kernel::margin(instruction));
+        let margin = crate::kernel::margin(instruction);
+        self.add_work(index, margin);
+        if matches!(instruction.op, Op::Fusion(Fusion::Matmul | Fusion::Attention)) {
+            self.plan.matmul_margin = self.plan.matmul_margin.max(margin);
+        }
         results.iter().for_each(|&slot| self.last_use[slot] = index);
         results
     }

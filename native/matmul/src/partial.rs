@@ -2,10 +2,11 @@
 //! inner axis, or from one triangle.
 
 use crate::block::ranges;
+use crate::blocking::STREAMS;
 use crate::multiplier::{Memory, Multiplier, Task};
 use crate::operand::{COLUMN_GRANULE, INNER_GRANULE};
 use crate::plan::Plan;
-use crate::strategy::GROUP;
+use crate::strategy::{GROUP, Method};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rexla_kernels::simd::CACHE_LINE;
 use rexla_kernels::with_simd;
@@ -28,9 +29,11 @@ pub fn multiply<'a>(
 ) -> Result<Workspace, OutOfMemory> {
     let ([m, k, n], parts, is_symmetric) =
         (plan.sizes, plan.strategy.parts, plan.strategy.is_symmetric);
-    let (row_bytes, length) =
-        (n * plan.element(), k.div_ceil(parts).next_multiple_of(INNER_GRANULE));
-    let (parts, result_bytes) = (k.div_ceil(length), plan.batch * m * row_bytes);
+    let granule = if plan.strategy.method == Method::Streamed { STREAMS } else { INNER_GRANULE };
+    let (row_bytes, granules) = (n * plan.element(), k.div_ceil(granule));
+    let (parts, result_bytes) = (parts.min(granules), plan.batch * m * row_bytes);
+    // As even as they can be, so that threads with as many parts end together.
+    let edge = |part: usize| k.min(part * granules / parts * granule);
     let mut all = Workspace::take(parts * result_bytes)?;
 
     let (mut tasks, mut rest) = (Vec::new(), &mut all[..]);
@@ -40,7 +43,8 @@ pub fn multiply<'a>(
     // Only in one row are some of the columns one stretch of the result.
     let granule = plan.panel().next_multiple_of(COLUMN_GRANULE);
     let width = if m == 1 { n.div_ceil(shares).next_multiple_of(granule) } else { n };
-    for (inner, matrix) in ranges(0..k, length)
+    for (inner, matrix) in (0..parts)
+        .map(|part| edge(part)..edge(part + 1))
         .flat_map(|inner| (0..plan.batch).map(move |matrix| (inner.clone(), matrix)))
     {
         for rows in ranges(0..m, height) {

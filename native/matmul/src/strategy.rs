@@ -18,6 +18,9 @@ pub const GROUP: usize = 48;
 /// A transposed left operand with rows further apart than this is packed.
 const NEAR_BYTES: usize = 512;
 
+/// What a tile reads of each stream. More would leave the other streams waiting.
+const STREAMED_BYTES: usize = 128;
+
 /// The inner axis is cut into parts that each read about this much, or more. One row's read a third.
 const PART_BYTES: usize = 192 << 10;
 const MOST_PARTS: usize = 16;
@@ -168,6 +171,10 @@ impl Problem<'_> {
 
     /// The shape that takes the fewest cycles for one term of the whole result.
     fn tile(&self, method: Method, packs_left: bool) -> (usize, usize) {
+        if method == Method::Streamed {
+            let vectors = (STREAMED_BYTES / self.kernel.lanes() / self.kernel.right_cell()).min(8);
+            return (1, vectors);
+        }
         let [m, _, n] = self.sizes;
         let all = (n * self.encoding.cells()).div_ceil(self.kernel.lanes());
         // Two multiply-adds start in a cycle, and each takes four. Loads cost a little too, and those of a

@@ -67,6 +67,8 @@ defmodule Rexla.GuideTest do
     do: assert(File.read!("#{@root}/Makefile") =~ ~r/^#{target}:/m)
 
   for page <- @pages -- @with_own_test do
+    if Enum.any?(Snippets.of(page), &(elem(&1, 1) =~ "Nx.")), do: @tag(:nx)
+
     test "the snippets of #{page} run", %{tmp_dir: folder} do
       assert {_value, ""} = run(unquote(page), folder)
     end

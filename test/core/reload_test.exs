@@ -5,7 +5,7 @@ defmodule Rexla.ReloadTest do
 
   # As `recompile` does in IEx.
   test "what was compiled still runs after the modules are purged and loaded again" do
-    on start() do
+    on start(), nx?: Code.ensure_loaded?(Nx) do
       dims = unless_emulated({1500, 1500}, {200, 200})
 
       product = fn b, [x] ->
@@ -15,11 +15,11 @@ defmodule Rexla.ReloadTest do
       executable = compile([shape({})], product)
 
       eager = fn ->
-        Code.ensure_loaded?(Nx) and Nx.to_number(Nx.exp(Nx.tensor(1.0, backend: Rexla.Backend)))
+        nx? and Nx.to_number(Nx.exp(Nx.tensor(1.0, backend: Rexla.Backend)))
       end
 
       jitted = fn ->
-        Code.ensure_loaded?(Nx) and Nx.to_number(Rexla.jit_apply(&Nx.exp/1, [1.0]))
+        nx? and Nx.to_number(Rexla.jit_apply(&Nx.exp/1, [1.0]))
       end
 
       results = fn ->

@@ -1,6 +1,8 @@
 defmodule Rexla.Test.Server do
   @moduledoc "An HTTP server on localhost, which ends with the process that started it."
 
+  @compile {:no_warn_undefined, :ssl}
+
   @doc """
   Gives its URL. `answer` makes the response from a request's target, and the caller is sent
   `{:requested, target}`. With `tls`, it has a certificate that nobody trusts.
@@ -12,7 +14,7 @@ defmodule Rexla.Test.Server do
     {:ok, listener} = transport.listen(0, [:binary, active: false, ip: {127, 0, 0, 1}] ++ own)
 
     {:ok, {_address, port}} =
-      apply(if(options[:tls], do: :ssl, else: :inet), :sockname, [listener])
+      if(options[:tls], do: :ssl, else: :inet).sockname(listener)
 
     owner = self()
     spawn(fn -> serve(transport, listener, answer, owner) end)
@@ -48,7 +50,7 @@ defmodule Rexla.Test.Server do
   defp accept(:ssl, listener),
     do:
       with(
-        {:ok, socket} <- apply(:ssl, :transport_accept, [listener]),
-        do: apply(:ssl, :handshake, [socket])
+        {:ok, socket} <- :ssl.transport_accept(listener),
+        do: :ssl.handshake(socket)
       )
 end

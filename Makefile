@@ -5,7 +5,7 @@ PLATFORMS ?= aarch64-unknown-linux-gnu x86_64-pc-windows-msvc
 # The folder of StableHLO's public tests. Without it they are left out, and `make test` says so.
 export REXLA_STABLEHLO_SUITE ?= $(abspath $(wildcard ../shared/stablehlo-suite))
 
-.PHONY: demo test test-repeats expectations test-with-jax test-install test-simd test-arm test-arm-engine test-arm-elixir check-platforms soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
+.PHONY: demo test test-repeats expectations test-with-jax test-install test-simd test-arm test-arm-engine test-arm-elixir check-platforms link-musl soak package prebuilt viewer-tools lint format fuzz bench bench-sweep bench-fixed embeddings
 
 demo:
 	@$(ELIXIR) mix run examples/demo.exs
@@ -63,6 +63,12 @@ test-arm-elixir:
 
 check-platforms:
 	scripts/with-cross-rust cargo check --quiet --locked --package rexla-nif $(PLATFORMS:%=--target=%)
+
+# Needs Debian's musl-tools, which have no libgcc_s. The system's stands in for linking.
+link-musl:
+	mkdir -p tmp/musl && ln -sf "$$(gcc -print-file-name=libgcc_s.so.1)" tmp/musl
+	CARGO_BUILD_TARGET=x86_64-unknown-linux-musl CC=musl-gcc LDFLAGS="-L'$(CURDIR)/tmp/musl'" \
+		MIX_BUILD_ROOT=_build/musl scripts/with-cross-rust $(ELIXIR) mix compile
 
 # The files that Hex would publish, with whatever `make prebuilt` has added.
 package:

@@ -3,6 +3,8 @@ defmodule Rexla.Build.Prebuilt do
   # A package has `prebuilt/TRIPLE/checksums` for each target, and the library is beside it or is
   # downloaded. One checksum is of the sources it was built from, so a change to them is never ignored.
 
+  @compile {:no_warn_undefined, :crypto}
+
   alias Rexla.Build.{Download, Target}
 
   @doc "The library for a target, or why cargo must build it. Raises if it is damaged."

@@ -68,9 +68,11 @@ defmodule Rexla.MemoryTest do
     end
   end
 
+  # An emulator keeps its translation of all the machine code.
+  @tag :real_processor
   test "compiling, running and dropping thousands of shapes levels off" do
     [_warm, early | later] =
-      on start(), count: scale(unless_emulated(500, 100), 10_000) do
+      on start(), count: scale(500, 10_000) do
         alias Rexla.Op
 
         for round <- 1..6 do

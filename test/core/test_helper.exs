@@ -17,6 +17,7 @@ needs = [
     {"unshare",
      installed?.("unshare") and
        match?({_, 0}, System.cmd("unshare", ~w(-Urm true), stderr_to_stdout: true))},
+  real_processor: {"a real processor", Rexla.Test.Vitals.unless_emulated(true, false)},
   axon: {"Axon", Code.ensure_loaded?(Axon)},
   bumblebee: {"Bumblebee", Code.ensure_loaded?(Bumblebee)},
   kino: {"Kino", Code.ensure_loaded?(Kino)}

@@ -47,11 +47,13 @@ defmodule Rexla.Test.Fuzzer do
 
     :persistent_term.put(__MODULE__, %{fixed: fixed(), junk: junk()})
 
+    patience = Rexla.Test.Vitals.unless_emulated(20_000, 600_000)
+
     outcomes =
       for seed <- seeds, {module, name, _types} = function <- Enum.sort(functions) do
         task = Task.async(fn -> attempt(function, seed) end)
 
-        case Task.yield(task, 20_000) || Task.shutdown(task, :brutal_kill) do
+        case Task.yield(task, patience) || Task.shutdown(task, :brutal_kill) do
           {:ok, outcome} when is_atom(outcome) -> outcome
           other -> {module, name, seed, other || :hung}
         end

@@ -9,10 +9,10 @@
 use crate::multiplier::{Memory, Task};
 use crate::operand::{Operand, Source};
 use crate::plan::Plan;
+use crate::scratch;
 use crate::sources::Sources;
 use crate::strategy::GROUP;
 use bytemuck::cast_slice;
-use rexla_kernels::simd::CACHE_LINE;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::LoopKernel;
@@ -83,19 +83,15 @@ impl Attention {
         let (score_row, weight_row) = (keys * first.element(), keys * second.left.dtype.width());
         let sums_bytes =
             first.accumulator_bytes(self.rows, keys).max(second.accumulator_bytes(self.rows, n));
-        let sizes = [
-            first.scratch_bytes(),
-            second.scratch_bytes(),
-            sums_bytes,
-            (self.rows * weight_row).next_multiple_of(CACHE_LINE),
-        ];
+        let sizes =
+            [first.scratch_bytes(), second.scratch_bytes(), sums_bytes, self.rows * weight_row];
 
         let start = || {
             let multipliers = [sources[0].multiplier()?, sources[1].multiplier()?];
             Ok((
                 multipliers,
                 [softmax.worker()?, epilogue.worker()?],
-                Workspace::take(sizes.iter().sum())?,
+                Workspace::take(scratch::bytes(sizes))?,
             ))
         };
         let are_values_finite = LazyLock::new(|| is_finite(&second.right, inputs[1]));
@@ -105,9 +101,7 @@ impl Attention {
             first.batch * down,
             start,
             |(multipliers, [softmax, epilogue], memory), number| {
-                let mut rest = &mut memory[..];
-                let [first_scratch, second_scratch, sums, weights] =
-                    sizes.map(|bytes| rest.split_off_mut(..bytes).expect("room for each"));
+                let [first_scratch, second_scratch, sums, weights] = scratch::split(memory, sizes);
                 let (matrix, top) = (number / down, number % down * self.rows);
                 let task = Task {
                     matrix,

@@ -2,6 +2,7 @@
 
 use crate::block::Block;
 use crate::microkernel::{self, Cells, Microkernel, QUADS_DIFFER_IN_SIGN};
+use crate::packing;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rexla_kernels::with_simd;
 use rexla_tensor::DType::{self, *};
@@ -18,7 +19,7 @@ pub enum Encoding {
     /// The 1m method (Van Zee, 2020). The left operand and the result are real matrices of twice the
     /// columns, and each a + bi of the right one becomes `[[a, b], [-b, a]]`.
     Complex,
-    /// Both operands are widened to s16.
+    /// Two terms are a cell: of bf16, or of integers that are widened to s16.
     Pairs,
     /// The instruction dictates the right operand's signedness. If it has the other, its top bit is
     /// flipped, which adds this to each element. That many times each left row's sum is taken off.
@@ -35,6 +36,11 @@ pub fn widens(dtype: DType) -> bool {
     microkernel::microkernel(Cells::Widened(dtype)).is_some()
 }
 
+/// Whether a microkernel multiplies two bf16 terms at a time.
+pub fn pairs_bf16() -> bool {
+    microkernel::microkernel(Cells::Bf16Pairs).is_some()
+}
+
 impl Encoding {
     pub fn choose([left, right]: [DType; 2]) -> Option<(Self, Microkernel)> {
         let with =
@@ -48,6 +54,7 @@ impl Encoding {
                 with(Self::Quads { shift }, Cells::Quads { left_is_signed }).or_else(pairs)
             }
             (S8 | U8 | S16, S8 | U8 | S16) => pairs(),
+            (BF16, BF16) => with(Self::Pairs, Cells::Bf16Pairs),
             (F32, F32) => with(Self::Plain, Cells::F32),
             (F32, narrow) => with(Self::Plain, Cells::Widened(narrow)),
             (F64, F64) => with(Self::Plain, Cells::F64),
@@ -94,6 +101,11 @@ impl Encoding {
     /// Makes panels of `width` cells from a right block that is not plain.
     pub fn pack(self, dtype: DType, block: &Block, width: usize, out: &mut [u8]) {
         match (self, dtype) {
+            (Self::Pairs, S16 | BF16) | (Self::Quads { shift: 0 }, _)
+                if packing::has_columns(block, width) =>
+            {
+                packing::by_columns(block, width, out)
+            }
             (Self::Pairs, S8) => groups::<i8, i16, 2>(block, i16::from, width, out),
             (Self::Pairs, U8) => groups::<u8, i16, 2>(block, i16::from, width, out),
             (Self::Pairs, _) => groups::<i16, i16, 2>(block, |x| x, width, out),

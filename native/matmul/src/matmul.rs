@@ -27,7 +27,8 @@ pub struct Matmul {
 
 impl Matmul {
     /// The operands have one type of 32 bits or more, or are narrow integers that
-    /// [`multiplies_narrow_integers`](crate::multiplies_narrow_integers) allows. Or the right one is what
+    /// [`multiplies_narrow_integers`](crate::multiplies_narrow_integers) allows, or bf16 that
+    /// [`reads_bf16_pairs`](crate::reads_bf16_pairs) does. Or the right one is what
     /// [`reads_narrow`](crate::reads_narrow) allows, beside f32. `epilogue` is fed the
     /// result. If it has rows, they are the result's.
     pub fn new(left: Operand, right: Operand, epilogue: LoopKernel) -> Self {

@@ -6,9 +6,12 @@ use crate::microkernel::{Accumulators, Panels, Rows, UNROLLED, Upcoming};
 use crate::operand::{Pass, Reader};
 use crate::packing;
 use crate::plan::Plan;
+use crate::scratch;
 use crate::strategy::{GROUP, Method};
+use crate::subnormals::LeastExponent;
 use rexla_kernels::simd::CACHE_LINE;
 use rexla_scheduler::checkpoint;
+use rexla_tensor::DType;
 use std::ops::Range;
 
 /// Narrow rows are handed on in stretches of about this many bytes.
@@ -42,6 +45,8 @@ pub struct Multiplier<'a> {
     right: Reader<'a>,
     /// Which block is in the panels: its matrix's origin, its columns and its pass.
     packed: Option<(isize, Range<usize>, Pass)>,
+    /// Of those panels, if they hold bf16.
+    least_exponent: Option<LeastExponent>,
 }
 
 /// The parts of a thread's scratch memory.
@@ -66,17 +71,16 @@ impl Plan {
             || strategy.packs_left
             || strategy.method == Method::Dots;
         let copied_left = if copies_left { rows * cells * self.kernel.cell() } else { 0 };
-        let sizes = [
+        [
             self.right.scratch_bytes(width, depth),
             panels,
             self.left.scratch_bytes(rows, depth),
             copied_left,
-        ];
-        sizes.map(|bytes| bytes.next_multiple_of(CACHE_LINE))
+        ]
     }
 
     pub fn scratch_bytes(&self) -> usize {
-        self.scratch_sizes().iter().sum()
+        scratch::bytes(self.scratch_sizes())
     }
 
     /// Whether a task is finished in one pass over one block.
@@ -94,16 +98,15 @@ impl Plan {
 impl<'a> Multiplier<'a> {
     #[inline]
     pub fn new(plan: &'a Plan, [left, right]: [Reader<'a>; 2]) -> Self {
-        Self { plan, left, right, packed: None }
+        Self { plan, left, right, packed: None, least_exponent: None }
     }
 
     /// Without `finished`, the task's whole result is left in the sums.
     pub fn multiply(&mut self, task: &Task, memory: Memory, mut finished: Option<Finished>) {
         let Memory { scratch, sums, left: lent } = memory;
         let (plan, strategy) = (self.plan, &self.plan.strategy);
-        let mut rest = scratch;
         let [computed_right, panels, computed_left, copied_left] =
-            plan.scratch_sizes().map(|bytes| rest.split_off_mut(..bytes).expect("scratch enough"));
+            scratch::split(scratch, plan.scratch_sizes());
         let scratch = Scratch { computed_right, panels, computed_left, copied_left };
         let [left_origin, origin] = [&plan.left, &plan.right]
             .map(|operand| operand.matrices.batch.offset_of(task.matrix) as isize);
@@ -169,6 +172,7 @@ impl<'a> Multiplier<'a> {
                     columns: columns.clone(),
                     rows,
                     are_started: number > 0,
+                    least_exponent: self.least_exponent,
                 };
                 let finished = finished
                     .as_mut()
@@ -214,6 +218,14 @@ impl<'a> Multiplier<'a> {
                     return Right::Panels(panels);
                 }
                 _ if plan.encoding == Encoding::Plain => packing::pack(&block, width, panels),
+                _ if plan.right.dtype == DType::BF16 => {
+                    let panel = plan.encoding.depth(terms) * width * plan.element();
+                    let panels = &mut panels[..columns.len().div_ceil(width) * panel];
+                    // Leftovers in the padding could be subnormal.
+                    panels[columns.len() / width * panel..].fill(0);
+                    plan.encoding.pack(DType::BF16, &block, width, panels);
+                    self.least_exponent = Some(LeastExponent::of(panels));
+                }
                 _ => plan.encoding.pack(plan.right.dtype, &block, width, panels),
             }
             self.packed = key;
@@ -273,6 +285,7 @@ struct Group<'a> {
     /// Of those columns, in a row of the accumulators.
     first_byte: usize,
     are_started: bool,
+    least_exponent: Option<LeastExponent>,
 }
 
 impl Group<'_> {
@@ -311,6 +324,10 @@ impl Group<'_> {
             }
         };
 
+        let may_underflow = self.least_exponent.is_some_and(|least| {
+            least.may_underflow_with(LeastExponent::of(&left.data()[..count * depth * cell]))
+        });
+
         let (stride, mut rows, mut top) =
             (sums.row_bytes >> cell.ilog2(), Rows::of(left), self.rows.start);
         while top < self.rows.end {
@@ -336,6 +353,7 @@ impl Group<'_> {
                     } else {
                         0
                     };
+                    let panels = if may_underflow { &panels.keeping_subnormals() } else { panels };
                     panels.multiply(
                         &mut rows,
                         height,

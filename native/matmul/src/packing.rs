@@ -31,13 +31,7 @@ pub fn pack(block: &Block, width: usize, out: &mut [u8]) {
         (true, 64) => by_rows::<64>(block, width, out),
         (true, 32) => by_rows::<32>(block, width, out),
         (true, 16) => by_rows::<16>(block, width, out),
-        _ if block.width() == 4
-            && width.is_multiple_of(8)
-            && block.inner().stride() == 1
-            && block.inner().list().iter().all(|segment| segment.length >= 4) =>
-        {
-            by_columns(block, width / 8, cast_slice_mut(out))
-        }
+        _ if block.width() == 4 && has_columns(block, width) => by_columns(block, width, out),
         _ if block.width() == 1 => by_parts::<u8>(block, width, out),
         _ if block.width() == 2 => by_parts::<u16>(block, width, cast_slice_mut(out)),
         _ if block.width() == 4 => by_parts::<u32>(block, width, cast_slice_mut(out)),
@@ -72,26 +66,38 @@ fn by_rows<const CHUNK: usize>(block: &Block, width: usize, out: &mut [u8]) {
     })
 }
 
-/// Transposes words, 8 lines by 4 terms at a time. The last line stands in for those that are missing.
-fn by_columns(block: &Block, vectors: usize, out: &mut [[u32; 8]]) {
+/// Whether [`by_columns`] can make panels of `width` words from it.
+pub fn has_columns(block: &Block, width: usize) -> bool {
+    let mut lengths = block.inner().list().iter().map(|segment| segment.length * block.width());
+    width.is_multiple_of(8)
+        && block.inner().stride() == 1
+        && lengths.all(|bytes| bytes >= 16 && bytes.is_multiple_of(4))
+}
+
+/// Transposes words of one or more terms, 8 lines by 4 words at a time. The last line stands in for
+/// those that are missing.
+pub fn by_columns(block: &Block, width: usize, out: &mut [u8]) {
     let (inner, mut offsets, mut offset) = (block.inner(), block.lines().offsets(), 0);
+    let (vectors, out) = (width / 8, cast_slice_mut::<_, [u32; 8]>(out));
+    let words = |terms: usize| terms * block.width() / 4;
     with_simd!(simd => for number in 0..block.lines().count().div_ceil(8) {
         let mut firsts = [0; 8];
         for first in &mut firsts {
             offset = offsets.next().unwrap_or(offset);
             *first = block.origin() + offset;
         }
-        let out = &mut out[number / vectors * vectors * inner.count() + number % vectors..];
+        let out = &mut out[number / vectors * vectors * words(inner.count()) + number % vectors..];
         for (before, segment) in inner.placed() {
+            let (before, length) = (words(before), words(segment.length));
             let mut lines: [&[u8]; 8] = [&[]; 8];
             for (line, first) in lines.iter_mut().zip(firsts) {
-                *line = &block.data()[4 * (first + segment.offset) as usize..][..4 * segment.length];
+                *line = &block.data()[block.width() * (first + segment.offset) as usize..][..4 * length];
             }
-            for term in (0..segment.length).step_by(4).map(|term| term.min(segment.length - 4)) {
+            for word in (0..length).step_by(4).map(|word| word.min(length - 4)) {
                 let words = columns(simd, #[inline(always)] |line| {
-                    lines[line][4 * term..].first_chunk().expect("four terms are left")
+                    lines[line][4 * word..].first_chunk().expect("four words are left")
                 });
-                for (at, words) in (before + term..).zip(words) {
+                for (at, words) in (before + word..).zip(words) {
                     words.store_array(&mut out[at * vectors]);
                 }
             }

@@ -41,8 +41,8 @@ pub fn multiply<'a>(
     let height = if is_symmetric && parts == 1 { SYMMETRIC_ROWS.min(m.div_ceil(3)) } else { ROWS };
     let height = height.min(m.div_ceil(shares).next_multiple_of(plan.strategy.height));
     // Only in one row are some of the columns one stretch of the result.
-    let granule = plan.panel().next_multiple_of(COLUMN_GRANULE);
-    let width = if m == 1 { n.div_ceil(shares).next_multiple_of(granule) } else { n };
+    let panel = plan.panel().next_multiple_of(COLUMN_GRANULE);
+    let width = if m == 1 { n.div_ceil(shares).next_multiple_of(panel) } else { n };
     for (inner, matrix) in (0..parts)
         .map(|part| edge(part)..edge(part + 1))
         .flat_map(|inner| (0..plan.batch).map(move |matrix| (inner.clone(), matrix)))
@@ -86,7 +86,7 @@ pub fn multiply<'a>(
     parallel::for_each(others.len(), result.chunks_mut(size).enumerate(), |(number, sums)| {
         for other in others.chunks(result_bytes).map(|other| &other[number * size..]) {
             match (plan.left.dtype.real(), plan.kernel.cell()) {
-                (DType::F32, _) => add(sums, other, f32::add),
+                (DType::F32 | DType::BF16, _) => add(sums, other, f32::add),
                 (DType::F64, _) => add(sums, other, f64::add),
                 (_, 4) => add(sums, other, u32::wrapping_add),
                 _ => add(sums, other, u64::wrapping_add),

@@ -1,7 +1,7 @@
 //! Chooses how a matmul runs, from its shape, its layouts and the host's caches.
 
 use crate::blocking::{Blocking, caches};
-use crate::encoding::{Encoding, widens};
+use crate::encoding::{Encoding, pairs_bf16, widens};
 use crate::microkernel::{MOST_ROWS, Microkernel};
 use crate::operand::{COLUMN_GRANULE, Matrices, Operand, stretch};
 use rexla_tensor::{DType, Layout};
@@ -72,6 +72,13 @@ pub fn reads_narrow(dtype: DType, weights: &Matrices, rows: usize) -> bool {
     let has_rows = stretch(lines) == lines.count() && inner.dims.len() == 1;
     let has_columns = stretch(inner) == inner.count() && inner.count() >= SUM_OF_LANES * rows;
     widens(dtype) && rows <= most && lines.count() >= most && (has_rows || has_columns)
+}
+
+/// Whether two bf16 operands are best multiplied as they are, two terms at a time.
+pub fn reads_bf16_pairs(left: &Matrices, right: &Matrices) -> bool {
+    let [m, k, n] = [&left.lines, &left.inner, &right.lines].map(Layout::count);
+    // What fills up an odd term's pair could be infinite, and make NaN with the zero that it meets.
+    k.is_multiple_of(2) && m.min(n) > MOST_ROWS_OF_DOTS && pairs_bf16()
 }
 
 /// What a strategy is chosen for.

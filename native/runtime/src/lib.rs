@@ -105,6 +105,6 @@ impl Executable {
 
     /// How much longer than it seems a task may take, on values that are slow.
     pub fn task_margin(&self) -> Work {
-        self.plan.matmul_margin
+        self.plan.task_margin
     }
 }

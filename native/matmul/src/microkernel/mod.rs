@@ -39,7 +39,7 @@ mod host {
             Cells::F64 => Some(Microkernel::of::<portable::F64>()),
             Cells::S32 => Some(Microkernel::of::<portable::S32>()),
             Cells::S64 => Some(Microkernel::of::<portable::S64>()),
-            Cells::Widened(_) | Cells::Pairs | Cells::Quads { .. } => None,
+            Cells::Widened(_) | Cells::Pairs | Cells::Bf16Pairs | Cells::Quads { .. } => None,
         }
     }
 }

@@ -17,7 +17,7 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
         Cells::Widened(DType::BF16) => Microkernel::of::<FromBf16x4>(),
         Cells::Widened(DType::F16) => Microkernel::of::<FromF16x4>(),
         Cells::Widened(DType::S8) => Microkernel::of::<FromS8x4>(),
-        Cells::Widened(_) | Cells::Pairs => return None,
+        Cells::Widened(_) | Cells::Pairs | Cells::Bf16Pairs => return None,
         Cells::Quads { .. } if !is_aarch64_feature_detected!("dotprod") => return None,
         Cells::Quads { left_is_signed: true } => Microkernel::of_tiles::<SignedQuadsx4>(),
         Cells::Quads { left_is_signed: false } => Microkernel::of_tiles::<UnsignedQuadsx4>(),

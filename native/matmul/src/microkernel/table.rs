@@ -17,6 +17,8 @@ pub enum Cells {
     S64,
     /// Two s16, summed into an s32.
     Pairs,
+    /// Two bf16, summed into an f32.
+    Bf16Pairs,
     /// Four bytes, summed into an s32.
     Quads {
         left_is_signed: bool,
@@ -24,6 +26,8 @@ pub enum Cells {
 }
 
 pub(super) type TileFunction = unsafe fn(&mut Tiles);
+/// By rows and vectors.
+pub(super) type TileTable = fn(usize, usize) -> Option<TileFunction>;
 pub(super) type DotFunction = unsafe fn(&Dots);
 
 /// It exists only if the processor has its instructions.
@@ -33,8 +37,9 @@ pub struct Microkernel {
     right_cell: usize,
     lanes: usize,
     registers: usize,
-    /// By rows and vectors.
-    pub(super) tiles: fn(usize, usize) -> Option<TileFunction>,
+    pub(super) tiles: TileTable,
+    /// The same, unless those flush subnormal numbers to zero.
+    pub(super) tiles_keeping_subnormals: TileTable,
     /// By the number of the few. Gives how many of the many it takes.
     pub(super) dots: fn(usize) -> Option<(DotFunction, usize)>,
 }
@@ -52,8 +57,15 @@ impl Microkernel {
             lanes: R::LANES,
             registers: R::COUNT,
             tiles,
+            tiles_keeping_subnormals: tiles,
             dots: |_| None,
         }
+    }
+
+    /// `Flushing` is quicker than `R`, and differs only where it meets subnormal numbers.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn of_flushing<Flushing: Compiled, R: Compiled>() -> Self {
+        Self { tiles: tile_function::<Flushing>, ..Self::of_tiles::<R>() }
     }
 
     /// In bytes.

@@ -21,6 +21,8 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
             Cells::S32 => Microkernel::of::<S32x16>(),
             Cells::S64 => Microkernel::of::<S64x8>(),
             Cells::Pairs => Microkernel::of_tiles::<Pairsx16>(),
+            Cells::Bf16Pairs if !has_quick_bf16() => return None,
+            Cells::Bf16Pairs => Microkernel::of_flushing::<FlushingBf16Pairsx16, Bf16Pairsx16>(),
             Cells::Quads { .. } if !has_vnni => return None,
             Cells::Quads { left_is_signed: true } => Microkernel::of_tiles::<SignedQuadsx16>(),
             Cells::Quads { left_is_signed: false } => Microkernel::of_tiles::<UnsignedQuadsx16>(),
@@ -39,8 +41,14 @@ pub fn microkernel(cells: Cells) -> Option<Microkernel> {
         Cells::F32 => Microkernel::of::<portable::F32>(),
         Cells::F64 => Microkernel::of::<portable::F64>(),
         Cells::S32 => Microkernel::of::<portable::S32>(),
-        Cells::Widened(_) | Cells::Pairs | Cells::Quads { .. } => return None,
+        Cells::Widened(_) | Cells::Pairs | Cells::Bf16Pairs | Cells::Quads { .. } => return None,
     })
+}
+
+/// AMD's processors, which alone have SSE4a, take no longer over a pair than over one f32. Intel's have
+/// twice the multiply-adds of f32 instead.
+fn has_quick_bf16() -> bool {
+    is_x86_feature_detected!("avx512bf16") && is_x86_feature_detected!("sse4a")
 }
 
 /// VNNI multiplies signed bytes by unsigned ones.
@@ -66,6 +74,16 @@ mod zmm {
     #[target_feature(enable = "avx512f")]
     pub fn from_bf16(cells: [u16; 16]) -> __m512 {
         _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(cast(cells))))
+    }
+
+    /// In the order of `vdpbf16ps`, and so with its bits.
+    #[inline]
+    #[target_feature(enable = "avx512f,avx512bw")]
+    pub fn add_bf16_pairs(sum: __m512, left: __m512, right: __m512) -> __m512 {
+        let bits = |pairs| _mm512_castps_si512(pairs);
+        let high = |pairs| _mm512_castsi512_ps(_mm512_maskz_mov_epi16(0xAAAA_AAAA, bits(pairs)));
+        let low = |pairs| _mm512_castsi512_ps(_mm512_slli_epi32::<16>(bits(pairs)));
+        _mm512_fmadd_ps(low(left), low(right), _mm512_fmadd_ps(high(left), high(right), sum))
     }
 
     #[inline]
@@ -180,6 +198,18 @@ register! {
     Pairsx16: 32 of __m512i = [i32; 16],
     features: "avx512f,avx512bw", partial: zmm, add: _mm512_add_epi32, sum: _mm512_reduce_add_epi32,
     multiply_add: |sum, left, right| _mm512_add_epi32(sum, _mm512_madd_epi16(left, right)),
+}
+
+register! {
+    FlushingBf16Pairsx16: 32 of __m512 = [f32; 16],
+    features: "avx512f,avx512bf16", partial: zmm, add: _mm512_add_ps, sum: _mm512_reduce_add_ps,
+    multiply_add: |sum, left, right| _mm512_dpbf16_ps(sum, std::mem::transmute(left), std::mem::transmute(right)),
+}
+
+register! {
+    Bf16Pairsx16: 32 of __m512 = [f32; 16],
+    features: "avx512f,avx512bw", partial: zmm, add: _mm512_add_ps, sum: _mm512_reduce_add_ps,
+    multiply_add: |sum, left, right| zmm::add_bf16_pairs(sum, left, right),
 }
 
 register! {

@@ -138,8 +138,7 @@ impl Dots<'_> {
         let Self { cut, scales: (dtype, scales), columns, products, out, .. } = self;
         let (products, width) = (&mut products[..cut.pieces], dtype.width());
         let first = scales.origin() + scales.inner().only().expect("it has one stride");
-        let flip = cut.format.flipped() as u32 * if PIECES == 1 { BYTES } else { 0x11 * BYTES };
-        let (flip, words) = (u32x8::splat(simd, flip), cut.vectors * 2 * HIGH_BITS);
+        let (flip, words) = (u32x8::splat(simd, cut.format.flip()), cut.vectors * 2 * HIGH_BITS);
         let rows = self.left.chunks_exact(cut.row_bytes());
         for (left, out) in rows.zip(out.chunks_exact_mut(columns.len())) {
             let (left, row_scales) = cast_slice::<_, Words>(left).split_at(cut.left_vectors());

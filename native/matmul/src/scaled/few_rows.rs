@@ -3,8 +3,9 @@
 use super::dots::{self, Arrangement, Cut, Dots};
 use super::instructions::WithMultiply;
 use super::microkernel::LANES;
-use super::{ScaledMatmul, TASKS_PER_THREAD, room_for, split};
-use crate::operand::{Pass, stretch};
+use super::{Format, ScaledMatmul, TASKS_PER_THREAD};
+use crate::operand::{Matrices, Pass, stretch};
+use crate::scratch;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_kernels::workspace::Workspace;
@@ -16,16 +17,15 @@ use rexla_tensor::OutOfMemory;
 /// share steal from the others.
 const STRETCHES: [usize; 2] = [24 << 10, 192 << 10];
 
-impl ScaledMatmul {
-    /// If it is best run as dot products.
-    pub(super) fn cut(&self) -> Option<Cut> {
-        let ([m, k, _], format) = (self.sizes, self.format);
-        let has_columns =
-            format.is_transposed && stretch(&self.scales.matrices.inner) == self.groups();
-        Cut::new(format, k, self.groups())
-            .filter(|_| m <= dots::MOST_ROWS && has_columns && !format.has_float_rows)
-    }
+/// Nothing unless there are few rows, and each column's weights and scales are one stretch.
+pub fn cut([m, k, _]: [usize; 3], format: Format, scales: &Matrices) -> Option<Cut> {
+    let groups = scales.inner.count();
+    let has_columns = format.is_transposed && stretch(&scales.inner) == groups;
+    Cut::new(format, k, groups)
+        .filter(|_| m <= dots::MOST_ROWS && has_columns && !format.has_float_rows)
+}
 
+impl ScaledMatmul {
     pub(super) fn run_as_dots(
         &self,
         cut: Cut,
@@ -57,10 +57,10 @@ impl ScaledMatmul {
         parallel::for_each_number(
             work,
             n.div_ceil(width),
-            || Ok((scales.reader()?, epilogue.worker()?, room_for(sizes)?)),
+            || Ok((scales.reader()?, epilogue.worker()?, Workspace::take(scratch::bytes(sizes))?)),
             |(scales, epilogue, memory), number| {
                 let columns = number * width..n.min((number + 1) * width);
-                let [computed, products, out] = split(memory, sizes);
+                let [computed, products, out] = scratch::split(memory, sizes);
                 let pass = Pass { range: 0..self.groups(), step: 1 };
                 Dots {
                     cut,

@@ -2,8 +2,9 @@
 //!
 //! Instructions take one operand unsigned, so signed weights are moved up by an offset. Each left row
 //! knows what that adds to its sums.
-#![allow(unsafe_code)]
 
+use super::microkernel::BYTES;
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::{i8x32, prelude::*};
 use rexla_tensor::DType;
 
@@ -24,7 +25,7 @@ pub struct Format {
 }
 
 /// A step of a left row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Terms {
     pub quads: [u32; 8],
@@ -33,11 +34,6 @@ pub struct Terms {
     pub excess: i32,
     pub excess_by_half: [i32; 2],
 }
-
-// SAFETY: any bits make each of its fields, which all have words of 4 bytes and so no padding.
-unsafe impl bytemuck::Zeroable for Terms {}
-// SAFETY: as above.
-unsafe impl bytemuck::Pod for Terms {}
 
 impl Format {
     /// What flipping their top bit adds to the weights. Arm's dot product takes signed bytes as they are.
@@ -50,6 +46,12 @@ impl Format {
             DType::S4 => 8,
             _ => 0,
         }
+    }
+
+    /// The bits that make a word of weights unsigned.
+    #[inline(always)]
+    pub(super) fn flip(self) -> u32 {
+        self.flipped() as u32 * if self.dtype.is_sub_byte() { 0x11 * BYTES } else { BYTES }
     }
 
     /// For 4-bit weights, the even terms come first, which meet the high nibbles.

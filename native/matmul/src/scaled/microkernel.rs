@@ -21,10 +21,9 @@ pub struct Stepper<S: Simd, M> {
 impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
     #[inline(always)]
     pub fn new(simd: S, multiply: M, format: Format) -> Self {
-        let ones = if format.dtype.is_sub_byte() { 0x11 * BYTES } else { BYTES };
         Self {
             multiply,
-            flip: u32x8::splat(simd, format.flipped() as u32 * ones),
+            flip: u32x8::splat(simd, format.flip()),
             is_signed: format.dtype != DType::U4,
         }
     }

@@ -21,13 +21,15 @@ use crate::block::{Block, Segments, ranges};
 use crate::microkernel::Upcoming;
 use crate::operand::{Operand, Pass, Reader};
 use crate::packing;
+use crate::scratch;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
+use dots::Cut;
 use format::{STEP, Terms};
 use instructions::WithMultiply;
 use left::Left;
 use microkernel::LANES;
-use rexla_kernels::simd::{CACHE_LINE, instruction_set, prefetch};
+use rexla_kernels::simd::{CACHE_LINE, prefetch};
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::{Bound, LoopKernel, Worker};
@@ -65,6 +67,11 @@ pub struct ScaledMatmul {
     positions: Vec<usize>,
     scales: Operand,
     epilogue: LoopKernel,
+    /// If it is best run as dot products.
+    cut: Option<Cut>,
+    /// Whether the microkernel takes 32 columns at once. The left rows then need not be held in the first
+    /// level of cache.
+    is_wide: bool,
 }
 
 impl ScaledMatmul {
@@ -76,7 +83,9 @@ impl ScaledMatmul {
         scales: Operand,
         epilogue: LoopKernel,
     ) -> Self {
-        Self { sizes, format, positions, scales, epilogue }
+        let cut = few_rows::cut(sizes, format, &scales.matrices);
+        let is_wide = slab::is_wide(format);
+        Self { sizes, format, positions, scales, epilogue, cut, is_wide }
     }
 
     pub fn work(&self) -> Work {
@@ -102,15 +111,8 @@ impl ScaledMatmul {
 
     /// Rows are taken in equal groups.
     fn rows(&self) -> usize {
-        let most = if self.is_wide() { MOST_ROWS } else { MOST_ROWS / 2 };
+        let most = if self.is_wide { MOST_ROWS } else { MOST_ROWS / 2 };
         self.sizes[0].div_ceil(self.sizes[0].div_ceil(most))
-    }
-
-    /// Whether the microkernel takes 32 columns at once. The left rows then need not be held in the first
-    /// level of cache.
-    fn is_wide(&self) -> bool {
-        let Format { is_transposed, high_bits, has_float_rows, .. } = self.format;
-        is_transposed && high_bits == 0 && !has_float_rows && instruction_set().name() == "avx512"
     }
 
     /// The most columns that are multiplied together, and the groups of scales that are read for them.
@@ -134,7 +136,7 @@ impl ScaledMatmul {
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let epilogue = self.epilogue.bind(inputs, outputs);
-        match (self.cut(), self.format.has_float_rows) {
+        match (self.cut, self.format.has_float_rows) {
             (Some(cut), _) => self.run_as_dots(cut, inputs, &epilogue),
             (None, true) => self.run_with::<[f32; STEP]>(inputs, &epilogue),
             (None, false) => self.run_with::<Terms>(inputs, &epilogue),
@@ -169,13 +171,13 @@ impl ScaledMatmul {
         parallel::for_each_number(
             work,
             m.div_ceil(band) * n.div_ceil(columns),
-            || Ok((scales.reader()?, epilogue.worker()?, room_for(sizes)?)),
+            || Ok((scales.reader()?, epilogue.worker()?, Workspace::take(scratch::bytes(sizes))?)),
             |(scales, epilogue, memory), number| {
                 let across = n.div_ceil(columns);
                 let (top, first) = (number / across * band, number % across * columns);
                 let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
                 for columns in ranges(first..n.min(first + columns), width) {
-                    let memory = split(memory, sizes);
+                    let memory = scratch::split(memory, sizes);
                     // SAFETY: tasks do not overlap.
                     unsafe { self.multiply((top, left), inputs, scales, columns, memory, epilogue) }
                 }
@@ -254,15 +256,12 @@ impl ScaledMatmul {
             let sums = &mut cast_slice_mut::<_, [f32; LANES]>(sums)[..stride * rows];
             sums.fill([0.0; LANES]);
             let first = (top + number * self.rows()) * n + columns.start;
-            let [start, end, below] =
-                [0, columns.len(), n].map(|at| epilogue.output_of((first + at) * size_of::<f32>()));
-            let result = Upcoming::new(
-                start,
-                end.addr() - start.addr(),
-                (below.addr() - start.addr()) as isize,
-                rows,
-            )
-            .over(vectors / 4 * steps);
+            let result = match self.is_wide {
+                true => {
+                    place_of(epilogue, first, [rows, columns.len(), n]).over(vectors / 4 * steps)
+                }
+                false => Upcoming::NONE,
+            };
             for range in ranges(0..self.groups(), groups) {
                 let (pass, mut upcoming) =
                     (Pass { range: range.clone(), step: 1 }, [Upcoming::NONE, result]);
@@ -275,7 +274,7 @@ impl ScaledMatmul {
                     }
                 }
                 let all = range.start * size / STEP..range.end * size / STEP;
-                for steps in ranges(all, if self.is_wide() { steps } else { HELD_TERMS / rows }) {
+                for steps in ranges(all, if self.is_wide { steps } else { HELD_TERMS / rows }) {
                     Slab {
                         format: self.format,
                         weights,
@@ -303,14 +302,11 @@ impl ScaledMatmul {
     }
 }
 
-fn room_for<const N: usize>(sizes: [usize; N]) -> Result<Workspace, OutOfMemory> {
-    Workspace::take(sizes.iter().map(|bytes| bytes.next_multiple_of(CACHE_LINE)).sum())
-}
-
-fn split<const N: usize>(mut room: &mut [u8], sizes: [usize; N]) -> [&mut [u8]; N] {
-    sizes.map(|bytes| {
-        room.split_off_mut(..bytes.next_multiple_of(CACHE_LINE)).expect("room for each")
-    })
+/// Where the epilogue will write some rows and columns from element `first` on, in rows of `n`.
+fn place_of(epilogue: &Worker, first: usize, [rows, columns, n]: [usize; 3]) -> Upcoming {
+    let [start, end, below] =
+        [0, columns, n].map(|at| epilogue.output_of((first + at) * size_of::<f32>()));
+    Upcoming::new(start, end.addr() - start.addr(), (below.addr() - start.addr()) as isize, rows)
 }
 
 impl fmt::Display for ScaledMatmul {

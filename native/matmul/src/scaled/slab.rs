@@ -42,6 +42,19 @@ pub struct Slab<'a, L> {
     pub upcoming: &'a mut [Upcoming; 2],
 }
 
+/// Whether enough rows of such a matmul meet 32 columns at once on this host.
+pub fn is_wide(format: Format) -> bool {
+    struct Question<'a>(&'a mut bool);
+    impl WithMultiply for Question<'_> {
+        fn run<S: Simd, M: Multiply<S>>(self, _simd: S, _multiply: M) {
+            *self.0 = M::IS_WIDE;
+        }
+    }
+    let mut has_wide_registers = false;
+    Question(&mut has_wide_registers).run_on_host();
+    has_wide_registers && format.is_transposed && format.high_bits == 0 && !format.has_float_rows
+}
+
 impl<L: Left> WithMultiply for Slab<'_, L> {
     /// A step has 4 words of nibbles, or 8 of bytes.
     #[inline(always)]

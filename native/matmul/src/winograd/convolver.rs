@@ -5,8 +5,10 @@ use super::plan::{PADDING, Winograd};
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use crate::block::{Block, Segments, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
+use crate::scratch;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase};
+use rexla_kernels::simd::CACHE_LINE;
 use rexla_kernels::simd::prefetch_far;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
@@ -65,9 +67,10 @@ impl<'a> Convolver<'a> {
             if plan.keeps_weights { passes * blocks } else { 1 } * POINTS * plan.weights_stride(),
             squares * POINTS * plan.sums_stride(),
             squares * SIDE * SIDE * outputs,
-        ];
-        let mut memory = Workspace::take(CELL * sizes.iter().sum::<usize>())?;
-        memory[..CELL * sizes[0]].fill(0);
+        ]
+        .map(|cells| cells * CELL);
+        let mut memory = Workspace::take(scratch::bytes(sizes))?;
+        memory[..sizes[0].next_multiple_of(CACHE_LINE)].fill(0);
         Ok(Self { plan, images, weights, memory, sizes, squares: 0..0, kept: vec![0..0; blocks] })
     }
 
@@ -79,9 +82,8 @@ impl<'a> Convolver<'a> {
         mut finished: impl FnMut(usize, &[f32]),
     ) {
         let (plan, Images { channels, outputs: all, .. }) = (self.plan, self.plan.images);
-        let mut rest = cast_slice_mut(&mut self.memory[..CELL * self.sizes.iter().sum::<usize>()]);
         let [zeros, pixels, weights, sums, results] =
-            self.sizes.map(|size| rest.split_off_mut(..size).expect("room for each"));
+            scratch::split(&mut self.memory, self.sizes).map(cast_slice_mut);
         let pixels_of = |square| plan.images.pixels(square, self.images, zeros);
 
         if std::mem::replace(&mut self.squares, squares.clone()) != squares {

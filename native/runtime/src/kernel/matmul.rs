@@ -3,7 +3,7 @@
 use rexla_hlo::{Builder, Computation, Id, Op, ScaledDot};
 use rexla_loops::{LoopKernel, Nest};
 use rexla_matmul::{Attention, Format, Matmul, Operand, ScaledMatmul, Source, Stage, Winograd};
-use rexla_matmul::{multiplies_narrow_integers, reads_narrow, takes_scales};
+use rexla_matmul::{multiplies_narrow_integers, reads_bf16_pairs, reads_narrow, takes_scales};
 use rexla_passes::{MatmulOperand, winograd_images};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{DType, Destination, OutOfMemory};
@@ -136,18 +136,23 @@ fn matmul_of(body: &Computation) -> Id {
 
 fn operands(body: &Computation, matmul: Id) -> [Operand; 2] {
     let mut operands = [0, 1].map(|side| MatmulOperand::new(body, matmul, side));
+    let dims = &body[matmul].array().dims;
+    let rows = dims[dims.len() - 2];
     if let [Some(left), Some(right)] =
         operands.each_ref().map(|own| before_convert(body, own.array))
-        && matches!(body[matmul].array().dtype, DType::S32 | DType::U32)
-        && multiplies_narrow_integers([left, right].map(|id| body[id].array().dtype))
+        && match (body[matmul].array().dtype, [left, right].map(|id| body[id].array().dtype)) {
+            (DType::S32 | DType::U32, types) => multiplies_narrow_integers(types),
+            (DType::F32, [DType::BF16, DType::BF16]) => {
+                reads_bf16_pairs(&operands[0].matrices, &operands[1].matrices)
+            }
+            _ => false,
+        }
     {
         (operands[0].array, operands[1].array) = (left, right);
-    }
-    let dims = &body[matmul].array().dims;
-    if let Some(narrow) = before_convert(body, operands[1].array)
+    } else if let Some(narrow) = before_convert(body, operands[1].array)
         && body[matmul].array().dtype == DType::F32
         && matches!(body[narrow].op, Op::Parameter { .. } | Op::Reshape(_))
-        && reads_narrow(body[narrow].array().dtype, &operands[1].matrices, dims[dims.len() - 2])
+        && reads_narrow(body[narrow].array().dtype, &operands[1].matrices, rows)
     {
         operands[1].array = narrow;
     }

@@ -33,7 +33,7 @@ pub struct Plan {
     /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
     /// The greatest margin for slow values, among steps whose tasks are too few to make that harmless.
-    pub matmul_margin: Work,
+    pub task_margin: Work,
     /// All that a run could allocate or copy at once, if its arguments are aligned.
     pub footprint: usize,
     /// Whether a loop is one kernel, which hides the ops inside it from a profile.

@@ -228,7 +228,7 @@ impl Planner {
         let margin = crate::kernel::margin(instruction);
         self.add_work(index, margin);
         if matches!(instruction.op, Op::Fusion(Fusion::Matmul | Fusion::Attention)) {
-            self.plan.matmul_margin = self.plan.matmul_margin.max(margin);
+            self.plan.task_margin = self.plan.task_margin.max(margin);
         }
         results.iter().for_each(|&slot| self.last_use[slot] = index);
         results

@@ -89,6 +89,77 @@ fn narrow_weights_are_widened_in_registers() {
 }
 
 #[test]
+fn bf16_is_multiplied_in_pairs() {
+    set_threads(3).unwrap();
+    let sizes = [
+        [33, 64, 33],
+        [70, 1302, 45],
+        [50, 62, 700],
+        [40, 9000, 36],
+        [100, 200, 100],
+        [60, 65, 40],
+    ];
+    for [m, k, n] in sizes {
+        for is_transposed in [[false, false], [false, true], [true, false]] {
+            let mut case = Case::new();
+            let stored = [[m, k], [k, n]].into_iter().zip(is_transposed);
+            let arguments = Vec::from_iter(stored.map(|([a, b], swaps)| {
+                integers(&mut case, BF16, &if swaps { [b, a] } else { [a, b] })
+            }));
+            let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+                let [left, right] =
+                    [0, 1].map(|at| if is_transposed[at] { x[at].transposed() } else { x[at] });
+                // A square is a matrix by its own transpose, of which half is left out.
+                left.convert(F32).dot(if m == 100 { left.transposed() } else { right }.convert(F32))
+            });
+            let (result, context) = (result.unwrap(), format!("{m}, {k}, {n}, {is_transposed:?}"));
+            let text = explained(&case, result);
+            let is_paired = text.contains(&format!("of bf16[{m},{k}] by bf16"));
+            assert_eq!(is_paired, rexla_matmul::pairs_bf16() && k % 2 == 0, "{context}\n{text}");
+            case.check(&[result], &context);
+        }
+    }
+}
+
+/// Each operand is small integers times a power of two, so every sum is exact.
+#[test]
+fn bf16_keeps_subnormal_operands_and_sums() {
+    for powers in [[-133, 100], [90, -131], [-70, -70], [-63, -64], [-56, -56], [-120, -20]] {
+        let (mut rng, mut case) = (Rng::with_seed(1), Case::new());
+        let arguments = [([40, 64], powers[0]), ([64, 50], powers[1])].map(|(dims, power)| {
+            let draw = || Scalar::Float(f64::from(rng.i32(-3..=3)) * 2f64.powi(power));
+            case.argument(ArrayShape::new(BF16, &dims), std::iter::repeat_with(draw))
+        });
+        let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+            x[0].convert(F32).dot(x[1].convert(F32))
+        });
+        case.check(&[result.unwrap()], &format!("{powers:?}"));
+    }
+}
+
+/// Which blocks meet a tiny number, and so which microkernel takes them, depends on the tasks.
+#[test]
+fn a_tiny_bf16_changes_no_other_row() {
+    let [plain, with_tiny] = [0.0, 1e-39].map(|first| {
+        let (mut rng, mut case) = (Rng::with_seed(1), Case::new());
+        let arguments = [[40, 200], [200, 50]].map(|dims| {
+            let others = std::iter::repeat_with(|| (rng.f64() - 0.5) * 2f64.powi(rng.i32(-9..9)));
+            let first = if dims[0] == 40 { first } else { 1.0 };
+            case.argument(
+                ArrayShape::new(BF16, &dims),
+                [first].into_iter().chain(others).map(Scalar::Float),
+            )
+        });
+        let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
+            x[0].convert(F32).dot(x[1].convert(F32))
+        });
+        let (graph, arguments) = case.finish(&[result.unwrap()]);
+        run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments).0
+    });
+    assert!(plain[0].bytes()[4 * 50..] == with_tiny[0].bytes()[4 * 50..]);
+}
+
+#[test]
 fn one_query_reads_a_cache_in_its_own_order() {
     for (dtype, [batch, length, heads, width]) in [(F32, [1, 300, 5, 64]), (BF16, [2, 70, 3, 24])] {
         let mut case = Case::new();

@@ -3,7 +3,7 @@
 Code.require_file("../examples/support/models.exs", __DIR__)
 
 for file <-
-      ~w(timing peer comparison kernels models programs) ++
+      ~w(protocols timing peer comparison kernels models programs) ++
         ~w(chart peaks engines memory latency loading pictures weights precision) ++
         ~w(generation language threads),
     do: Code.require_file("#{file}.exs", __DIR__)

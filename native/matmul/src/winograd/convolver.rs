@@ -1,14 +1,13 @@
 //! One thread's way through a task: its pixels' transform, the 36 matmuls, and its squares.
 
 use super::image::Images;
-use super::plan::{PADDING, Winograd};
+use super::plan::{Blocks, PADDING};
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use crate::block::{Block, Segments, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
 use crate::scratch;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase};
-use rexla_kernels::simd::CACHE_LINE;
 use rexla_kernels::simd::prefetch_far;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
@@ -21,11 +20,11 @@ const CELL: usize = size_of::<f32>();
 const AHEAD: usize = 4;
 
 pub struct Convolver<'a> {
-    plan: &'a Winograd,
+    plan: &'a Blocks,
     images: &'a [f32],
     weights: &'a [f32],
     memory: Workspace,
-    /// Of each part of the memory, in elements.
+    /// Of each part of the memory, in bytes.
     sizes: [usize; 5],
     /// The squares whose pixels are transformed, and the blocks of outputs whose weights are.
     squares: Range<usize>,
@@ -33,7 +32,7 @@ pub struct Convolver<'a> {
 }
 
 /// The distances between the rows of two points, in elements.
-impl Winograd {
+impl Blocks {
     fn pixels_stride(&self) -> usize {
         self.images.channels.next_multiple_of(PADDING) + PADDING
     }
@@ -45,16 +44,12 @@ impl Winograd {
     fn sums_stride(&self) -> usize {
         self.width + PADDING
     }
-
-    fn panel(&self) -> usize {
-        self.vectors * self.kernel.lanes()
-    }
 }
 
 impl<'a> Convolver<'a> {
     /// For tasks of up to so many `squares` and `outputs`.
     pub fn new(
-        plan: &'a Winograd,
+        plan: &'a Blocks,
         [images, weights]: [&'a [f32]; 2],
         squares: usize,
         outputs: usize,
@@ -70,7 +65,7 @@ impl<'a> Convolver<'a> {
         ]
         .map(|cells| cells * CELL);
         let mut memory = Workspace::take(scratch::bytes(sizes))?;
-        memory[..sizes[0].next_multiple_of(CACHE_LINE)].fill(0);
+        memory[..sizes[0]].fill(0);
         Ok(Self { plan, images, weights, memory, sizes, squares: 0..0, kept: vec![0..0; blocks] })
     }
 
@@ -138,7 +133,7 @@ impl<'a> Convolver<'a> {
     }
 }
 
-impl Winograd {
+impl Blocks {
     /// Turns a block of the weights into panels for each point.
     #[inline(always)]
     fn transform<S: Simd>(

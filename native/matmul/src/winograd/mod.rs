@@ -24,8 +24,9 @@ use rexla_tensor::{Destination, OutOfMemory};
 
 impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
-        let (squares, all) = (self.images.squares(), self.images.outputs);
+        let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
         let [group, columns] = self.task_sizes(parallel::threads_for(self.work()));
+        let blocks = self.blocks.for_outputs(columns);
         let tasks: Vec<_> = ranges(0..squares, group)
             .flat_map(|squares| ranges(0..all, columns).map(move |own| (squares.clone(), own)))
             .collect();
@@ -35,7 +36,7 @@ impl Winograd {
         parallel::for_each_with(
             self.work(),
             tasks.into_iter(),
-            || Ok((Convolver::new(self, operands, group, columns)?, epilogue.worker()?)),
+            || Ok((Convolver::new(&blocks, operands, group, columns)?, epilogue.worker()?)),
             |(convolver, worker), (squares, columns)| {
                 convolver.convolve(squares, columns, |first, values| {
                     // SAFETY: tasks do not overlap.

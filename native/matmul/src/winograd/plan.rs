@@ -23,22 +23,44 @@ const ENOUGH_TASKS_PER_THREAD: usize = 4;
 /// of a square by an output.
 const PIXEL_COST: usize = 8;
 const WEIGHT_COST: usize = 8;
+/// A tile of fewer vectors loads more for each multiplication.
+const NARROW_TILE_COST: usize = 4;
 
 #[derive(Debug)]
 pub struct Winograd {
-    pub(super) images: Images,
+    pub(super) blocks: Blocks,
     /// Among the inputs: the images and the weights.
     pub(super) positions: [usize; 2],
-    pub(super) kernel: Microkernel,
-    /// Of a tile.
-    pub(super) vectors: usize,
-    /// A block of the weights, in channels and outputs.
-    pub(super) depth: usize,
-    pub(super) width: usize,
-    pub(super) keeps_weights: bool,
     /// The most squares in a group.
     pub(super) group: usize,
     pub(super) epilogue: LoopKernel,
+}
+
+/// How a task goes through the weights. Only the depth decides the order of a sum.
+#[derive(Clone, Copy, Debug)]
+pub struct Blocks {
+    pub images: Images,
+    pub kernel: Microkernel,
+    /// Of a tile.
+    pub vectors: usize,
+    /// In channels and outputs.
+    pub depth: usize,
+    pub width: usize,
+    pub keeps_weights: bool,
+}
+
+impl Blocks {
+    pub fn panel(&self) -> usize {
+        self.vectors * self.kernel.lanes()
+    }
+
+    /// For tasks of so many outputs, which may not fill a panel.
+    pub fn for_outputs(self, outputs: usize) -> Self {
+        match outputs < self.panel() {
+            true => Self { vectors: outputs / self.kernel.lanes(), width: outputs, ..self },
+            false => self,
+        }
+    }
 }
 
 impl Winograd {
@@ -56,22 +78,24 @@ impl Winograd {
         let group =
             if keeps_weights { SQUARES_WITH_KEPT_WEIGHTS } else { fitting.clamp(16, MOST_SQUARES) };
         let vectors = panel / kernel.lanes();
-        Self { images, positions, kernel, vectors, depth, width, keeps_weights, group, epilogue }
+        let blocks = Blocks { images, kernel, vectors, depth, width, keeps_weights };
+        Self { blocks, positions, group, epilogue }
     }
 
     pub fn work(&self) -> Work {
-        let Images { channels, outputs, .. } = self.images;
-        let vectors = outputs.div_ceil(self.kernel.lanes());
-        let products = [self.images.squares(), POINTS, channels + 16, vectors];
+        let Blocks { images, kernel, .. } = self.blocks;
+        let vectors = images.outputs.div_ceil(kernel.lanes());
+        let products = [images.squares(), POINTS, images.channels + 16, vectors];
         products.into_iter().fold(5, Work::saturating_mul).saturating_add(self.epilogue.work())
     }
 
     /// The squares and the outputs of a task.
     pub(super) fn task_sizes(&self, threads: usize) -> [usize; 2] {
-        let (squares, all) = (self.images.squares(), self.images.outputs);
-        let (groups, panel) = (squares.div_ceil(self.group), self.vectors * self.kernel.lanes());
-        let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(self.width);
-        let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(self.width);
+        let Blocks { images, width, keeps_weights, .. } = self.blocks;
+        let (squares, all) = (images.squares(), images.outputs);
+        let (groups, panel) = (squares.div_ceil(self.group), self.blocks.panel());
+        let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
+        let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
         let count = |[group, columns]: [usize; 2]| squares.div_ceil(group) * all.div_ceil(columns);
         let usual = [squares.div_ceil(groups), widest];
         if count(usual) >= ENOUGH_TASKS_PER_THREAD * threads || count(usual).is_multiple_of(threads)
@@ -81,22 +105,24 @@ impl Winograd {
         // Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
         let time = |&sizes @ [group, columns]: &[usize; 2]| {
             let (rounds, columns) = (count(sizes).div_ceil(threads), columns.min(all));
-            let weights = WEIGHT_COST
-                * columns
-                * if self.keeps_weights && columns == all { 1 } else { rounds };
-            rounds * group * (PIXEL_COST + columns) + weights
+            let weights =
+                WEIGHT_COST * columns * if keeps_weights && columns == all { 1 } else { rounds };
+            let loading = if columns < panel { NARROW_TILE_COST } else { 0 };
+            rounds * group * (PIXEL_COST + columns + loading) + weights
         };
         let groups = (groups..groups + threads).map(|groups| squares.div_ceil(groups));
-        let all_sizes = groups.flat_map(|group| {
-            (1..=widest / panel).rev().map(move |panels| [group, panels * panel])
-        });
+        let widths = (PADDING..=widest).rev().step_by(PADDING);
+        let widths = widths.filter(|&columns| columns < panel || columns.is_multiple_of(panel));
+        let all_sizes =
+            groups.flat_map(|group| widths.clone().map(move |columns| [group, columns]));
         all_sizes.min_by_key(time).unwrap_or(usual)
     }
 }
 
 impl fmt::Display for Winograd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { group, depth, width, .. }, squares) = (self, self.images.squares());
+        let (Blocks { images, depth, width, .. }, group) = (self.blocks, self.group);
+        let squares = images.squares();
         write!(f, "Winograd; {squares} squares, {group} at a time; blocks of {depth} by {width}")
     }
 }

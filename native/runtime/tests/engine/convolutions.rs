@@ -83,7 +83,8 @@ fn winograd_errs_within_its_bound_unless_precision_rules_it_out() {
             run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments).0.remove(0)
         };
         let (direct, fast) = (results(true, 1), results(false, 3));
-        assert!(fast.bytes() == results(false, 1).bytes(), "{sizes:?}");
+        // Many threads have tasks narrower than a panel.
+        assert!([1, 8].iter().all(|&n| fast.bytes() == results(false, n).bytes()), "{sizes:?}");
         let [direct, fast] =
             [direct, fast].map(|all| Vec::from_iter(all.scalars().map(Scalar::to_f64)));
         let largest =

@@ -198,6 +198,11 @@ impl<'a> Block<'a> {
         (greatest as usize + more + 1) * self.width <= self.data.len()
     }
 
+    /// With its lines and its inner axis exchanged.
+    pub fn transposed(&self) -> Self {
+        Self { lines: self.inner.clone(), inner: self.lines.clone(), ..*self }
+    }
+
     /// Complex numbers as their parts, along the inner axis.
     pub fn parts(&self) -> Self {
         let (lines, inner) = (self.lines.first_halves(), self.inner.halved());

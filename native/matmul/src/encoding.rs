@@ -85,7 +85,14 @@ impl Encoding {
 
     /// Copies a block's lines one after another, each filled up to whole cells with zeros.
     pub fn copy_lines(self, dtype: DType, block: &Block, out: &mut [u8]) {
+        let terms = block.inner().count();
         match (self, dtype) {
+            // One panel of the transpose is those lines, and is made with vectors.
+            (Self::Pairs, S16 | BF16) | (Self::Quads { .. }, _)
+                if block.lines().stride() == 1 && (terms * block.width()).is_multiple_of(4) =>
+            {
+                packing::pack(&block.transposed(), terms, out)
+            }
             (Self::Pairs, S8) => lines::<i8, i16, 2>(block, i16::from, out),
             (Self::Pairs, U8) => lines::<u8, i16, 2>(block, i16::from, out),
             (Self::Pairs, _) => lines::<i16, i16, 2>(block, |x| x, out),

@@ -107,14 +107,28 @@ impl<'a> Convolver<'a> {
             let each =
                 sums.chunks(POINTS * plan.sums_stride()).zip(results.chunks_mut(square_size));
             for (square, (sums, result)) in squares.clone().zip(each) {
-                let (result, stride) = (&mut result[block.start - outputs.start..], outputs.len());
-                let (from, to) = (
-                    Rows { data: sums, stride: plan.sums_stride() },
-                    Rows { data: &mut *result, stride },
-                );
-                if !with_simd!(simd => transforms::sums(simd, from, block.len(), to)) {
-                    let to = Rows { data: result, stride };
-                    plan.convolve_directly(pixels_of(square), self.weights, &block, to);
+                let stride = outputs.len();
+                let transform = |part: &Range<usize>, data: &mut [f32]| {
+                    let from = Rows {
+                        data: &sums[part.start - block.start..],
+                        stride: plan.sums_stride(),
+                    };
+                    with_simd!(simd => transforms::sums(simd, from, part.len(), Rows { data, stride }))
+                };
+                if transform(&block, &mut result[block.start - outputs.start..]) {
+                    continue;
+                }
+                // Blocks follow the thread count, so they must not decide which outputs are redone.
+                for part in ranges(block.clone(), PADDING) {
+                    let data = &mut result[part.start - outputs.start..];
+                    if !transform(&part, data) {
+                        plan.convolve_directly(
+                            pixels_of(square),
+                            self.weights,
+                            &part,
+                            Rows { data, stride },
+                        );
+                    }
                 }
             }
         }

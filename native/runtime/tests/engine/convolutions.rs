@@ -41,8 +41,13 @@ fn transposed_convolutions_of_every_phase() {
     }
 }
 
-/// Of images with their channels first, plus itself. `odd` replaces one pixel.
-fn three_by_three(seed: u64, sizes: [usize; 5], odd: Option<f64>, highest: bool) -> (Case, Id) {
+/// Of images with their channels first, plus itself. `odd` replaces one pixel, and one weight.
+fn three_by_three(
+    seed: u64,
+    sizes: [usize; 5],
+    odd: [Option<f64>; 2],
+    highest: bool,
+) -> (Case, Id) {
     let ([batch, channels, height, width, outputs], mut case) = (sizes, Case::new());
     let mut rng = Rng::with_seed(seed);
     let mut edges = || Padding { low: rng.isize(-1..3), high: rng.isize(0..3), interior: 0 };
@@ -57,12 +62,13 @@ fn three_by_three(seed: u64, sizes: [usize; 5], odd: Option<f64>, highest: bool)
         batch_groups: 1,
         highest_precision: highest,
     };
-    let pixels = (0..).map(|at| odd.filter(|_| at == 2 * width + 3).unwrap_or(rng.f64()));
+    let pixels = (0..).map(|at| odd[0].filter(|_| at == 2 * width + 3).unwrap_or(rng.f64()));
     let x = case.argument(
         ArrayShape::new(F32, &[batch, channels, height, width]),
         pixels.map(Scalar::Float),
     );
-    let weights = std::iter::repeat_with(|| Scalar::Float(rng.f64() - 0.5));
+    let weights =
+        (0..).map(|at| odd[1].filter(|_| at == 4).unwrap_or(rng.f64() - 0.5)).map(Scalar::Float);
     let kernel = case.argument(ArrayShape::new(F32, &[outputs, channels, 3, 3]), weights);
     let sums = case.add(Op::Convolution(Box::new(spec)), &[x, kernel]);
     let doubled = case.add(Op::Binary(BinaryOp::Add), &[sums, sums]);
@@ -71,9 +77,20 @@ fn three_by_three(seed: u64, sizes: [usize; 5], odd: Option<f64>, highest: bool)
 
 #[test]
 fn winograd_errs_within_its_bound_unless_precision_rules_it_out() {
-    let sizes =
-        [[2, 24, 17, 14, 37], [1, 33, 30, 41, 16], [3, 150, 12, 13, 70], [1, 40, 19, 20, 230]];
-    let odd = [None, Some(f64::INFINITY), Some(f64::NAN), None];
+    let sizes = [
+        [2, 24, 17, 14, 37],
+        [1, 33, 30, 41, 16],
+        [3, 150, 12, 13, 70],
+        [1, 40, 19, 20, 230],
+        [1, 200, 14, 14, 128],
+    ];
+    let odd = [
+        [None; 2],
+        [Some(f64::INFINITY), None],
+        [Some(f64::NAN), None],
+        [None; 2],
+        [None, Some(f64::NAN)],
+    ];
     for (seed, (sizes, odd)) in (0..).zip(sizes.into_iter().zip(odd)) {
         let results = |highest: bool, threads: usize| {
             set_threads(threads).unwrap();

@@ -324,12 +324,11 @@ impl Group<'_> {
             }
         };
 
-        let may_underflow = self.least_exponent.is_some_and(|least| {
-            least.may_underflow_with(LeastExponent::of(&left.data()[..count * depth * cell]))
-        });
-
         let (stride, mut rows, mut top) =
             (sums.row_bytes >> cell.ilog2(), Rows::of(left), self.rows.start);
+        rows.may_underflow = self.least_exponent.is_some_and(|least| {
+            least.may_underflow_with(LeastExponent::of(&left.data()[..count * depth * cell]))
+        });
         while top < self.rows.end {
             let left_over = self.rows.end - top;
             let data = &mut sums.starting_at(top)[self.first_byte..];
@@ -353,7 +352,6 @@ impl Group<'_> {
                     } else {
                         0
                     };
-                    let panels = if may_underflow { &panels.keeping_subnormals() } else { panels };
                     panels.multiply(
                         &mut rows,
                         height,

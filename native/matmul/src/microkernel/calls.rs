@@ -1,7 +1,7 @@
 //! Safe calls of the microkernels.
 
 use super::dots::{Dots, MOST_LINES};
-use super::table::{Microkernel, TileTable};
+use super::table::Microkernel;
 use super::tiles::{MOST_ROWS, Tiles};
 use super::upcoming::Upcoming;
 use crate::block::{Block, ranges};
@@ -9,11 +9,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 /// A block of the right operand, whose rows can be read in whole vectors.
-#[derive(Clone, Copy)]
 pub struct Panels<'a> {
     first: *const u8,
     kernel: &'a Microkernel,
-    tiles: TileTable,
     depth: usize,
     columns: usize,
     /// Of a whole panel.
@@ -35,17 +33,7 @@ impl<'a> Panels<'a> {
         let width = vectors * kernel.lanes();
         assert!(data.len() >= depth * columns.next_multiple_of(width) * kernel.right_cell());
         let (first, row_stride, panel_stride) = (data.as_ptr(), width as isize, depth * width);
-        Self {
-            first,
-            kernel,
-            tiles: kernel.tiles,
-            depth,
-            columns,
-            vectors,
-            row_stride,
-            panel_stride,
-            data: PhantomData,
-        }
+        Self { first, kernel, depth, columns, vectors, row_stride, panel_stride, data: PhantomData }
     }
 
     /// A block where it is. The last vector of each row may take in whatever follows, if that is
@@ -63,7 +51,6 @@ impl<'a> Panels<'a> {
         fits.then_some(Self {
             first,
             kernel,
-            tiles: kernel.tiles,
             depth,
             columns,
             vectors,
@@ -71,11 +58,6 @@ impl<'a> Panels<'a> {
             panel_stride,
             data: PhantomData,
         })
-    }
-
-    /// For numbers that the quickest microkernel might flush to zero.
-    pub fn keeping_subnormals(self) -> Self {
-        Self { tiles: self.kernel.tiles_keeping_subnormals, ..self }
     }
 
     /// Multiplies the next `height` of a block's `rows` by the panels from column `skipped` on, which
@@ -111,6 +93,7 @@ impl<'a> Panels<'a> {
             *row = left.address(rows.offsets.next().expect("that many rows are left"));
         }
 
+        let table = if rows.may_underflow { kernel.tiles_keeping_subnormals } else { kernel.tiles };
         let (width, first_out) = (self.vectors * lanes, call.out);
         let mut run = |panel: usize, column: usize, panels: usize, columns: usize| {
             let vectors = columns.div_ceil(lanes);
@@ -118,7 +101,7 @@ impl<'a> Panels<'a> {
                 self.first.wrapping_add((panel * self.panel_stride + column) * kernel.right_cell());
             call.out = first_out.wrapping_add((panel * width + column) * cell);
             (call.panels, call.last_lanes) = (panels, columns - (vectors - 1) * lanes);
-            let tiles = (self.tiles)(height, vectors).expect("a tile fits the registers");
+            let tiles = table(height, vectors).expect("a tile fits the registers");
             // SAFETY: a block has all of its terms in each row. The constructors saw that the panels
             // have these vectors, and `out` has these columns. A microkernel suits the processor.
             unsafe { tiles(&mut call) }
@@ -139,12 +122,14 @@ impl<'a> Panels<'a> {
 pub struct Rows<'a> {
     block: &'a Block<'a>,
     offsets: crate::block::Offsets<'a>,
+    /// Whether the quickest microkernel might flush one of their numbers or sums to zero.
+    pub may_underflow: bool,
 }
 
 impl<'a> Rows<'a> {
     #[inline]
     pub fn of(block: &'a Block<'a>) -> Self {
-        Self { block, offsets: block.lines().offsets() }
+        Self { block, offsets: block.lines().offsets(), may_underflow: false }
     }
 }
 

@@ -27,7 +27,7 @@ pub enum Cells {
 
 pub(super) type TileFunction = unsafe fn(&mut Tiles);
 /// By rows and vectors.
-pub(super) type TileTable = fn(usize, usize) -> Option<TileFunction>;
+type TileTable = fn(usize, usize) -> Option<TileFunction>;
 pub(super) type DotFunction = unsafe fn(&Dots);
 
 /// It exists only if the processor has its instructions.

@@ -32,6 +32,14 @@ pub fn items_per_task(work_per_item: Work) -> usize {
     (TASK / work_per_item.max(1)).max(1)
 }
 
+/// How many of `items`, which together amount to `work`, make one task, if every thread is to have as many
+/// tasks. It is a multiple of `granule`.
+#[inline]
+pub fn even_task(work: Work, items: usize, granule: usize) -> usize {
+    let tasks = work.div_ceil(TASK).clamp(1, items.max(1)).next_multiple_of(threads_for(work));
+    items.div_ceil(tasks).max(1).next_multiple_of(granule)
+}
+
 /// Runs tasks `0..count`, which together amount to `work`. Each thread that joins in gets a state
 /// of its own from `start`. After an error from that, some tasks may not have run.
 #[inline]

@@ -20,8 +20,7 @@ pub struct LoopKernel {
     compiled: Compiled,
     output_bytes: SmallVec<[usize; 2]>,
     work: Work,
-    /// The most points of the shared axes that make a task, and what their number is a multiple of.
-    task: usize,
+    /// A task has a multiple of so many points of the shared axes.
     granule: usize,
     tile: Option<Vec<usize>>,
     /// With what reduces the parts of each result, if there are several.
@@ -54,7 +53,6 @@ impl LoopKernel {
             compiled,
             output_bytes: outputs.map(|array| array.bytes()).collect(),
             work: schedule.work,
-            task: task.max(1).next_multiple_of(granule),
             granule,
             tile: schedule.tile,
             parts,
@@ -145,10 +143,7 @@ impl LoopKernel {
             return self.run_tiles(&bound, tile);
         }
         let points: usize = sizes.iter().product();
-        let task = match parallel::threads_for(self.work) {
-            1 => self.task,
-            threads => points.div_ceil(threads).next_multiple_of(self.granule).min(self.task),
-        };
+        let task = parallel::even_task(self.work, points, self.granule);
         parallel::for_each_number(
             self.work,
             points.div_ceil(task),

@@ -27,10 +27,12 @@ macro_rules! dtypes {
                 match self { $(DType::$variant => $name,)* }
             }
 
+            #[inline]
             pub const fn class(self) -> Class {
                 match self { $(DType::$variant => Class::$class,)* }
             }
 
+            #[inline]
             pub const fn bits(self) -> usize {
                 match self { $(DType::$variant => $bits,)* }
             }
@@ -69,11 +71,13 @@ dtypes! {
 
 impl DType {
     /// Bytes per element inside the engine.
+    #[inline]
     pub const fn width(self) -> usize {
         self.bits().div_ceil(8)
     }
 
     /// The alignment that kernels need of this type's data.
+    #[inline]
     pub fn alignment(self) -> usize {
         self.width().min(8)
     }
@@ -82,6 +86,7 @@ impl DType {
         self.native() == self
     }
 
+    #[inline]
     pub fn is_sub_byte(self) -> bool {
         self.bits() < 8
     }

@@ -1,6 +1,7 @@
 //! Shares a matmul among threads, and feeds its result to the epilogue.
 #![allow(unsafe_code)]
 
+use crate::interleaved::Interleaving;
 use crate::multiplier::{Memory, Task};
 use crate::operand::Operand;
 use crate::partial;
@@ -16,6 +17,9 @@ use std::fmt;
 /// Small results of a batch are fed together, up to this many bytes.
 const BUNCH_BYTES: usize = 8 << 10;
 
+/// The work of taking a byte of sums from the thread that made it.
+const FETCHING: Work = 4;
+
 #[derive(Debug)]
 pub struct Matmul {
     plan: Plan,
@@ -23,6 +27,8 @@ pub struct Matmul {
     work: Work,
     /// For one thread, which is what a small matmul in a loop gets.
     lone_grid: Grid,
+    /// It takes the place of the plan's strategy.
+    interleaving: Option<Interleaving>,
 }
 
 impl Matmul {
@@ -37,9 +43,11 @@ impl Matmul {
             && left.matrices.inner.dims.len() == 1
             && !left.is_computed();
         let plan = if is_column { Plan::new(right, left) } else { Plan::new(left, right) };
+        let interleaving = Interleaving::of(&plan.left, &plan.right);
+        let work = if interleaving.is_some() { Interleaving::work(&plan) } else { plan.work() };
         let (work, lone_grid) =
-            (plan.work().saturating_add(epilogue.work()), Grid::new(&plan, 1, epilogue.has_rows()));
-        Self { plan, epilogue, work, lone_grid }
+            (work.saturating_add(epilogue.work()), Grid::new(&plan, 1, epilogue.has_rows()));
+        Self { plan, epilogue, work, lone_grid, interleaving }
     }
 
     pub fn work(&self) -> Work {
@@ -50,8 +58,12 @@ impl Matmul {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (sources, epilogue) =
             (Sources::new(&self.plan, inputs), self.epilogue.bind(inputs, outputs));
-        if self.plan.strategy.parts > 1 || self.plan.strategy.is_symmetric {
-            self.run_as_a_whole(&sources, &epilogue)?;
+        let (plan, strategy) = (&self.plan, &self.plan.strategy);
+        if let Some(interleaving) = &self.interleaving {
+            self.feed_whole(&interleaving.multiply(plan, inputs)?, &epilogue)?;
+        } else if strategy.parts > 1 || strategy.is_symmetric {
+            let sums = partial::multiply(plan, self.work, || sources.multiplier())?;
+            self.feed_whole(&sums, &epilogue)?;
         } else {
             self.run_in_tasks(&sources, &epilogue)?;
         }
@@ -114,11 +126,11 @@ impl Matmul {
         )
     }
 
-    fn run_as_a_whole(&self, sources: &Sources, epilogue: &Bound) -> Result<(), OutOfMemory> {
+    fn feed_whole(&self, sums: &[u8], epilogue: &Bound) -> Result<(), OutOfMemory> {
         let (plan, [m, _, n]) = (&self.plan, self.plan.sizes);
-        let sums = partial::multiply(plan, self.work, || sources.multiplier())?;
-        let (row_bytes, work) = (n * plan.element(), self.epilogue.work());
-        let size = parallel::items_per_task(work / (plan.batch * m)) * row_bytes;
+        let row_bytes = n * plan.element();
+        let work = self.epilogue.work().saturating_add(plan.batch * m * row_bytes * FETCHING);
+        let size = parallel::even_task(work, plan.batch * m, 1) * row_bytes;
         let tasks = sums[..plan.batch * m * row_bytes].chunks(size).enumerate();
         parallel::for_each_with(
             work,
@@ -154,6 +166,9 @@ unsafe fn feed_rows(
 
 impl fmt::Display for Matmul {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.plan.fmt(f)
+        match &self.interleaving {
+            Some(interleaving) => write!(f, "{}; {interleaving}", self.plan.operands()),
+            None => write!(f, "{}; {}", self.plan.operands(), self.plan.strategy),
+        }
     }
 }

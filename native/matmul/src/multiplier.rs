@@ -139,7 +139,7 @@ impl<'a> Multiplier<'a> {
             }
             let (terms, is_last) = (pass(number), blocks.peek().is_none());
             let mut upcoming = match blocks.peek() {
-                Some((next, number)) if strategy.prefetches => {
+                Some((next, number)) if strategy.prefetches && strategy.method.has_blocks() => {
                     let tiles = task.rows.len().div_ceil(strategy.height)
                         * columns.len().div_ceil(plan.panel());
                     let calls = tiles * (plan.encoding.depth(terms.range.len()) / UNROLLED);
@@ -147,8 +147,23 @@ impl<'a> Multiplier<'a> {
                 }
                 _ => Upcoming::NONE,
             };
-            let right =
+            let mut right =
                 self.read_right(origin, &columns, &terms, scratch.computed_right, scratch.panels);
+            if let (Method::Streamed, Right::Panels(panels)) = (strategy.method, &mut right) {
+                // After the last pass, this thread is likely to take the next part.
+                let (term, column) = match blocks.peek() {
+                    Some((next, number)) => (pass(*number).range.start, next.start),
+                    None => (task.inner.end, task.columns.start),
+                };
+                let terms = term as isize - terms.range.start as isize;
+                let cells = terms * plan.right.matrices.inner.strides[0] + column as isize
+                    - columns.start as isize;
+                panels.lead = if term < plan.sizes[1] {
+                    cells * plan.right.dtype.width() as isize
+                } else {
+                    0
+                };
+            }
             for rows in ranges(task.rows.clone(), GROUP) {
                 if rows.len() * terms.range.len() >= WORTH_CHECKING {
                     checkpoint();
@@ -335,7 +350,7 @@ impl Group<'_> {
             let out = Accumulators { data, stride, are_started: self.are_started };
             let height = match right {
                 Right::Lines(right) => {
-                    plan.kernel.multiply_by_dots(left, right, out);
+                    plan.kernel.multiply_by_dots(left, right, out, plan.strategy.prefetches);
                     count
                 }
                 Right::Panels(panels) => {

@@ -68,12 +68,10 @@ pub fn multiply<'a>(
         },
     )?;
 
-    let (result, others) = all.split_at_mut(result_bytes);
+    let results = &mut all[..parts * result_bytes];
     if is_symmetric {
         // What was left out holds leftovers, and adding those could be slow.
-        let matrices = Vec::from_iter(
-            result.chunks_mut(m * row_bytes).chain(others.chunks_mut(m * row_bytes)),
-        );
+        let matrices = Vec::from_iter(results.chunks_mut(m * row_bytes));
         parallel::for_each(parts * result_bytes, matrices.into_iter(), |matrix| {
             match plan.element() {
                 4 => mirror::<u32>(cast_slice_mut(matrix), n),
@@ -82,6 +80,15 @@ pub fn multiply<'a>(
             }
         });
     }
+    add_parts(plan, results);
+    Ok(all)
+}
+
+/// Adds the other results to the first, in order.
+pub fn add_parts(plan: &Plan, results: &mut [u8]) {
+    let result_bytes = plan.batch * plan.sizes[0] * plan.sizes[2] * plan.element();
+    let parts = results.len() / result_bytes;
+    let (result, others) = results.split_at_mut(result_bytes);
     let size = (parallel::WORTH_OFFERING / parts).next_multiple_of(CACHE_LINE);
     parallel::for_each(others.len(), result.chunks_mut(size).enumerate(), |(number, sums)| {
         for other in others.chunks(result_bytes).map(|other| &other[number * size..]) {
@@ -93,7 +100,6 @@ pub fn multiply<'a>(
             }
         }
     });
-    Ok(all)
 }
 
 fn add<T: Pod>(sums: &mut [u8], other: &[u8], plus: impl Fn(T, T) -> T) {

@@ -5,7 +5,6 @@ use crate::microkernel::Microkernel;
 use crate::operand::{Operand, Source};
 use crate::strategy::{Problem, Strategy};
 use rexla_scheduler::parallel::Work;
-use std::fmt;
 
 /// What a multiply-add of two vectors counts for.
 const WORK_PER_VECTOR: Work = 5;
@@ -69,15 +68,14 @@ impl Plan {
             .into_iter()
             .fold(multiplying, Work::saturating_add)
     }
-}
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { batch, sizes: [m, k, n], strategy, .. } = self;
+    /// For people.
+    pub fn operands(&self) -> String {
+        let Self { batch, sizes: [m, k, n], .. } = self;
         let [left, right] = [&self.left, &self.right].map(|operand| match operand.source {
             Source::Input(_) => operand.dtype.to_string(),
             Source::Computed(_) => format!("computed {}", operand.dtype),
         });
-        write!(f, "{batch} of {left}[{m},{k}] by {right}[{k},{n}]; {strategy}")
+        format!("{batch} of {left}[{m},{k}] by {right}[{k},{n}]")
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::blocking::{Blocking, caches};
 use crate::encoding::{Encoding, pairs_bf16, widens};
-use crate::microkernel::{MOST_ROWS, Microkernel};
+use crate::microkernel::{MOST_ROWS, MOST_STREAMED_ROWS, Microkernel};
 use crate::operand::{COLUMN_GRANULE, Matrices, Operand, stretch};
 use rexla_tensor::{DType, Layout};
 use std::fmt;
@@ -21,9 +21,11 @@ const NEAR_BYTES: usize = 512;
 /// What a tile reads of each stream. More would leave the other streams waiting.
 const STREAMED_BYTES: usize = 128;
 
-/// The inner axis is cut into parts that each read about this much, or more. One row's read a third.
+/// The inner axis is cut into parts that each read about this much, or more.
 const PART_BYTES: usize = 192 << 10;
 const MOST_PARTS: usize = 16;
+/// One row has up to so many even if they read a third of that.
+const FEW_PARTS: usize = 8;
 /// A result this small has no columns to share, and takes four times as many.
 const SMALL_RESULT_BYTES: usize = 2048;
 /// Each part's terms are at least this many times its result's shorter side.
@@ -39,11 +41,18 @@ pub enum Method {
     Packed,
     /// It is read where it is.
     InPlace,
-    /// With one row, memory sets the pace. It is quickest when several long stretches are read side
+    /// With a few rows, memory sets the pace. It is quickest when several long stretches are read side
     /// by side, so each pass takes one row of the right operand from each of `depth` stretches.
     Streamed,
     /// By dot products along the inner axis.
     Dots,
+}
+
+impl Method {
+    /// Whether it reads the right operand in blocks that stay in cache, and not as streams.
+    pub fn has_blocks(self) -> bool {
+        matches!(self, Self::Packed | Self::InPlace)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +70,7 @@ pub struct Strategy {
     pub parts: usize,
     /// Only the upper triangle is computed, as for xᵀx.
     pub is_symmetric: bool,
-    /// Whether the next block is prefetched during this one.
+    /// Whether what comes next is prefetched: a block, or more of each line of dot products. Streams always are.
     pub prefetches: bool,
 }
 
@@ -99,7 +108,7 @@ impl Problem<'_> {
         let left_stride =
             self.left.matrices.inner.strides.last().map_or(1, |stride| stride.unsigned_abs());
         let packs_left = self.encoding == Encoding::Plain
-            && matches!(method, Method::Packed | Method::InPlace)
+            && method.has_blocks()
             && left_stride > 1
             && m > 2
             && self.sizes[1].saturating_mul(left_stride * self.kernel.cell()) > caches()[0] / 2
@@ -122,7 +131,13 @@ impl Problem<'_> {
             && self.sizes[1] >= SMALLEST_SYMMETRIC
             && result_bytes <= LARGEST_SYMMETRIC_BYTES;
         let parts = self.parts(result_bytes);
-        let prefetches = matches!(method, Method::Packed | Method::InPlace) && m > MOST_ROWS;
+        let prefetches = match method {
+            Method::Dots => {
+                let many = if m <= n { self.right } else { self.left };
+                Self::is_uncached(many)
+            }
+            _ => m > MOST_ROWS || Self::is_uncached(self.right),
+        };
         Strategy {
             method,
             height,
@@ -141,6 +156,13 @@ impl Problem<'_> {
         self.kernel.cell() * self.encoding.cells()
     }
 
+    /// Whether one of its matrices is too large to be found in the second level of cache.
+    fn is_uncached(operand: &Operand) -> bool {
+        let [_, lines, inner] = operand.matrices.axes().map(Layout::count);
+        !operand.is_computed()
+            && lines.saturating_mul(inner * operand.dtype.width()) > caches()[1] / 4
+    }
+
     fn method(&self) -> Method {
         let ([m, k, n], lanes) = (self.sizes, self.kernel.lanes());
         let (left, right) = (&self.left.matrices, &self.right.matrices);
@@ -153,36 +175,33 @@ impl Problem<'_> {
         let rows_share_sets =
             (right.inner.strides[0].unsigned_abs() * self.element()).is_multiple_of(1024);
         let has_rows = stretch(&right.lines) == n && is_even(&right.inner);
-        if self.kernel.right_cell() < self.kernel.cell() && !has_rows {
-            Method::Dots
-        } else if self.kernel.right_cell() < self.kernel.cell() && m > 1 {
-            Method::InPlace
+        let has_streams = m <= MOST_STREAMED_ROWS
+            && Self::is_uncached(self.right)
+            && n * self.element() >= NEAR_BYTES
+            && is_even(&left.inner)
+            && !self.left.is_computed();
+        let with_rows = if has_streams { Method::Streamed } else { Method::InPlace };
+        if self.kernel.right_cell() < self.kernel.cell() {
+            if has_rows { with_rows } else { Method::Dots }
         } else if has_few_rows && stretch(&right.inner) == k
             || has_few_columns && stretch(&left.inner) == k
         {
             Method::Dots
         } else if !has_rows || m > MOST_ROWS_IN_PLACE >> usize::from(rows_share_sets) {
             Method::Packed
-        } else if m == 1
-            && k.saturating_mul(n * self.right.dtype.width()) > caches()[1] / 4
-            && n * self.element() >= NEAR_BYTES
-            && is_even(&left.inner)
-            && !self.left.is_computed()
-            && !self.right.is_computed()
-        {
-            Method::Streamed
         } else {
-            Method::InPlace
+            with_rows
         }
     }
 
     /// The shape that takes the fewest cycles for one term of the whole result.
     fn tile(&self, method: Method, packs_left: bool) -> (usize, usize) {
-        if method == Method::Streamed {
-            let vectors = (STREAMED_BYTES / self.kernel.lanes() / self.kernel.right_cell()).min(8);
-            return (1, vectors);
-        }
         let [m, _, n] = self.sizes;
+        if method == Method::Streamed {
+            let most = STREAMED_BYTES / self.kernel.lanes() / self.kernel.right_cell();
+            let fits = |&vectors: &usize| vectors <= most && self.kernel.tallest(vectors) >= m;
+            return (m, [8, 4, 2].into_iter().find(fits).unwrap_or(1));
+        }
         let all = (n * self.encoding.cells()).div_ceil(self.kernel.lanes());
         // Two multiply-adds start in a cycle, and each takes four. Loads cost a little too, and those of a
         // panel more where tiles are small.
@@ -238,7 +257,11 @@ impl Problem<'_> {
             || m >= MOST_ROWS_OF_DOTS && n >= 4 * GROUP;
         let most = if result_bytes <= SMALL_RESULT_BYTES { 4 * MOST_PARTS } else { MOST_PARTS };
         let limits = [
-            read / if m == 1 { PART_BYTES / 3 } else { PART_BYTES },
+            (read / PART_BYTES).max(if m == 1 {
+                (read / (PART_BYTES / 3)).min(FEW_PARTS)
+            } else {
+                1
+            }),
             k / (TERMS_PER_LINE * m.min(n)),
             MOST_PARTIAL_BYTES / result_bytes,
             if has_columns_to_share && !self.is_symmetric { 1 } else { most / self.batch },

@@ -4,7 +4,7 @@
 use rexla_runtime::ResultBuffer;
 use rexla_scheduler::parallel;
 use rexla_tensor::memory::{self, Reservation};
-use rexla_tensor::{Buffer, Destination, OutOfMemory, prefer_huge_pages};
+use rexla_tensor::{Buffer, Destination, OutOfMemory, huge_pages};
 use rustler::{Binary, Env, OwnedBinary};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
@@ -59,7 +59,7 @@ impl ResultBuffer for ResultBinary {
         let _reservation = memory::reserve(bytes)?;
         let mut allocation =
             Allocation::new(bytes + alignment - 1).ok_or(OutOfMemory::refused(bytes))?;
-        prefer_huge_pages(allocation.memory());
+        huge_pages::prefer(allocation.memory());
         let start = allocation.memory.addr().get().wrapping_neg() % alignment;
         Ok(Self { allocation, data: start..start + bytes, is_written: false, _reservation })
     }

@@ -67,7 +67,9 @@ impl Compactor {
                     (Op::Parameter { .. }, _) => state,
                     (Op::DynamicUpdateSlice, _) => pass.update(&operands)?,
                     (Op::While, None) => pass.while_loop(&own.regions, operands[0])?,
-                    (op @ Op::GetTupleElement(_), _) => Some(pass.new.emit(op.clone(), &operands)?),
+                    (op @ (Op::GetTupleElement(_) | Op::Dot(_)), _) => {
+                        Some(pass.new.emit(op.clone(), &operands)?)
+                    }
                     _ => None,
                 };
                 let (op, regions) = (own.op.clone(), own.regions.clone());

@@ -15,6 +15,7 @@ mod profile;
 mod registers;
 mod run;
 mod storage;
+mod weights;
 
 pub use buffers::ResultBuffer;
 pub use error::{FailedCheck, RunError};
@@ -29,6 +30,7 @@ use plan::Plan;
 use rexla_hlo::Computation;
 use rexla_scheduler::parallel::Work;
 use std::sync::{Arc, OnceLock};
+use weights::Weights;
 
 /// A computation that is ready to run.
 #[derive(Debug)]
@@ -38,6 +40,8 @@ pub struct Executable {
     plan: Plan,
     /// For profiles, if the plan has loops that are one step.
     timed_plan: OnceLock<Plan>,
+    /// If it takes any.
+    weights: Option<Arc<Weights>>,
 }
 
 impl Executable {
@@ -47,9 +51,11 @@ impl Executable {
 
     /// Panics unless the graph is what [`computation`](Self::computation) once gave.
     pub fn from_optimized(optimized: Computation) -> Self {
+        let plan = Plan::new(&optimized, false);
         Self {
             written: None,
-            plan: Plan::new(&optimized, false),
+            weights: Weights::among(&plan.parameters).map(Arc::new),
+            plan,
             timed_plan: OnceLock::new(),
             optimized: Arc::new(optimized),
         }

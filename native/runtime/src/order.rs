@@ -1,13 +1,18 @@
 //! The order in which a computation's instructions become steps.
 
-use rexla_hlo::{Computation, Id, Op};
+use rexla_hlo::{Computation, Fusion, Id, Op};
+use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+
+/// A result that comes early is alive for longer.
+const LARGEST_SIBLING: usize = 4 << 20;
+const MOST_SIBLINGS: usize = 8;
 
 /// The graph's own order, but what is much larger than its operands, or a copy of one, waits for its first user. The
 /// gradient of many row reads then holds one padded row at a time, and not all of them.
 pub fn growth_last(graph: &Computation) -> Vec<Id> {
-    let bytes = |id: Id| graph[id].shape.leaves().iter().map(|leaf| leaf.bytes()).sum::<usize>();
+    let bytes = |id: Id| bytes(graph, id);
     let mut users = vec![0; graph.instructions().len()];
     let operands = graph.instructions().flat_map(|(_, instruction)| &instruction.operands);
     operands.for_each(|operand| users[operand.index()] += 1);
@@ -65,6 +70,61 @@ pub fn updates_last(graph: &Computation) -> Vec<Id> {
     order
 }
 
+/// Moves each small matmul up to an earlier one of the same rows, if all that it reads is there by then.
+/// They can then run side by side.
+pub fn siblings_together(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
+    let is_matmul =
+        |id: Id| graph[id].op == Op::Fusion(Fusion::Matmul) && bytes(graph, id) <= LARGEST_SIBLING;
+    let source = |mut id: Id| {
+        while let Op::Reshape(_) | Op::GetTupleElement(_) = graph[id].op {
+            id = graph[id].operands[0];
+        }
+        id
+    };
+    let mut readers: Vec<SmallVec<[Id; 2]>> = vec![SmallVec::new(); graph.instructions().len()];
+    for &id in order.iter().filter(|&&id| is_matmul(id)) {
+        let sources = graph[id].operands.iter().map(|&operand| source(operand));
+        for computed in sources.filter(|&own| matches!(graph[own].op, Op::Fusion(_))) {
+            let all = &mut readers[computed.index()];
+            all.extend((all.last() != Some(&id)).then_some(id));
+        }
+    }
+    let (mut is_placed, mut placed) = (vec![false; readers.len()], Vec::with_capacity(order.len()));
+    for id in order {
+        let shared = graph[id].operands.iter().map(|&operand| &readers[source(operand).index()]);
+        let siblings = shared.filter(|all| is_matmul(id) && all.len() <= MOST_SIBLINGS).flatten();
+        for &next in [&id].into_iter().chain(siblings) {
+            let is_there = |&operand: &Id| {
+                let own = source(operand);
+                is_placed[own.index()]
+                    || matches!(graph[own].op, Op::Parameter { .. } | Op::Constant(_))
+            };
+            if next == id || graph[next].operands.iter().all(is_there) {
+                place(graph, next, &mut is_placed, &mut placed);
+            }
+        }
+    }
+    placed
+}
+
+/// After those of its operands that have no place yet.
+fn place(graph: &Computation, id: Id, is_placed: &mut [bool], order: &mut Vec<Id>) {
+    let mut due: SmallVec<[Id; 4]> = smallvec![id];
+    while let Some(&next) = due.last().filter(|_| !is_placed[id.index()]) {
+        match graph[next].operands.iter().find(|operand| !is_placed[operand.index()]) {
+            Some(&operand) => due.push(operand),
+            None => {
+                is_placed[next.index()] = true;
+                order.extend(due.pop());
+            }
+        }
+    }
+}
+
+fn bytes(graph: &Computation, id: Id) -> usize {
+    graph[id].shape.leaves().iter().map(|leaf| leaf.bytes()).sum()
+}
+
 fn may_update(graph: &Computation, id: Id) -> bool {
     let body = graph[id].regions.first().filter(|_| matches!(graph[id].op, Op::Fusion(_)));
     matches!(
@@ -78,4 +138,31 @@ fn may_update(graph: &Computation, id: Id) -> bool {
             | Op::Outfeed
             | Op::Assert(_)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_matmul_joins_its_sibling_unless_it_needs_what_comes_between() {
+        let text = "HloModule m
+            ENTRY main {
+              x = f32[64,64] parameter(0)
+              w = f32[64,64] parameter(1)
+              v = f32[64,80] parameter(2)
+              rows = f32[64,64] exponential(x)
+              a = f32[64,64] dot(rows, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+              b = f32[64,64] dot(a, a), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+              c = f32[64,64] dot(rows, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+              d = f32[64,80] dot(rows, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+              ROOT all = (f32[64,64], f32[64,80]) tuple(c, d)
+            }";
+        let source = rexla_formats::Source::read(text.as_bytes()).unwrap();
+        let graph = rexla_passes::optimize(&source.computation(None).unwrap()).unwrap();
+        let order = siblings_together(&graph, growth_last(&graph));
+        let matmuls = order.iter().filter(|&&id| graph[id].op == Op::Fusion(Fusion::Matmul));
+        let columns = Vec::from_iter(matmuls.map(|&id| graph[id].array().dims[1]));
+        assert_eq!(columns, [64, 80, 64, 64]);
+    }
 }

@@ -105,6 +105,18 @@ impl<B: ResultBuffer> Run<B> {
     /// Each call takes the same `arguments`: one for each array of the parameters, depth first,
     /// with sub-byte elements packed.
     pub fn resume(
+        self,
+        arguments: &[&[u8]],
+        time_slice: TimeSlice,
+    ) -> Result<Progress<B>, RunError> {
+        let Some(weights) = self.executable.weights.clone() else {
+            return self.advance(arguments, time_slice);
+        };
+        let since = Instant::now();
+        self.advance(arguments, time_slice).inspect(|_| weights.note(arguments, since.elapsed()))
+    }
+
+    fn advance(
         mut self,
         arguments: &[&[u8]],
         time_slice: TimeSlice,
@@ -145,6 +157,8 @@ impl<B: ResultBuffer> Run<B> {
             // A profile gives each step a time of its own.
             let together = plan.side_by_side(self.position, time_slice.longest_step);
             let work = if let Some(steps) = together.filter(|_| self.meter.is_none()) {
+                let last = &steps[steps.len() - 1];
+                let _expected = (!last.upcoming.is_empty()).then(|| storage.expect(given, last));
                 storage.compute_together(given, steps).map_err(|(position, source)| {
                     out_of_memory(&self.executable, plan, &steps[position], source)
                 })?;

@@ -14,8 +14,8 @@ use std::ops::Range;
 pub const MOST_REGIONS: usize = 3;
 /// What is fetched must still be in the second level of cache when it is read.
 const MOST_BYTES: usize = 384 << 10;
-/// Between two looks for work.
-const LINES_AT_ONCE: usize = 16;
+/// Between two looks for work. The processor drops what is asked for faster than memory can give it.
+const LINES_AT_ONCE: usize = 8;
 
 /// It is only prefetched, so it need not stay valid.
 #[derive(Clone, Copy)]

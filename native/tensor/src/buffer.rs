@@ -1,7 +1,7 @@
 //! Aligned memory whose allocation can fail without aborting the process.
 #![allow(unsafe_code)]
 
-use crate::OutOfMemory;
+use crate::{OutOfMemory, huge_pages};
 use std::alloc::{self, Layout};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -31,7 +31,7 @@ impl Buffer {
         let allocation = NonNull::new(allocation).ok_or(OutOfMemory::refused(bytes))?;
         let padding = allocation.addr().get().wrapping_neg() % Self::ALIGNMENT;
         let mut buffer = Self { allocation, layout, padding };
-        prefer_huge_pages(&mut buffer[..]);
+        huge_pages::prefer(&mut buffer[..]);
         Ok(buffer)
     }
 
@@ -40,21 +40,6 @@ impl Buffer {
         // SAFETY: the padding is less than the `ALIGNMENT` spare bytes of the allocation.
         let start = unsafe { self.allocation.add(self.padding) };
         NonNull::slice_from_raw_parts(start, self.layout.size() - Self::ALIGNMENT)
-    }
-}
-
-/// Asks Linux for 2 MB pages under large memory that has not been touched yet. They fault in
-/// faster, and are read up to a third faster.
-pub fn prefer_huge_pages<T>(memory: &mut [T]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if bytes > 0 {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range is inside `memory`, and this advice changes no contents.
-        unsafe {
-            libc::madvise(memory.as_mut_ptr().byte_add(skipped).cast(), bytes, libc::MADV_HUGEPAGE)
-        };
     }
 }
 

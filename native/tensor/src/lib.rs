@@ -7,6 +7,7 @@
 mod buffer;
 mod destination;
 mod dtype;
+pub mod huge_pages;
 mod layout;
 mod literal;
 pub mod memory;
@@ -15,7 +16,7 @@ pub mod packing;
 mod scalar;
 mod shape;
 
-pub use buffer::{Buffer, prefer_huge_pages, trim_heap};
+pub use buffer::{Buffer, trim_heap};
 pub use destination::Destination;
 pub use dtype::{Class, DType};
 pub use layout::Layout;

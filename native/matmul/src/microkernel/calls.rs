@@ -19,6 +19,8 @@ pub struct Panels<'a> {
     /// In cells: from one row of a panel to the next, and from one panel to the next.
     row_stride: isize,
     panel_stride: usize,
+    /// The bytes from this block to one that is prefetched in step with it, or zero.
+    pub lead: isize,
     data: PhantomData<&'a [u8]>,
 }
 
@@ -33,7 +35,17 @@ impl<'a> Panels<'a> {
         let width = vectors * kernel.lanes();
         assert!(data.len() >= depth * columns.next_multiple_of(width) * kernel.right_cell());
         let (first, row_stride, panel_stride) = (data.as_ptr(), width as isize, depth * width);
-        Self { first, kernel, depth, columns, vectors, row_stride, panel_stride, data: PhantomData }
+        Self {
+            first,
+            kernel,
+            depth,
+            columns,
+            vectors,
+            row_stride,
+            panel_stride,
+            lead: 0,
+            data: PhantomData,
+        }
     }
 
     /// A block where it is. The last vector of each row may take in whatever follows, if that is
@@ -56,6 +68,7 @@ impl<'a> Panels<'a> {
             vectors,
             row_stride,
             panel_stride,
+            lead: 0,
             data: PhantomData,
         })
     }
@@ -88,6 +101,7 @@ impl<'a> Panels<'a> {
             out_stride: out.stride,
             adds_to_out: out.are_started,
             upcoming,
+            lead: self.lead,
         };
         for row in &mut call.rows[..height] {
             *row = left.address(rows.offsets.next().expect("that many rows are left"));
@@ -143,7 +157,13 @@ pub struct Accumulators<'a> {
 
 impl Microkernel {
     /// Multiplies blocks that each have one contiguous segment along the inner axis.
-    pub fn multiply_by_dots(&self, left: &Block, right: &Block, out: Accumulators) {
+    pub fn multiply_by_dots(
+        &self,
+        left: &Block,
+        right: &Block,
+        out: Accumulators,
+        prefetches: bool,
+    ) {
         let (length, [rows, columns]) =
             (left.inner().count(), [left, right].map(|x| x.lines().count()));
         let first_term = |block: &Block| {
@@ -180,6 +200,7 @@ impl Microkernel {
             places: [0; MOST_LINES],
             kept: 0,
             adds_to_out: out.are_started,
+            prefetches,
         };
         for first in 0..apart {
             call.kept = 0;

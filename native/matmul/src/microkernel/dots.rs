@@ -2,9 +2,12 @@
 //! lines to pay for transposing the other. Lanes go along that axis, and are summed at the end.
 
 use super::register::{Register, each};
+use rexla_kernels::simd::{CACHE_LINE, prefetch_far};
 
 /// The most lines of either operand in one call.
 pub const MOST_LINES: usize = 8;
+/// In bytes.
+const AHEAD: usize = 2048;
 
 /// The dot products of each of a few lines with each of many, which have the right operand's cells.
 pub struct Dots {
@@ -18,6 +21,8 @@ pub struct Dots {
     /// The other lines of the many only fill the call.
     pub kept: usize,
     pub adds_to_out: bool,
+    /// Whether the many come from memory, and each is followed there by the next call's.
+    pub prefetches: bool,
 }
 
 #[allow(clippy::needless_range_loop, reason = "constant indices keep the arrays in registers")]
@@ -51,6 +56,10 @@ impl Dots {
         }
         let (whole, rest) = (self.length - self.length % R::LANES, self.length % R::LANES);
         for at in (0..whole).step_by(R::LANES) {
+            let byte = at * size_of::<R::Right>();
+            if self.prefetches && byte.is_multiple_of(CACHE_LINE) {
+                each!(j < MANY => prefetch_far(self.many[j].wrapping_add(byte + AHEAD)));
+            }
             add_terms!(
                 |line| line.add(at).cast::<R>().read_unaligned(),
                 R::load_right(line.add(at))

@@ -24,7 +24,7 @@ pub use host::{QUADS_DIFFER_IN_SIGN, microkernel};
 #[cfg(target_arch = "aarch64")]
 pub use neon::sdot;
 pub use table::{Cells, Microkernel};
-pub use tiles::{MOST_ROWS, UNROLLED};
+pub use tiles::{MOST_ROWS, MOST_STREAMED_ROWS, UNROLLED};
 pub use upcoming::Upcoming;
 
 #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]

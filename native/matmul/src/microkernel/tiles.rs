@@ -4,9 +4,11 @@
 use super::register::{Register, each};
 use super::upcoming::Upcoming;
 use crate::block::Segment;
-use rexla_kernels::simd::{CACHE_LINE, prefetch};
+use rexla_kernels::simd::{CACHE_LINE, prefetch, prefetch_far};
 
 pub const MOST_ROWS: usize = 8;
+/// Only tiles this low follow streams.
+pub const MOST_STREAMED_ROWS: usize = 4;
 /// The terms in one iteration.
 pub const UNROLLED: usize = 4;
 /// How many rows of a panel ahead to prefetch.
@@ -29,6 +31,8 @@ pub struct Tiles<'a> {
     pub out_stride: usize,
     pub adds_to_out: bool,
     pub upcoming: &'a mut Upcoming,
+    /// Unless it is zero, what is so many bytes after each vector of a panel is prefetched.
+    pub lead: isize,
 }
 
 #[allow(clippy::needless_range_loop, reason = "constant indices keep the arrays in registers")]
@@ -54,6 +58,7 @@ impl Tiles<'_> {
         mut right: *const R::Right,
     ) -> [[R; VECTORS]; HEIGHT] {
         let (rows, left_stride, right_stride) = (self.rows, self.left_stride, self.right_stride);
+        let lead = self.lead;
         // SAFETY: the processor has these instructions.
         let zero = unsafe { R::splat(bytemuck::Zeroable::zeroed()) };
         let mut sums = [[zero; VECTORS]; HEIGHT];
@@ -61,14 +66,17 @@ impl Tiles<'_> {
             let mut offset = segment.offset;
             macro_rules! add_term {
                 () => {
-                    // With few rows or few registers, the processor's own prefetching does better.
-                    if HEIGHT > 2 && R::COUNT > 16 {
+                    let lines =
+                        0..(VECTORS * R::LANES * size_of::<R::Right>()).div_ceil(CACHE_LINE);
+                    if HEIGHT <= MOST_STREAMED_ROWS && lead != 0 {
+                        let ahead = right.wrapping_byte_offset(lead);
+                        lines.for_each(|line| {
+                            prefetch_far(ahead.wrapping_byte_add(line * CACHE_LINE))
+                        });
+                    } else if HEIGHT > 2 && R::COUNT > 16 {
+                        // With few rows or few registers, this costs more than it gains.
                         let ahead = right.wrapping_offset(AHEAD * right_stride);
-                        for line in
-                            0..(VECTORS * R::LANES * size_of::<R::Right>()).div_ceil(CACHE_LINE)
-                        {
-                            prefetch(ahead.wrapping_byte_add(line * CACHE_LINE));
-                        }
+                        lines.for_each(|line| prefetch(ahead.wrapping_byte_add(line * CACHE_LINE)));
                     }
                     // SAFETY: `offset` is that of a term, and `right` is at its row of the panel.
                     unsafe {

@@ -1,6 +1,6 @@
 //! One or two int8 rows by transposed weights, where memory sets the pace.
 //!
-//! The weights are read strictly in order, which the processor's own prefetching follows best. So the
+//! The weights are read strictly in order, which memory serves best. So the
 //! lanes go along a column: each sums some terms of a step in integers and has an accumulator of its
 //! own, and those are added up at the column's end.
 
@@ -11,13 +11,13 @@ use super::scales::{multiply_scales, repeat_scales};
 use crate::block::Block;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{f32x8, i8x32, i32x8, prelude::*, u8x32, u32x8};
-use rexla_kernels::simd::prefetch;
+use rexla_kernels::simd::prefetch_far;
 use rexla_tensor::DType;
 use std::ops::Range;
 
 pub const MOST_ROWS: usize = 2;
 /// In bytes.
-const AHEAD: usize = 2048;
+const AHEAD: usize = 6144;
 
 type Words = [u32; LANES];
 
@@ -190,12 +190,12 @@ impl<S: Simd> Column<'_, S> {
             self.weights.iter().zip(left.chunks_exact(each)).zip(scales.as_chunks::<PIECES>().0);
         let mut sums = f32x8::splat(simd, 0.0);
         for (vector, ((weights, left), scales)) in all.enumerate() {
-            prefetch(weights.as_ptr().wrapping_add(AHEAD));
+            prefetch_far(weights.as_ptr().wrapping_add(AHEAD));
             let bits = u8x32::load_array_ref(simd, weights).bitcast::<u32x8<S>>() ^ self.flip;
             let (mut high, mut low) = ((bits >> 4) & NIBBLES, bits & NIBBLES);
             if HIGH_BITS > 0 {
                 let own = &self.high_bits[vector * 2 * HIGH_BITS..][..2 * HIGH_BITS];
-                prefetch(own.as_ptr().wrapping_byte_add(AHEAD / 4));
+                prefetch_far(own.as_ptr().wrapping_byte_add(AHEAD / 4));
                 let places = std::array::from_fn(|at| (2 * HIGH_BITS * at % 8) as u32);
                 let fields = spread(simd, own) >> u32x8::load_array(simd, places);
                 let mask = ((1 << HIGH_BITS) - 1) * 16 * BYTES;

@@ -30,9 +30,9 @@ pub struct Format {
 pub struct Terms {
     pub quads: [u32; 8],
     pub scale: f32,
-    /// What the offset adds: in all, and for weights with high bits in each half.
-    pub excess: i32,
-    pub excess_by_half: [i32; 2],
+    /// What undoes the offset: in all, and for weights with high bits in each half.
+    pub correction: i32,
+    pub correction_by_half: [i32; 2],
 }
 
 impl Format {
@@ -60,12 +60,12 @@ impl Format {
         let values = i8x32::load_array_ref(simd, values);
         let (even, odd) = values.split().0.deinterleave(values.split().1);
         let in_order = if self.dtype.is_sub_byte() { even.combine(odd) } else { values };
-        let offset = self.flipped() + i32::from(self.offset);
+        let factor = -self.flipped() - i32::from(self.offset);
         let (first, second) = values.pairwise_widening_add().split();
-        let excess = offset * i32::from((first + second).reduce_sum());
-        let in_first = if self.high_bits > 0 { offset * i32::from(first.reduce_sum()) } else { 0 };
-        let (quads, excess_by_half) =
-            (bytemuck::cast(in_order.to_array()), [in_first, excess - in_first]);
-        Terms { quads, scale, excess, excess_by_half }
+        let correction = factor * i32::from((first + second).reduce_sum());
+        let in_first = if self.high_bits > 0 { factor * i32::from(first.reduce_sum()) } else { 0 };
+        let (quads, correction_by_half) =
+            (bytemuck::cast(in_order.to_array()), [in_first, correction - in_first]);
+        Terms { quads, scale, correction, correction_by_half }
     }
 }

@@ -49,7 +49,7 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
             }
         }
         for (terms, sums) in left.iter().zip(sums) {
-            let mut total = self.dot(&low, &terms.quads, 1) - terms.excess;
+            let mut total = self.dot(&low, &terms.quads, 1) + terms.correction;
             if is_split {
                 total += self.dot(&high, &terms.quads, 16);
             }
@@ -59,12 +59,12 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
 
     /// The same for four vectors of columns in two wide registers, which share each load of a row.
     #[inline(always)]
-    pub fn add_to_four<const WORDS: usize>(
+    pub fn add_to_four<'a, const WORDS: usize>(
         self,
         words: [[u32x8<S>; WORDS]; 4],
         scales: [f32x16<S>; 2],
         left: &[Terms],
-        sums: &mut [[f32x16<S>; 2]],
+        sums: impl Iterator<Item = &'a mut [f32]>,
     ) {
         let flip = self.flip.combine(self.flip);
         let mut bytes = [[flip; 8]; 2];
@@ -78,15 +78,19 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
             }
         }
         for (terms, sums) in left.iter().zip(sums) {
-            let mut totals = [i32x16::splat(flip.simd, 0); 2];
+            let mut totals = [i32x16::splat(flip.simd, terms.correction); 2];
             for (at, &quad) in terms.quads.iter().enumerate() {
                 for (total, bytes) in totals.iter_mut().zip(&bytes) {
                     *total = self.multiply.add_wide_products(*total, bytes[at], quad);
                 }
             }
+            let sums = &mut sums.as_chunks_mut().0[..2];
             for ((sums, total), scales) in sums.iter_mut().zip(totals).zip(scales) {
-                let total = (total - terms.excess).to_float::<f32x16<S>>();
-                *sums = total.mul_add(scales * terms.scale, *sums);
+                let before = f32x16::load_array_ref(flip.simd, sums);
+                total
+                    .to_float::<f32x16<S>>()
+                    .mul_add(scales * terms.scale, before)
+                    .store_array(sums);
             }
         }
     }
@@ -151,7 +155,7 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
         for (terms, sums) in left.iter().zip(sums) {
             let quads = [0, 4, 1, 5, 2, 6, 3, 7].map(|at| terms.quads[at]);
             for (half, scales) in scales.into_iter().enumerate() {
-                let mut total = i32x8::splat(self.flip.simd, -terms.excess_by_half[half]);
+                let mut total = i32x8::splat(self.flip.simd, terms.correction_by_half[half]);
                 // Each bit halves the additions that 16 bits have room for.
                 for at in (4 * half..4 * half + 4).step_by(4 / BITS) {
                     total += self.dot(&bytes[at..at + 4 / BITS], &quads[at..], 1);

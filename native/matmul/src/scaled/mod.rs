@@ -18,6 +18,7 @@ pub use format::Format;
 pub use scales::takes_scales;
 
 use crate::block::{Block, Segments, ranges};
+use crate::blocking::caches;
 use crate::microkernel::Upcoming;
 use crate::operand::{Operand, Pass, Reader};
 use crate::packing;
@@ -47,7 +48,7 @@ const ROWS_IN_A_BAND: usize = 128;
 const HELD_TERMS: usize = 448;
 const HELD_SUMS: usize = 2048;
 /// Transposed weights need only a vector of sums at a time, and the epilogue wants long rows.
-const LONG_STRETCH: usize = 256;
+const LONG_STRETCH: usize = 512;
 /// Scales are read ahead of this many bytes of transposed weights, for each 16 rows.
 const BLOCK_BYTES: usize = 96 << 10;
 const FIRST_BYTES: usize = 2048;
@@ -156,7 +157,9 @@ impl ScaledMatmul {
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
         let tasks = (work / parallel::TASK).clamp(threads, TASKS_PER_THREAD * threads);
         let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
-        let bands = m.div_ceil(ROWS_IN_A_BAND);
+        // Weights that stay in cache are cheap to read again, and whole rows suit the epilogue.
+        let are_cached = k * n * self.format.dtype.bits() / 8 <= caches()[1];
+        let bands = m.div_ceil(if are_cached { MOST_ROWS } else { ROWS_IN_A_BAND });
         let band = m.div_ceil(bands).next_multiple_of(self.rows());
         let columns = n.div_ceil(tasks.div_ceil(bands)).next_multiple_of(self.granule());
         let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(self.granule());
@@ -191,21 +194,24 @@ impl ScaledMatmul {
         let values = cast_slice::<_, L::Element>(inputs[self.positions[0]]).as_chunks::<STEP>().0;
         let (scales, steps): (&[f32], _) = (cast_slice(inputs[self.positions[1]]), k / STEP);
         let groups = scales.len() / m;
-        let together =
-            parallel::WORTH_OFFERING.div_ceil(ARRANGING * rows).next_multiple_of(steps / groups);
+        let work = ARRANGING * m * steps;
+        // Whole rows where there are enough, since they are read in order.
+        let parts = parallel::threads_for(work).div_ceil(m.div_ceil(rows));
+        let together = steps.div_ceil(parts).next_multiple_of(steps / groups);
         let tasks = out.chunks_mut(rows * steps).enumerate().flat_map(|(number, out)| {
             let count = out.len() / steps;
             let parts = out.chunks_mut(together * count).enumerate();
             parts.map(move |(part, out)| (number * rows, count, part * together, out))
         });
         let tasks: SmallVec<[_; 1]> = tasks.collect();
-        parallel::for_each(ARRANGING * m * steps, tasks.into_iter(), |(top, count, first, out)| {
+        parallel::for_each(work, tasks.into_iter(), |(top, count, first, out)| {
+            let format = self.format;
             with_simd!(simd => for row in 0..count {
                 let own = values[(top + row) * steps + first..][..out.len() / count].chunks(steps / groups);
                 let mut at = row;
                 for (values, &scale) in own.zip(&scales[(top + row) * groups + first * groups / steps..]) {
                     for values in values {
-                        out[at] = L::new(simd, self.format, values, scale);
+                        out[at] = L::new(simd, format, values, scale);
                         at += count;
                     }
                 }
@@ -254,7 +260,6 @@ impl ScaledMatmul {
             let rows = left.len() / steps;
             let stride = vectors + PADDING / LANES;
             let sums = &mut cast_slice_mut::<_, [f32; LANES]>(sums)[..stride * rows];
-            sums.fill([0.0; LANES]);
             let first = (top + number * self.rows()) * n + columns.start;
             let result = match self.is_wide {
                 true => {

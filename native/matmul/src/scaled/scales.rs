@@ -1,23 +1,19 @@
 //! Widens the weights' scales, and puts them in the order that each microkernel takes.
-#![allow(unsafe_code)]
 
 use super::microkernel::LANES;
 use crate::block::Block;
 use crate::operand::{Matrices, stretch};
 use crate::packing;
 use crate::shuffles::columns;
-#[cfg(target_arch = "x86_64")]
-use crate::shuffles::intrinsic;
+use crate::widening::{widened, widened_in_order};
 use bytemuck::pod_read_unaligned;
-use fearless_simd::{f32x8, prelude::*, u16x8, u32x8};
-use rexla_kernels::simd::prefetch;
+use fearless_simd::{f32x8, prelude::*, u16x8};
+use rexla_kernels::simd::prefetch_far;
 use rexla_kernels::with_simd;
 use rexla_tensor::DType;
-#[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::_mm256_cvtph_ps;
 
 /// In bytes.
-const AHEAD: usize = 256;
+const AHEAD: usize = 768;
 
 /// Whether scales of this type need not be widened first. Narrow ones are read 8 groups at a time.
 pub fn takes_scales(dtype: DType, matrices: &Matrices) -> bool {
@@ -69,7 +65,7 @@ pub fn multiply_scales<S: Simd, const WIDTH: usize>(
     loop {
         let first = next.min(last);
         let own = column[first..first + LANES].as_flattened();
-        prefetch(own.as_ptr().wrapping_add(AHEAD));
+        prefetch_far(own.as_ptr().wrapping_add(AHEAD));
         let scales = match WIDTH {
             4 => f32x8::load_array(simd, pod_read_unaligned(own)),
             _ => widened_in_order(dtype, u16x8::load_array(simd, pod_read_unaligned(own))),
@@ -103,29 +99,4 @@ pub fn repeat_scales<S: Simd>(
         };
         out.iter_mut().zip(row).for_each(|(out, own)| *out = scale * own);
     }
-}
-
-#[inline(always)]
-fn widened_in_order<S: Simd>(dtype: DType, bits: u16x8<S>) -> f32x8<S> {
-    let simd = bits.simd;
-    #[cfg(target_arch = "x86_64")]
-    if dtype == DType::F16 && simd.level().as_avx2().is_some() {
-        return intrinsic!(simd, _mm256_cvtph_ps(bits));
-    }
-    let (first, second) = u16x8::splat(simd, 0).interleave(bits);
-    widened(dtype, first.combine(second).bitcast())
-}
-
-/// Of the high half of each word.
-#[inline(always)]
-fn widened<S: Simd>(dtype: DType, bits: u32x8<S>) -> f32x8<S> {
-    const SIGN: u32 = 1 << 31;
-    if dtype == DType::BF16 {
-        return bits.bitcast();
-    }
-    // With its fields in place, an f16 is 2¹¹² too small.
-    let magnitude = (bits & !SIGN) >> 3;
-    let finite = (magnitude.bitcast::<f32x8<S>>() * f32::from_bits((127 + 112) << 23)).to_bits();
-    (magnitude.simd_ge(0x1F << 23).select(magnitude | (0xFF << 23), finite) | (bits & SIGN))
-        .bitcast()
 }

@@ -35,7 +35,7 @@ pub struct Slab<'a, L> {
     pub high_bits: &'a [[u32; LANES]],
     /// By step from the first on, and then by row.
     pub left: &'a [L],
-    /// By row, and then by vector of columns.
+    /// By row, and then by vector of columns. The first step of all starts them.
     pub sums: &'a mut [[f32; LANES]],
     pub rows: usize,
     /// The next block's scales, by vector of columns, and the result's place, by step.
@@ -113,22 +113,31 @@ impl<L: Left> Slab<'_, L> {
         {
             while done + 4 <= vectors {
                 (0..4).for_each(|_| self.upcoming[0].advance());
-                let panels = [0, 1, 2, 3].map(|at| panel_of(done + at, 4));
                 multiply_four::<S, M, WORDS>(
-                    &panels,
+                    &[
+                        panel_of(done, 4),
+                        panel_of(done + 1, 4),
+                        panel_of(done + 2, 4),
+                        panel_of(done + 3, 4),
+                    ],
                     stepper,
                     left,
-                    (&mut self.sums[done..], stride),
+                    (self.sums, stride, done),
                     &mut self.upcoming[1],
                 );
                 done += 4;
             }
         }
+        if done == vectors {
+            return;
+        }
         let mut own = [[0.0; LANES]; MOST_ROWS];
         for vector in done..vectors {
             self.upcoming[0].advance();
             let (sums, own) = (&mut self.sums[vector..], &mut own[..rows]);
-            own.iter_mut().zip(sums.chunks(stride)).for_each(|(own, sums)| *own = sums[0]);
+            for (own, sums) in own.iter_mut().zip(sums.chunks(stride)) {
+                *own = if self.steps.start > 0 { sums[0] } else { [0.0; LANES] };
+            }
             let left = &self.left[..steps * rows];
             panel_of(vector, 1).multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
             own.iter().zip(sums.chunks_mut(stride)).for_each(|(own, sums)| sums[0] = *own);
@@ -143,6 +152,9 @@ impl<L: Left> Slab<'_, L> {
         let (vectors, first_group) =
             (self.columns.len().div_ceil(LANES), self.steps.start * STEP / self.size);
         let stride = self.sums.len() / self.rows;
+        if self.steps.start == 0 {
+            self.sums.fill([0.0; LANES]);
+        }
         let (mut unit, mut last) = ([[stepper.flip; WORDS]; 8], [[0; UNIT]; STEP]);
         for (step, left) in self.steps.zip(self.left.chunks_exact(self.rows)) {
             let group = step * STEP / self.size - first_group;
@@ -247,20 +259,17 @@ impl Panel<'_> {
     }
 }
 
-/// The rows of `sums` are `stride` vectors apart.
+/// Of all the steps. The rows of `sums` are `stride` vectors apart, and these are from the `first` on.
 #[inline(always)]
 fn multiply_four<S: Simd, M: Multiply<S>, const WORDS: usize>(
     [a, b, c, d]: &[Panel; 4],
     stepper: Stepper<S, M>,
     left: &[Terms],
-    (sums, stride): (&mut [[f32; LANES]], usize),
+    (sums, stride, first): (&mut [[f32; LANES]], usize, usize),
     upcoming: &mut Upcoming,
 ) {
-    let (simd, rows) = (stepper.flip.simd, sums.len().div_ceil(stride));
-    let mut held = [[f32x16::splat(simd, 0.0); 2]; MOST_ROWS];
-    for (held, sums) in held.iter_mut().zip(sums.chunks(stride)) {
-        *held = [joined(simd, &sums[0], &sums[1]), joined(simd, &sums[2], &sums[3])];
-    }
+    let (simd, rows) = (stepper.flip.simd, sums.len() / stride);
+    sums.chunks_exact_mut(stride).for_each(|row| row[first..first + 4].fill([0.0; LANES]));
     a.for_each_step::<WORDS>(
         #[inline(always)]
         |step, group| {
@@ -275,13 +284,13 @@ fn multiply_four<S: Simd, M: Multiply<S>, const WORDS: usize>(
                 joined(simd, &c.scales[group], &d.scales[group]),
             ];
             upcoming.advance();
-            stepper.add_to_four(words, scales, &left[step * rows..][..rows], &mut held);
+            let sums = sums.chunks_exact_mut(stride).map(
+                #[inline(always)]
+                |row| row[first..first + 4].as_flattened_mut(),
+            );
+            stepper.add_to_four(words, scales, &left[step * rows..][..rows], sums);
         },
     );
-    for (held, sums) in held.iter().zip(sums.chunks_mut(stride)) {
-        held[0].store_slice(sums[..2].as_flattened_mut());
-        held[1].store_slice(sums[2..4].as_flattened_mut());
-    }
 }
 
 #[inline(always)]

@@ -99,7 +99,7 @@ impl Canonicalizer {
     }
 
     /// The heads in a cache of keys or values take turns in memory. With one row each, a sum that takes
-    /// them in that order reads the cache as one stream.
+    /// them in that order reads the cache as one stream, where no microkernel does.
     fn as_interleaved_reduction(&mut self, lhs: Id, rhs: Id) -> Result<Option<Id>> {
         let (left, right, strides) =
             (self.array(lhs).dims, self.array(rhs).dims, self.strides(rhs));
@@ -108,7 +108,13 @@ impl Canonicalizer {
             [strides[inner].min(strides[inner + 1]), strides[inner].max(strides[inner + 1])];
         let is_interleaved =
             (0..inner).any(|axis| right[axis] > 1 && (1..far).contains(&strides[axis]));
-        if left[inner] > 1 || near != 1 || !is_interleaved {
+        let head = right[inner + usize::from(strides[inner + 1] == 1)];
+        let stored = match self.narrow_type(rhs, DEEPEST_WIDENING) {
+            None => Some(self.array(rhs).dtype),
+            narrow => narrow.filter(|_| self.is_only_widened(rhs)),
+        };
+        let has_microkernel = stored.is_some_and(|own| rexla_matmul::reads_interleaved(own, head));
+        if left[inner] > 1 || near != 1 || !is_interleaved || has_microkernel {
             return Ok(None);
         }
         let mut order: Dims = (0..right.len()).collect();

@@ -4,6 +4,7 @@
 //! through the rules again, so one sweep finds everything. Rules keep the canonical form.
 
 mod algebra;
+mod dots;
 mod fold;
 mod fourier;
 mod loops;
@@ -55,6 +56,7 @@ impl Rewrite for Simplifier {
             Some(literal) => Some(self.emit(Op::Constant(literal), &[])?),
             None if op.is_view() => self.simplify_view(op, operands[0])?,
             None if op.is_elementwise() => self.simplify_elementwise(op, operands)?,
+            None if matches!(op, Op::Dot(_)) => self.simplify_dot(op, operands[0], operands[1])?,
             None if *op == (Op::Fft { inverse: false }) => self.simplify_fft(operands[0])?,
             None => self.simplify_movement(op, operands)?,
         };

@@ -1,11 +1,10 @@
 //! Finds the large arrays that each shared step's successors read, for waiting threads to prefetch.
 
 use super::{Action, Plan, Slot};
+use crate::weights::LEAST_WEIGHTS;
 use rexla_scheduler::lookahead::MOST_REGIONS;
 use rexla_scheduler::parallel::SMALLEST_OFFER;
 
-/// A plan with less in its arguments and constants finds them in cache.
-const LEAST_WEIGHTS: usize = 16 << 20;
 const SMALLEST: usize = 64 << 10;
 const FURTHEST: usize = 16;
 

@@ -122,6 +122,7 @@ impl Planner {
             0 => order::growth_last(graph),
             _ => order::updates_last(graph),
         };
+        let order = order::siblings_together(graph, order);
         let mut slots = vec![Slots::new(); order.len()];
         // For each tuple, where the slots of its elements start.
         let mut element_starts: Vec<Vec<usize>> = vec![Vec::new(); graph.instructions().len()];

@@ -9,6 +9,8 @@ const MOST_STEPS: usize = 16;
 const MOST_BYTES: usize = 16 << 20;
 /// A smaller step takes less than handing it to another thread does.
 const LEAST_WORK: Work = WORTH_OFFERING;
+/// With a share of less than this times their number, threads spend much of a step waiting for the last.
+const SHORT_SHARE: Work = 2 * WORTH_OFFERING;
 
 pub fn mark_independent(plan: &mut Plan) {
     for first in 0..plan.steps.len() {
@@ -39,8 +41,9 @@ impl Plan {
         let (threads, mut work) = (parallel::threads_for(Work::MAX), 0);
         let leaves_threads = |step: &&Step| {
             work = step.work.saturating_add(work);
-            work <= most
-                && matches!(&step.action, Action::Compute(own) if own.most_threads() < threads)
+            let has_few_tasks =
+                matches!(&step.action, Action::Compute(own) if own.most_threads() < threads);
+            work <= most && (has_few_tasks || step.work / threads < threads * SHORT_SHARE)
         };
         let count = independent.iter().take_while(leaves_threads).count();
         (count > 1).then(|| &independent[..count])

@@ -1,5 +1,6 @@
 //! The optimised engine against the reference interpreter.
 
+mod caches;
 mod convolutions;
 mod elementwise;
 mod generator;

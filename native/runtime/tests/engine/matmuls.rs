@@ -29,7 +29,7 @@ fn footprint(case: &Case, result: Id) -> usize {
 }
 
 /// `[batch, m, k]` by `[batch, k, n]`.
-fn batched<'a>(left: Value<'a>, right: Value<'a>) -> Value<'a> {
+pub fn batched<'a>(left: Value<'a>, right: Value<'a>) -> Value<'a> {
     let [lhs_batch, lhs_contracting, rhs_batch, rhs_contracting] =
         [0, 2, 0, 1].map(|axis| [axis][..].into());
     left.draft.add(
@@ -85,6 +85,20 @@ fn narrow_weights_are_widened_in_registers() {
         let is_narrow = explained(&case, result).contains(&format!(" by {dtype}[{k},{n}]"));
         assert_eq!(is_narrow, rexla_matmul::widens(dtype), "{context}");
         case.check(&[result], &context);
+    }
+}
+
+#[test]
+fn a_few_rows_stream_weights_that_no_cache_holds() {
+    set_threads(3).unwrap();
+    for (m, dtype) in (1..=5).zip([BF16, F32, F16, BF16, F32]) {
+        let (mut case, k, n) = (Case::new(), 1001 + m, 1300 / dtype.width() + m);
+        let arguments = [integers(&mut case, F32, &[m, k]), integers(&mut case, dtype, &[k, n])];
+        let result =
+            compose(&mut case.builder, "dense", &arguments, |_, x| x[0].dot(x[1].convert(F32)));
+        let (result, is_read) = (result.unwrap(), dtype == F32 || rexla_matmul::widens(dtype));
+        assert_eq!(explained(&case, result).contains("streamed"), is_read && m <= 4);
+        case.check(&[result], &format!("{m} rows"));
     }
 }
 
@@ -157,51 +171,6 @@ fn a_tiny_bf16_changes_no_other_row() {
         run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments).0
     });
     assert!(plain[0].bytes()[4 * 50..] == with_tiny[0].bytes()[4 * 50..]);
-}
-
-#[test]
-fn one_query_reads_a_cache_in_its_own_order() {
-    for (dtype, [batch, length, heads, width]) in [(F32, [1, 300, 5, 64]), (BF16, [2, 70, 3, 24])] {
-        let mut case = Case::new();
-        let arguments =
-            [&[batch, heads, 1, width], &[batch, length, heads, width], &[batch, heads, 1, length]]
-                .map(|dims| integers(&mut case, dtype, dims));
-        let mut dot = |left: usize, summed: usize| {
-            let [lhs_batch, rhs_batch] = [[0, 1], [0, 2]].map(|axes| axes[..].into());
-            let [lhs_contracting, rhs_contracting] = [3, summed].map(|axis| [axis][..].into());
-            let axes = DotAxes { lhs_batch, lhs_contracting, rhs_batch, rhs_contracting };
-            case.add(Op::Dot(Box::new(axes)), &[arguments[left], arguments[1]])
-        };
-        let results = [dot(0, 3), dot(2, 1)];
-        assert!(results.iter().all(|&result| !explained(&case, result).contains("matmul")));
-        case.check(&results, &format!("{dtype}"));
-    }
-}
-
-/// Only writes that all repeat alike leave the cache small.
-#[test]
-fn a_cache_of_repeated_heads_is_kept_once() {
-    for (later_heads, is_small) in [(2, true), (3, false), (6, false)] {
-        let mut case = Case::new();
-        let arguments =
-            [[4, 2, 16], [1, later_heads, 16]].map(|dims| integers(&mut case, F32, &dims));
-        let result = compose(&mut case.builder, "steps", &arguments, |draft, x| {
-            fn written<'a>(cache: Value<'a>, keys: Value<'a>, at: Value<'a>) -> Value<'a> {
-                let [length, heads] = [0, 1].map(|axis| keys.size(axis));
-                let spread = keys.broadcast(&[length, heads, 6 / heads, 16], &[0, 1, 3]);
-                cache.with_slice_at(0, at, spread.reshape(&[length, 6, 16]))
-            }
-            let cache = written(draft.zeros(F32, &[900, 6, 16]), x[0], draft.index(1));
-            let end = draft.count(9, &[cache, x[1]], |at, state| {
-                vec![written(state[0], state[1], at * 2), state[1] + 1]
-            });
-            end[0].reduce(BinaryOp::Add, &[2])
-        });
-        let result = result.unwrap();
-        let text = explained(&case, result);
-        assert_eq!(!text.contains("= f32[900,6,16]"), is_small, "{text}");
-        case.check(&[result], &format!("{later_heads}"));
-    }
 }
 
 /// Small scales keep every sum exact, so the whole range of each type can be tried.

@@ -1,0 +1,157 @@
+//! A few rows by matrices that take turns in memory, as the *heads* of a cache of keys or values do.
+//!
+//! One head after another would go over the cache several times, in short stretches. So a task takes a
+//! part of one sequence's *positions* for all heads, in the order that they are stored in. Positions are
+//! the columns of keys, and the terms of values.
+
+mod microkernel;
+
+use crate::operand::{Operand, Source, stretch};
+use crate::partial;
+use crate::plan::Plan;
+use bytemuck::{cast_slice, cast_slice_mut};
+use microkernel::{LANES, Part, TOGETHER};
+use rexla_kernels::workspace::Workspace;
+use rexla_scheduler::parallel::{self, Work};
+use rexla_tensor::{DType, OutOfMemory};
+use std::fmt;
+use std::ops::Range;
+
+/// More rows reuse a packed copy well.
+const MOST_ROWS: usize = 16;
+const SMALLEST_HEAD: usize = 16;
+const PART_BYTES: usize = 16 << 10;
+const FEWEST_POSITIONS: usize = 16;
+/// Of all sequences together, unless parts would then be too long to stop in time.
+const MOST_PARTS: usize = 32;
+const LONGEST_PART_BYTES: usize = 4 << 20;
+/// A cache comes from memory each time.
+const WORK_PER_BYTE: Work = 2;
+
+/// Whether heads of this type and size are multiplied where they are, by rows of f32.
+pub fn reads_interleaved(dtype: DType, size: usize) -> bool {
+    matches!(dtype, DType::F32 | DType::BF16 | DType::F16)
+        && size >= SMALLEST_HEAD
+        && size.is_multiple_of(LANES)
+}
+
+/// Sizes count elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Interleaving {
+    heads: usize,
+    /// Of a head at one position.
+    size: usize,
+    positions: usize,
+    are_terms: bool,
+    /// From one position to the next.
+    stride: usize,
+    /// Of each sequence.
+    parts: usize,
+}
+
+impl Interleaving {
+    pub fn of(left: &Operand, right: &Operand) -> Option<Self> {
+        let [batch, lines, inner] = right.matrices.axes();
+        let are_terms = !right.matrices.is_read_along_inner();
+        let (head, far) = if are_terms { (lines, inner) } else { (inner, lines) };
+        let (size, positions, &heads) = (head.count(), far.count(), batch.dims.last()?);
+        let &[stride] = &*far.strides else { return None };
+        let takes_turns = heads > 1
+            && stretch(head) == size
+            && batch.strides.last() == Some(&(size as isize))
+            && stride >= (heads * size) as isize;
+        let has_rows = left.dtype == DType::F32
+            && stretch(&left.matrices.inner) == inner.count()
+            && left.matrices.lines.count() <= MOST_ROWS;
+        let is_in_memory = !left.is_computed() && !right.is_computed();
+        (takes_turns && has_rows && is_in_memory && reads_interleaved(right.dtype, size))
+            .then_some(())?;
+
+        let bytes = positions * heads * size * right.dtype.width();
+        let most = (MOST_PARTS * heads / batch.count()).max(bytes / LONGEST_PART_BYTES);
+        let parts = (bytes / PART_BYTES).min(positions / FEWEST_POSITIONS).min(most);
+        let (stride, parts) = (stride as usize, 1 << parts.max(1).ilog2());
+        Some(Self { heads, size, positions, are_terms, stride, parts })
+    }
+
+    pub fn work(plan: &Plan) -> Work {
+        let [m, k, n] = plan.sizes;
+        let each = (plan.right.dtype.width() * WORK_PER_BYTE).max(4 + m);
+        [plan.batch, k, n].into_iter().fold(each, Work::saturating_mul)
+    }
+
+    fn part(&self, part: usize) -> Range<usize> {
+        let edge = |part: usize| (part * self.positions / self.parts).next_multiple_of(TOGETHER);
+        edge(part)..edge(part + 1).min(self.positions)
+    }
+
+    /// The result is at the start of what it gives.
+    pub fn multiply(&self, plan: &Plan, inputs: &[&[u8]]) -> Result<Workspace, OutOfMemory> {
+        let ([m, _, n], sequences) = (plan.sizes, plan.batch / self.heads);
+        let longest = n.div_ceil(self.parts).next_multiple_of(TOGETHER);
+        let (rows, columns) = (plan.batch * m, if self.are_terms { n } else { longest });
+        // Parts of the terms are added to the first. Parts of the columns are joined ahead of it.
+        let joined = if self.are_terms { 0 } else { rows * n };
+        let bytes = (joined + self.parts * rows * columns) * size_of::<f32>();
+        let mut all = Workspace::take(bytes)?;
+        let (result, parts) = cast_slice_mut::<_, f32>(&mut all[..bytes]).split_at_mut(joined);
+
+        let mut tasks = Vec::from_iter(parts.chunks_mut(self.heads * m * columns).enumerate());
+        tasks.sort_by_key(|(number, _)| number % sequences);
+        parallel::for_each(Self::work(plan), tasks.into_iter(), |(number, sums)| {
+            let (first, positions) =
+                (number % sequences * self.heads, self.part(number / sequences));
+            self.multiply_part(plan, inputs, first, positions, sums)
+        });
+
+        if self.are_terms {
+            partial::add_parts(plan, cast_slice_mut(parts));
+            return Ok(all);
+        }
+        parallel::for_each(
+            size_of_val(result),
+            result.chunks_mut(n).enumerate(),
+            |(row, whole)| {
+                for (part, sums) in parts.chunks(rows * columns).enumerate() {
+                    let own = &mut whole[self.part(part)];
+                    own.copy_from_slice(&sums[row * columns..][..own.len()]);
+                }
+            },
+        );
+        Ok(all)
+    }
+
+    /// Of the heads from matrix `first` on.
+    fn multiply_part(
+        &self,
+        plan: &Plan,
+        inputs: &[&[u8]],
+        first: usize,
+        positions: Range<usize>,
+        sums: &mut [f32],
+    ) {
+        let [left, right] = [&plan.left, &plan.right].map(|operand| match operand.source {
+            Source::Input(position) => inputs[position],
+            Source::Computed(_) => unreachable!("both operands are in memory"),
+        });
+        let ([m, k, _], [batch, lines, _]) = (plan.sizes, plan.left.matrices.axes());
+        let terms = if self.are_terms { positions.clone() } else { 0..k };
+        let rows =
+            (first..first + self.heads).flat_map(|matrix| (0..m).map(move |row| (matrix, row)));
+        let rows = rows.map(|(matrix, row)| {
+            let start = batch.offset_of(matrix).wrapping_add(lines.offset_of(row));
+            &cast_slice::<_, f32>(left)[start..][terms.clone()]
+        });
+        let rows: smallvec::SmallVec<[&[f32]; 32]> = rows.collect();
+        let start = plan.right.matrices.batch.offset_of(first) + positions.start * self.stride;
+        let (dtype, positions) = (plan.right.dtype, positions.len());
+        Part { interleaving: self, rows: &rows, positions, sums }
+            .multiply(dtype, &right[start * dtype.width()..]);
+    }
+}
+
+impl fmt::Display for Interleaving {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} interleaved heads; {} parts", self.heads, self.parts)
+    }
+}

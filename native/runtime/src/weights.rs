@@ -1,0 +1,111 @@
+//! Has Linux move a model's weights to huge pages, from which they stream faster.
+//!
+//! Most are too small to have begun on one, and their memory is the caller's. Moving them is a copy, so it
+//! waits until an executable has spent longer on the same arguments than that takes.
+
+use rexla_scheduler::{Job, Kind, TIME_SLICE, lock};
+use rexla_tensor::ArrayShape;
+use rexla_tensor::huge_pages::{self, HUGE_PAGE};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// Less is found in cache.
+pub const LEAST_WEIGHTS: usize = 16 << 20;
+/// The rest of a huge page may be memory that nothing had touched.
+const LEAST_FILLED: usize = HUGE_PAGE / 4 * 3;
+
+#[derive(Debug, Default)]
+pub struct Weights(Mutex<Watch>);
+
+#[derive(Debug, Default)]
+struct Watch {
+    /// Each argument's addresses at the last look, and at how many in a row it has had those.
+    seen: Vec<(Range<usize>, usize)>,
+    spent: Duration,
+}
+
+impl Weights {
+    pub fn among(parameters: &[ArrayShape]) -> Option<Self> {
+        let bytes = parameters.iter().map(ArrayShape::packed_bytes).fold(0, usize::saturating_add);
+        (bytes >= LEAST_WEIGHTS).then(Self::default)
+    }
+
+    /// Notes that a run spent this long on these arguments.
+    pub fn note(&self, arguments: &[&[u8]], time: Duration) {
+        let mut pages = lock(&self.0).due(arguments, time);
+        if pages.is_empty() || !huge_pages::are_allowed() {
+            return;
+        }
+        Job::default().start(Kind::Steps, move || {
+            let since = Instant::now();
+            while since.elapsed() < TIME_SLICE / 2 {
+                huge_pages::collapse(pages.pop()?);
+            }
+            // A system that takes so long to find one has few left.
+            (since.elapsed() < 10 * TIME_SLICE).then_some(Kind::Steps)
+        })
+    }
+}
+
+impl Watch {
+    /// The addresses of the huge pages to make now.
+    fn due(&mut self, arguments: &[&[u8]], time: Duration) -> Vec<usize> {
+        self.spent += time;
+        let bytes: usize = arguments.iter().map(|own| own.len()).sum();
+        if !self.seen.is_empty() && self.spent < Duration::from_nanos(bytes as u64) {
+            return Vec::new();
+        }
+        self.spent = Duration::ZERO;
+        self.seen.resize(arguments.len(), (0..0, 0));
+        for ((before, looks), own) in self.seen.iter_mut().zip(arguments) {
+            let now = own.as_ptr().addr()..own.as_ptr().addr() + own.len();
+            *looks = if *before == now { *looks + 1 } else { 1 };
+            *before = now;
+        }
+        let settled = self.seen.iter().filter(|(_, looks)| *looks == 2);
+        well_filled(settled.map(|(addresses, _)| addresses.clone()).collect())
+    }
+}
+
+/// The huge pages that these arrays mostly fill. Tied weights count once.
+fn well_filled(mut arrays: Vec<Range<usize>>) -> Vec<usize> {
+    arrays.sort_by_key(|own| own.start);
+    let (mut filled, mut next) = (BTreeMap::new(), 0);
+    for array in arrays {
+        next = array.start.max(next);
+        while next < array.end {
+            let page = next - next % HUGE_PAGE;
+            let end = array.end.min(page + HUGE_PAGE);
+            *filled.entry(page).or_insert(0) += end - next;
+            next = end;
+        }
+    }
+    filled.into_iter().filter(|&(_, bytes)| bytes >= LEAST_FILLED).map(|(page, _)| page).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_fill_a_page_together_and_tied_weights_count_once() {
+        let quarters = |own: Range<usize>| own.start * HUGE_PAGE / 4..own.end * HUGE_PAGE / 4;
+        let arrays = [7..14, 5..7, 16..18, 16..18, 20..21].map(quarters);
+        assert_eq!(well_filled(arrays.to_vec()), [HUGE_PAGE, 2 * HUGE_PAGE]);
+    }
+
+    #[test]
+    fn only_arguments_that_have_stayed_for_long_are_moved_and_only_once() {
+        let memory = vec![0; 12 * HUGE_PAGE];
+        let aligned = &memory[memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE..];
+        let arrays = Vec::from_iter(aligned.chunks(HUGE_PAGE));
+        let (mut watch, mut inputs) = (Watch::default(), arrays[1..].iter());
+        let mut run = |time| watch.due(&[arrays[0], inputs.next().unwrap()], time);
+        let [short, long] = [1, 1000].map(Duration::from_millis);
+        assert!(run(long).is_empty() && run(short).is_empty());
+        assert_eq!(run(long), [aligned.as_ptr().addr()]);
+        assert!(run(long).is_empty());
+    }
+}

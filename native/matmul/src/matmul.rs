@@ -7,6 +7,7 @@ use crate::operand::Operand;
 use crate::partial;
 use crate::plan::Plan;
 use crate::sources::Sources;
+use crate::strategy::may_come_from_memory;
 use crate::tasks::Grid;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::{Bound, LoopKernel, Worker};
@@ -48,6 +49,12 @@ impl Matmul {
         let (work, lone_grid) =
             (work.saturating_add(epilogue.work()), Grid::new(&plan, 1, epilogue.has_rows()));
         Self { plan, epilogue, work, lone_grid, interleaving }
+    }
+
+    /// Has it prefetch even what could have stayed in cache, if other matmuls had not come between. That
+    /// changes no bits.
+    pub fn expect_cold_weights(&mut self) {
+        self.plan.strategy.prefetches |= may_come_from_memory(&self.plan.right);
     }
 
     pub fn work(&self) -> Work {

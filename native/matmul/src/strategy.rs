@@ -131,13 +131,8 @@ impl Problem<'_> {
             && self.sizes[1] >= SMALLEST_SYMMETRIC
             && result_bytes <= LARGEST_SYMMETRIC_BYTES;
         let parts = self.parts(result_bytes);
-        let prefetches = match method {
-            Method::Dots => {
-                let many = if m <= n { self.right } else { self.left };
-                Self::is_uncached(many)
-            }
-            _ => m > MOST_ROWS || Self::is_uncached(self.right),
-        };
+        let swept = if method == Method::Dots && m > n { self.left } else { self.right };
+        let prefetches = method.has_blocks() && m > MOST_ROWS || comes_from_memory(swept);
         Strategy {
             method,
             height,
@@ -156,13 +151,6 @@ impl Problem<'_> {
         self.kernel.cell() * self.encoding.cells()
     }
 
-    /// Whether one of its matrices is too large to be found in the second level of cache.
-    fn is_uncached(operand: &Operand) -> bool {
-        let [_, lines, inner] = operand.matrices.axes().map(Layout::count);
-        !operand.is_computed()
-            && lines.saturating_mul(inner * operand.dtype.width()) > caches()[1] / 4
-    }
-
     fn method(&self) -> Method {
         let ([m, k, n], lanes) = (self.sizes, self.kernel.lanes());
         let (left, right) = (&self.left.matrices, &self.right.matrices);
@@ -175,9 +163,11 @@ impl Problem<'_> {
         let rows_share_sets =
             (right.inner.strides[0].unsigned_abs() * self.element()).is_multiple_of(1024);
         let has_rows = stretch(&right.lines) == n && is_even(&right.inner);
+        // In cache, several rows are slower as streams.
+        let is_far = if m == 1 { may_come_from_memory } else { comes_from_memory };
         let has_streams = m <= MOST_STREAMED_ROWS
-            && Self::is_uncached(self.right)
-            && n * self.element() >= NEAR_BYTES
+            && is_far(self.right)
+            && n * self.element() >= m * NEAR_BYTES
             && is_even(&left.inner)
             && !self.left.is_computed();
         let with_rows = if has_streams { Method::Streamed } else { Method::InPlace };
@@ -198,7 +188,9 @@ impl Problem<'_> {
     fn tile(&self, method: Method, packs_left: bool) -> (usize, usize) {
         let [m, _, n] = self.sizes;
         if method == Method::Streamed {
+            // Several rows have a cell each to load for every term, so their tiles are never narrow.
             let most = STREAMED_BYTES / self.kernel.lanes() / self.kernel.right_cell();
+            let most = if m > 1 { most.max(4) } else { most };
             let fits = |&vectors: &usize| vectors <= most && self.kernel.tallest(vectors) >= m;
             return (m, [8, 4, 2].into_iter().find(fits).unwrap_or(1));
         }
@@ -268,6 +260,23 @@ impl Problem<'_> {
         ];
         1 << limits.into_iter().min().unwrap_or(1).max(1).ilog2()
     }
+}
+
+/// Of one matrix, or none if it is computed.
+fn stored_bytes(operand: &Operand) -> usize {
+    let [_, lines, inner] = operand.matrices.axes().map(Layout::count);
+    if operand.is_computed() { 0 } else { lines.saturating_mul(inner * operand.dtype.width()) }
+}
+
+/// A few such matrices fill the second level of cache.
+pub fn may_come_from_memory(operand: &Operand) -> bool {
+    stored_bytes(operand) > caches()[1] / 4
+}
+
+/// Narrow weights are a model's, which has many more.
+fn comes_from_memory(operand: &Operand) -> bool {
+    stored_bytes(operand) > 8 * caches()[1]
+        || operand.dtype.width() < size_of::<f32>() && may_come_from_memory(operand)
 }
 
 impl fmt::Display for Strategy {

@@ -211,6 +211,15 @@ fn large_shapes_reach_every_strategy() {
 }
 
 #[test]
+fn large_shapes_of_a_few_rows_are_streamed() {
+    set_threads(3).unwrap();
+    let (mut rng, [m, k, n]) = (Rng::with_seed(3), [3, 1501, 1403]);
+    let left = Side::new(&mut rng, F64, Layout::dense(&[m, k]));
+    let right = Side::new(&mut rng, F64, Layout::dense(&[k, n]).select_axes([1, 0]));
+    assert!(check([&left, &right], [1, m, k, n], F64).contains("streamed"));
+}
+
+#[test]
 fn a_matrix_times_its_transpose_is_mirrored() {
     set_threads(3).unwrap();
     let mut rng = Rng::with_seed(2);

@@ -54,7 +54,7 @@ impl Executable {
         let plan = Plan::new(&optimized, false);
         Self {
             written: None,
-            weights: Weights::among(&plan.parameters).map(Arc::new),
+            weights: weights::are_among(&plan.parameters).then(Arc::default),
             plan,
             timed_plan: OnceLock::new(),
             optimized: Arc::new(optimized),

@@ -16,6 +16,10 @@ pub const LEAST_WEIGHTS: usize = 16 << 20;
 /// The rest of a huge page may be memory that nothing had touched.
 const LEAST_FILLED: usize = HUGE_PAGE / 4 * 3;
 
+pub fn are_among(parameters: &[ArrayShape]) -> bool {
+    parameters.iter().map(ArrayShape::packed_bytes).fold(0, usize::saturating_add) >= LEAST_WEIGHTS
+}
+
 #[derive(Debug, Default)]
 pub struct Weights(Mutex<Watch>);
 
@@ -27,11 +31,6 @@ struct Watch {
 }
 
 impl Weights {
-    pub fn among(parameters: &[ArrayShape]) -> Option<Self> {
-        let bytes = parameters.iter().map(ArrayShape::packed_bytes).fold(0, usize::saturating_add);
-        (bytes >= LEAST_WEIGHTS).then(Self::default)
-    }
-
     /// Notes that a run spent this long on these arguments.
     pub fn note(&self, arguments: &[&[u8]], time: Duration) {
         let mut pages = lock(&self.0).due(arguments, time);

@@ -1,22 +1,31 @@
 //! Equal fusions share one kernel. The layers of a model are mostly alike, so it compiles in the time
 //! of a few.
 
-use super::Kernel;
+use super::{Kernel, MatmulKernel};
 use rexla_hlo::{Computation, Instruction, Op, Region};
 use rustc_hash::FxHashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct SharedKernels(FxHashMap<RegionKey, Kernel>);
+pub struct SharedKernels {
+    known: FxHashMap<RegionKey, Kernel>,
+    /// Whether the plan has more weights than any cache holds.
+    pub has_weights: bool,
+}
 
 impl SharedKernels {
     pub fn kernel(&mut self, graph: &Computation, instruction: &Instruction) -> Kernel {
         let Op::Fusion(_) = instruction.op else { return Kernel::new(graph, instruction) };
         let body = RegionKey(Arc::clone(&instruction.regions[0]));
-        self.0.get(&body).and_then(share).unwrap_or_else(|| {
-            let kernel = Kernel::new(graph, instruction);
-            self.0.extend(share(&kernel).map(|shared| (body, shared)));
+        self.known.get(&body).and_then(share).unwrap_or_else(|| {
+            let mut kernel = Kernel::new(graph, instruction);
+            if let (Kernel::Matmul(own), true) = (&mut kernel, self.has_weights)
+                && let Some(MatmulKernel::Plain(matmul)) = Arc::get_mut(own)
+            {
+                matmul.expect_cold_weights();
+            }
+            self.known.extend(share(&kernel).map(|shared| (body, shared)));
             kernel
         })
     }

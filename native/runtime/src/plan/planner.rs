@@ -9,6 +9,7 @@ use crate::FailedCheck;
 use crate::kernel::{Kernel, SharedKernels, WholeLoop, changing_leaves};
 use crate::order;
 use crate::registers::Move;
+use crate::weights;
 use rexla_hlo::{Computation, Fusion, Id, Instruction, Op};
 use rexla_scheduler::parallel::Work;
 use rexla_tensor::{ArrayShape, DType, Shape};
@@ -45,6 +46,7 @@ impl Plan {
         }
         let arguments: Vec<Slots> = shapes.iter().map(|shape| planner.slots_for(shape)).collect();
         planner.plan.parameters = shapes.into_iter().flat_map(Shape::leaves).cloned().collect();
+        planner.kernels.has_weights = weights::are_among(&planner.plan.parameters);
 
         let mut owned = Vec::new();
         let results = planner.region(computation, None, &arguments, &mut owned);

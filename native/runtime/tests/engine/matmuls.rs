@@ -91,8 +91,8 @@ fn narrow_weights_are_widened_in_registers() {
 #[test]
 fn a_few_rows_stream_weights_that_no_cache_holds() {
     set_threads(3).unwrap();
-    for (m, dtype) in (1..=5).zip([BF16, F32, F16, BF16, F32]) {
-        let (mut case, k, n) = (Case::new(), 1001 + m, 1300 / dtype.width() + m);
+    for (m, dtype) in (1..=5).zip([F32, BF16, F16, BF16, F16]) {
+        let (mut case, k, n) = (Case::new(), 601 + m, 520 + m);
         let arguments = [integers(&mut case, F32, &[m, k]), integers(&mut case, dtype, &[k, n])];
         let result =
             compose(&mut case.builder, "dense", &arguments, |_, x| x[0].dot(x[1].convert(F32)));

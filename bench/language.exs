@@ -128,8 +128,12 @@ defmodule Bench.Language do
     end
   end
 
-  # Of each figure that each side gives, over three turns.
+  # Of each figure that each side gives, over three turns. After a first that does not count, Rexla moves
+  # its weights to huge pages, which must not slow the peer.
   defp medians(sides) do
+    {microseconds, _figures} = :timer.tc(fn -> Enum.each(sides, & &1.()) end)
+    Process.sleep(div(microseconds, 2000))
+
     turns =
       for _turn <- 1..3, do: for(side <- sides, do: tap(side.(), fn _ -> Process.sleep(100) end))
 

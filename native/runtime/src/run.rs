@@ -113,7 +113,12 @@ impl<B: ResultBuffer> Run<B> {
             return self.advance(arguments, time_slice);
         };
         let since = Instant::now();
-        self.advance(arguments, time_slice).inspect(|_| weights.note(arguments, since.elapsed()))
+        let progress = self.advance(arguments, time_slice)?;
+        weights.note(arguments, since.elapsed());
+        if let Progress::Finished(_) = progress {
+            weights.move_in_a_gap();
+        }
+        Ok(progress)
     }
 
     fn advance(

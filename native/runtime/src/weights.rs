@@ -1,14 +1,14 @@
 //! Has Linux move a model's weights to huge pages, from which they stream faster.
 //!
 //! Most are too small to have begun on one, and their memory is the caller's. Moving them is a copy, so it
-//! waits until an executable has spent longer on the same arguments than that takes.
+//! waits until an executable has spent about as long on the same arguments, and then for a gap between runs.
 
-use rexla_scheduler::{Job, Kind, TIME_SLICE, lock};
+use rexla_scheduler::{Job, Kind, TIME_SLICE, is_alone, lock};
 use rexla_tensor::ArrayShape;
 use rexla_tensor::huge_pages::{self, HUGE_PAGE};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// Less is found in cache.
@@ -28,33 +28,39 @@ struct Watch {
     /// Each argument's addresses at the last look, and at how many in a row it has had those.
     seen: Vec<(Range<usize>, usize)>,
     spent: Duration,
+    /// The addresses of the huge pages that are yet to be made.
+    due: Vec<usize>,
 }
 
 impl Weights {
     /// Notes that a run spent this long on these arguments.
     pub fn note(&self, arguments: &[&[u8]], time: Duration) {
-        let mut pages = lock(&self.0).due(arguments, time);
-        if pages.is_empty() || !huge_pages::are_allowed() {
+        lock(&self.0).note(arguments, time)
+    }
+
+    /// Makes one page that is due, and more for as long as there is no other work.
+    pub fn move_in_a_gap(self: Arc<Self>) {
+        if lock(&self.0).due.is_empty() {
             return;
         }
         Job::default().start(Kind::Steps, move || {
-            let since = Instant::now();
-            while since.elapsed() < TIME_SLICE / 2 {
-                huge_pages::collapse(pages.pop()?);
-            }
+            let (page, since) = (lock(&self.0).due.pop()?, Instant::now());
+            huge_pages::collapse(page);
             // A system that takes so long to find one has few left.
-            (since.elapsed() < 10 * TIME_SLICE).then_some(Kind::Steps)
+            if since.elapsed() > 10 * TIME_SLICE {
+                lock(&self.0).due.clear();
+            }
+            is_alone().then_some(Kind::Steps)
         })
     }
 }
 
 impl Watch {
-    /// The addresses of the huge pages to make now.
-    fn due(&mut self, arguments: &[&[u8]], time: Duration) -> Vec<usize> {
+    fn note(&mut self, arguments: &[&[u8]], time: Duration) {
         self.spent += time;
         let bytes: usize = arguments.iter().map(|own| own.len()).sum();
         if !self.seen.is_empty() && self.spent < Duration::from_nanos(bytes as u64) {
-            return Vec::new();
+            return;
         }
         self.spent = Duration::ZERO;
         self.seen.resize(arguments.len(), (0..0, 0));
@@ -64,7 +70,11 @@ impl Watch {
             *before = now;
         }
         let settled = self.seen.iter().filter(|(_, looks)| *looks == 2);
-        well_filled(settled.map(|(addresses, _)| addresses.clone()).collect())
+        let pages = well_filled(settled.map(|(addresses, _)| addresses.clone()).collect());
+        // What is left of earlier arguments is dropped, so that this cannot grow.
+        if !pages.is_empty() {
+            self.due = pages;
+        }
     }
 }
 
@@ -101,7 +111,10 @@ mod tests {
         let aligned = &memory[memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE..];
         let arrays = Vec::from_iter(aligned.chunks(HUGE_PAGE));
         let (mut watch, mut inputs) = (Watch::default(), arrays[1..].iter());
-        let mut run = |time| watch.due(&[arrays[0], inputs.next().unwrap()], time);
+        let mut run = |time| {
+            watch.note(&[arrays[0], inputs.next().unwrap()], time);
+            std::mem::take(&mut watch.due)
+        };
         let [short, long] = [1, 1000].map(Duration::from_millis);
         assert!(run(long).is_empty() && run(short).is_empty());
         assert_eq!(run(long), [aligned.as_ptr().addr()]);

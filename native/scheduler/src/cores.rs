@@ -84,6 +84,11 @@ pub fn threads() -> usize {
     CORES.count.load(Relaxed)
 }
 
+/// For a job: whether no other thread computes, or waits to.
+pub fn is_alone() -> bool {
+    CORES.spare() + CORES.idle() as isize + 1 >= threads() as isize && !CORES.is_awaited()
+}
+
 /// The most workers that have held a core at once, since the number was set.
 pub fn most_at_once() -> usize {
     CORES.lock().most_held

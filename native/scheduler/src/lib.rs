@@ -27,7 +27,7 @@ mod work;
 mod worker;
 
 pub use aside::{aside, aside_with_stack};
-pub use cores::{most_at_once, set_threads, threads};
+pub use cores::{is_alone, most_at_once, set_threads, threads};
 pub use job::{Attendant, Job};
 pub use placement::available_threads;
 pub use placement::processors;

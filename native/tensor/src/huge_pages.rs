@@ -16,17 +16,11 @@ pub fn prefer<T>(memory: &mut [T]) {
     }
 }
 
-/// Whether the system has them turned on, which [`collapse`] does not ask.
-pub fn are_allowed() -> bool {
-    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    setting.is_ok_and(|setting| !setting.contains("[never]"))
-}
-
 /// Moves whatever is at this address to one, if the system can.
 #[allow(unused_variables, reason = "only Linux can")]
 pub fn collapse(address: usize) {
     #[cfg(target_os = "linux")]
-    {
+    if is_turned_on() {
         // Since Linux 6.1. The libc crate has it only for glibc.
         const MADV_COLLAPSE: i32 = 25;
         // SAFETY: this advice changes no contents, whoever owns them, and refuses what is not mapped.
@@ -34,4 +28,11 @@ pub fn collapse(address: usize) {
             libc::madvise(std::ptr::without_provenance_mut(address), HUGE_PAGE, MADV_COLLAPSE)
         };
     }
+}
+
+/// Collapsing would go ahead either way.
+#[cfg(target_os = "linux")]
+fn is_turned_on() -> bool {
+    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    setting.is_ok_and(|setting| !setting.contains("[never]"))
 }

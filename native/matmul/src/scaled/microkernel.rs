@@ -153,7 +153,9 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
             *bytes = nibbles & NIBBLES | fields & (((1 << BITS) - 1) * 16 * BYTES);
         }
         for (terms, sums) in left.iter().zip(sums) {
-            let quads = [0, 4, 1, 5, 2, 6, 3, 7].map(|at| terms.quads[at]);
+            // An array's `map` is not always inlined, and this loop then takes three times as long.
+            let [a, c, e, g, b, d, f, h] = terms.quads;
+            let quads = [a, b, c, d, e, f, g, h];
             for (half, scales) in scales.into_iter().enumerate() {
                 let mut total = i32x8::splat(self.flip.simd, terms.correction_by_half[half]);
                 // Each bit halves the additions that 16 bits have room for.

@@ -32,6 +32,7 @@ prefetcher! {
 }
 
 prefetcher! {
-    /// The same, but only as far as the second level.
+    /// The same, but only as far as the second level. More of these can be under way, so it is the one for
+    /// what streams from memory.
     prefetch_far, _MM_HINT_T1, "pldl2keep"
 }

@@ -7,12 +7,12 @@ use super::microkernel::{LANES, NIBBLES, Stepper};
 use crate::microkernel::Upcoming;
 use crate::shuffles::{columns, regroup, transpose, zip};
 use fearless_simd::{f32x8, f32x16, prelude::*, u8x32, u32x8};
-use rexla_kernels::simd::{CACHE_LINE, prefetch, prefetch_far};
+use rexla_kernels::simd::{CACHE_LINE, prefetch_far};
 use std::ops::Range;
 
 pub const MOST_ROWS: usize = 64;
 /// With fewer, memory sets the pace.
-const FEWEST_WIDE_ROWS: usize = 4;
+const FEWEST_WIDE_ROWS: usize = 3;
 /// What is read of each row of the weights at once, if they are stored by rows.
 const UNIT: usize = 32;
 /// How far past the next columns to prefetch, in bytes.
@@ -207,7 +207,7 @@ impl Panel<'_> {
     #[inline(always)]
     fn words<S: Simd, const WORDS: usize>(&self, simd: S, step: usize) -> [u32x8<S>; WORDS] {
         for line in (0..LANES * WORDS * 4).step_by(CACHE_LINE) {
-            prefetch(self.ahead.wrapping_add(step * LANES * WORDS * 4 + line));
+            prefetch_far(self.ahead.wrapping_add(step * LANES * WORDS * 4 + line));
         }
         let mut words = [u32x8::splat(simd, 0); WORDS];
         for (part, words) in words.as_chunks_mut::<4>().0.iter_mut().enumerate() {

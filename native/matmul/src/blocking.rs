@@ -14,6 +14,9 @@ const DEEPEST_IN_PLACE: usize = 512;
 const WIDEST_COMPUTED: usize = 1024;
 const WIDEST_OF_DOTS: usize = 512;
 
+/// An array of so many times the second level may be found in the third.
+pub const CACHED: usize = 8;
+
 /// The bytes of one core's first two levels of cache.
 pub fn caches() -> [usize; 2] {
     let [first, second, _] = CACHE_INFO.map(|level| level.cache_bytes);

@@ -55,6 +55,7 @@ impl Matmul {
     /// changes no bits.
     pub fn expect_cold_weights(&mut self) {
         self.plan.strategy.prefetches |= may_come_from_memory(&self.plan.right);
+        self.interleaving.iter_mut().for_each(|own| own.prefetches = true);
     }
 
     pub fn work(&self) -> Work {

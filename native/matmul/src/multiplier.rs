@@ -149,7 +149,9 @@ impl<'a> Multiplier<'a> {
             };
             let mut right =
                 self.read_right(origin, &columns, &terms, scratch.computed_right, scratch.panels);
-            if let (Method::Streamed, Right::Panels(panels)) = (strategy.method, &mut right) {
+            if let (Method::Streamed, Right::Panels(panels)) = (strategy.method, &mut right)
+                && strategy.prefetches
+            {
                 // After the last pass, this thread is likely to take the next part.
                 let (term, column) = match blocks.peek() {
                     Some((next, number)) => (pass(*number).range.start, next.start),

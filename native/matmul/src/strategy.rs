@@ -1,6 +1,6 @@
 //! Chooses how a matmul runs, from its shape, its layouts and the host's caches.
 
-use crate::blocking::{Blocking, caches};
+use crate::blocking::{Blocking, CACHED, caches};
 use crate::encoding::{Encoding, pairs_bf16, widens};
 use crate::microkernel::{MOST_ROWS, MOST_STREAMED_ROWS, Microkernel};
 use crate::operand::{COLUMN_GRANULE, Matrices, Operand, stretch};
@@ -70,7 +70,7 @@ pub struct Strategy {
     pub parts: usize,
     /// Only the upper triangle is computed, as for xᵀx.
     pub is_symmetric: bool,
-    /// Whether what comes next is prefetched: a block, or more of each line of dot products. Streams always are.
+    /// Whether what comes next is prefetched: the next block, or more of each stream.
     pub prefetches: bool,
 }
 
@@ -275,7 +275,7 @@ pub fn may_come_from_memory(operand: &Operand) -> bool {
 
 /// Narrow weights are a model's, which has many more.
 fn comes_from_memory(operand: &Operand) -> bool {
-    stored_bytes(operand) > 8 * caches()[1]
+    stored_bytes(operand) > CACHED * caches()[1]
         || operand.dtype.width() < size_of::<f32>() && may_come_from_memory(operand)
 }
 

@@ -17,7 +17,7 @@ pub fn growth_last(graph: &Computation) -> Vec<Id> {
     let operands = graph.instructions().flat_map(|(_, instruction)| &instruction.operands);
     operands.for_each(|operand| users[operand.index()] += 1);
 
-    let (mut is_waiting, mut order) = (vec![false; users.len()], Vec::with_capacity(users.len()));
+    let (mut is_placed, mut order) = (vec![false; users.len()], Vec::with_capacity(users.len()));
     for (id, instruction) in graph.instructions() {
         let operands = || instruction.operands.iter().copied();
         let grows = match instruction.op {
@@ -26,19 +26,11 @@ pub fn growth_last(graph: &Computation) -> Vec<Id> {
                 operands().all(|operand| 2 * bytes(operand) < bytes(id))
                     || may_update(graph, id) && is_copied(instruction.operands[0])
             }
-            Op::Reshape(_) | Op::GetTupleElement(_) => operands().all(|id| is_waiting[id.index()]),
+            Op::Reshape(_) | Op::GetTupleElement(_) => operands().all(|id| !is_placed[id.index()]),
             _ => false,
         };
-        is_waiting[id.index()] = true;
-        let mut due = if grows && id != graph.root() { vec![] } else { vec![id] };
-        while let Some(&next) = due.last() {
-            match graph[next].operands.iter().find(|operand| is_waiting[operand.index()]) {
-                Some(&operand) => due.push(operand),
-                None => {
-                    is_waiting[next.index()] = false;
-                    order.extend(due.pop());
-                }
-            }
+        if !grows || id == graph.root() {
+            place(graph, id, &mut is_placed, &mut order);
         }
     }
     order
@@ -91,6 +83,7 @@ pub fn siblings_together(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
     }
     let (mut is_placed, mut placed) = (vec![false; readers.len()], Vec::with_capacity(order.len()));
     for id in order {
+        rexla_scheduler::tick();
         let shared = graph[id].operands.iter().map(|&operand| &readers[source(operand).index()]);
         let siblings = shared.filter(|all| is_matmul(id) && all.len() <= MOST_SIBLINGS).flatten();
         for &next in [&id].into_iter().chain(siblings) {

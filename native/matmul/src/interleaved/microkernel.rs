@@ -1,4 +1,5 @@
-//! Takes four positions through every head, and a few rows of each at a time. Lanes go along a head.
+//! Takes four positions through every head. Keys meet a few rows at a time, and values one. Lanes go along a
+//! head.
 
 use super::Interleaving;
 use crate::shuffles::transpose;
@@ -65,7 +66,7 @@ impl Part<'_> {
             let upcoming = lines[0].as_ptr().cast::<u8>().wrapping_add(ahead);
             let mut tiles = Tiles { simd, load, lines, first, row: 0, m, columns, upcoming };
             while tiles.row < m {
-                match m - tiles.row {
+                match if are_terms { 1 } else { m - tiles.row } {
                     1 => tiles.multiply::<1>(&mut self),
                     2 | 4 => tiles.multiply::<2>(&mut self),
                     _ => tiles.multiply::<3>(&mut self),
@@ -98,10 +99,10 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
         let &Interleaving { heads, size, stride, are_terms, .. } = part.interleaving;
         let vectors = size / LANES;
         // Gaps between positions are not worth fetching.
-        let is_dense = self.row == 0 && stride == heads * size;
-        let fetched = if is_dense { TOGETHER * size * size_of::<T>() / CACHE_LINE } else { 0 };
+        let prefetches = part.interleaving.prefetches && self.row == 0 && stride == heads * size;
+        let fetched = if prefetches { TOGETHER * size * size_of::<T>() / CACHE_LINE } else { 0 };
         macro_rules! for_each_head {
-            ($method:ident::<$($count:tt),*>) => {
+            ($method:ident::<$count:tt>) => {
                 for head in 0..heads {
                     for _ in 0..fetched {
                         prefetch_far(self.upcoming);
@@ -111,15 +112,19 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
                     for line in &mut lines {
                         *line = &line[head * vectors..][..vectors];
                     }
-                    let rows = part.rows[row..].first_chunk().expect("so many are left");
-                    self.$method::<$($count),*>(lines, rows, &mut part.sums[row * self.columns..]);
+                    self.$method::<$count>(
+                        lines,
+                        &part.rows[row..],
+                        &mut part.sums[row * self.columns..],
+                    );
                 }
             };
         }
         match (are_terms, part.positions - self.first) {
             (false, _) => for_each_head!(take_dot_products::<ROWS>),
-            (true, TOGETHER..) => for_each_head!(add_weighted::<ROWS, TOGETHER>),
-            (true, _) => for_each_head!(add_weighted::<ROWS, 1>),
+            _ if ROWS > 1 => unreachable!("terms go a row at a time"),
+            (true, TOGETHER..) => for_each_head!(add_weighted::<TOGETHER>),
+            (true, _) => for_each_head!(add_weighted::<1>),
         }
         self.row += ROWS;
     }
@@ -128,7 +133,7 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
     fn take_dot_products<const ROWS: usize>(
         &self,
         lines: [&[[T; LANES]]; TOGETHER],
-        rows: &[&[f32]; ROWS],
+        rows: &[&[f32]],
         sums: &mut [f32],
     ) {
         let (zero, vectors) = (f32x8::splat(self.simd, 0.0), lines[0].len());
@@ -155,38 +160,22 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
         }
     }
 
-    /// Adds the first `COUNT` of the lines.
+    /// Adds the first `COUNT` of the lines to the first row's sums.
     #[inline(always)]
-    fn add_weighted<const ROWS: usize, const COUNT: usize>(
+    fn add_weighted<const COUNT: usize>(
         &self,
         lines: [&[[T; LANES]]; TOGETHER],
-        rows: &[&[f32]; ROWS],
+        rows: &[&[f32]],
         sums: &mut [f32],
     ) {
-        let (zero, vectors) = (f32x8::splat(self.simd, 0.0), lines[0].len());
-        let (mut weights, mut rest) = ([[zero; COUNT]; ROWS], sums.as_chunks_mut::<LANES>().0);
-        let mut sums: [&mut [[f32; LANES]]; ROWS] = std::array::from_fn(|_| &mut [][..]);
-        for row in 0..ROWS {
-            let own = &rows[row][self.first..][..COUNT];
+        let weights: [f32; COUNT] = *rows[0][self.first..].first_chunk().expect("so many are left");
+        let sums = &mut sums.as_chunks_mut::<LANES>().0[..lines[0].len()];
+        for (vector, sums) in sums.iter_mut().enumerate() {
+            let mut accumulator = f32x8::load_array_ref(self.simd, sums);
             for at in 0..COUNT {
-                weights[row][at] = f32x8::splat(self.simd, own[at]);
+                accumulator = (self.load)(&lines[at][vector]).mul_add(weights[at], accumulator);
             }
-            (sums[row], rest) = rest.split_at_mut(vectors);
-        }
-        for vector in 0..vectors {
-            let mut accumulators = [zero; ROWS];
-            for row in 0..ROWS {
-                accumulators[row] = f32x8::load_array_ref(self.simd, &sums[row][vector]);
-            }
-            for at in 0..COUNT {
-                let values = (self.load)(&lines[at][vector]);
-                for row in 0..ROWS {
-                    accumulators[row] = values.mul_add(weights[row][at], accumulators[row]);
-                }
-            }
-            for row in 0..ROWS {
-                accumulators[row].store_array(&mut sums[row][vector]);
-            }
+            accumulator.store_array(sums);
         }
     }
 }

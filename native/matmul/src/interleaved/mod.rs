@@ -4,8 +4,10 @@
 //! part of one sequence's *positions* for all heads, in the order that they are stored in. Positions are
 //! the columns of keys, and the terms of values.
 
+mod blocks;
 mod microkernel;
 
+use crate::blocking::{CACHED, caches};
 use crate::operand::{Operand, Source, stretch};
 use crate::partial;
 use crate::plan::Plan;
@@ -15,13 +17,15 @@ use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{DType, OutOfMemory};
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 /// More rows reuse a packed copy well.
-const MOST_ROWS: usize = 16;
-const SMALLEST_HEAD: usize = 16;
+const MOST_ROWS: usize = 8;
+/// A longer head is stream enough by itself.
+const HEAD_SIZES: RangeInclusive<usize> = 16..=512;
 const PART_BYTES: usize = 16 << 10;
-const FEWEST_POSITIONS: usize = 16;
+/// For each row, if they are terms: a part then has a result of its own to write and add.
+const FEWEST_POSITIONS: usize = 20;
 /// Of all sequences together, unless parts would then be too long to stop in time.
 const MOST_PARTS: usize = 32;
 const LONGEST_PART_BYTES: usize = 4 << 20;
@@ -31,7 +35,7 @@ const WORK_PER_BYTE: Work = 2;
 /// Whether heads of this type and size are multiplied where they are, by rows of f32.
 pub fn reads_interleaved(dtype: DType, size: usize) -> bool {
     matches!(dtype, DType::F32 | DType::BF16 | DType::F16)
-        && size >= SMALLEST_HEAD
+        && HEAD_SIZES.contains(&size)
         && size.is_multiple_of(LANES)
 }
 
@@ -47,6 +51,8 @@ pub struct Interleaving {
     stride: usize,
     /// Of each sequence.
     parts: usize,
+    /// Whether the cache is likely to come from memory.
+    pub prefetches: bool,
 }
 
 impl Interleaving {
@@ -69,9 +75,11 @@ impl Interleaving {
 
         let bytes = positions * heads * size * right.dtype.width();
         let most = (MOST_PARTS * heads / batch.count()).max(bytes / LONGEST_PART_BYTES);
-        let parts = (bytes / PART_BYTES).min(positions / FEWEST_POSITIONS).min(most);
+        let fewest = FEWEST_POSITIONS * if are_terms { left.matrices.lines.count() } else { 1 };
+        let parts = (bytes / PART_BYTES).min(positions / fewest).min(most);
         let (stride, parts) = (stride as usize, 1 << parts.max(1).ilog2());
-        Some(Self { heads, size, positions, are_terms, stride, parts })
+        let prefetches = bytes.saturating_mul(batch.count() / heads) > CACHED * caches()[1];
+        Some(Self { heads, size, positions, are_terms, stride, parts, prefetches })
     }
 
     pub fn work(plan: &Plan) -> Work {
@@ -135,6 +143,10 @@ impl Interleaving {
             Source::Computed(_) => unreachable!("both operands are in memory"),
         });
         let ([m, k, _], [batch, lines, _]) = (plan.sizes, plan.left.matrices.axes());
+        if self.are_terms && m > 1 && self.size.is_multiple_of(plan.kernel.lanes()) {
+            let sums = cast_slice_mut(sums);
+            return self.multiply_in_blocks(plan, [left, right], first, positions, sums);
+        }
         let terms = if self.are_terms { positions.clone() } else { 0..k };
         let rows =
             (first..first + self.heads).flat_map(|matrix| (0..m).map(move |row| (matrix, row)));

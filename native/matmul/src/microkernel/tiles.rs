@@ -42,18 +42,38 @@ impl Tiles<'_> {
     /// term, and `out` room for all the tiles. The processor must have `R`'s instructions.
     #[inline(always)]
     pub unsafe fn run<R: Register, const HEIGHT: usize, const VECTORS: usize>(&mut self) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            // A test inside the loop would halve its speed.
+            if const { HEIGHT <= MOST_STREAMED_ROWS } && self.lead != 0 {
+                self.all::<R, HEIGHT, VECTORS, true>()
+            } else {
+                self.all::<R, HEIGHT, VECTORS, false>()
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn all<R: Register, const HEIGHT: usize, const VECTORS: usize, const LEADS: bool>(
+        &mut self,
+    ) {
         for panel in 0..self.panels {
             // SAFETY: passed on from the caller.
             unsafe {
                 let right = self.first_panel.cast::<R::Right>().add(panel * self.panel_stride);
-                let sums = self.multiply::<R, HEIGHT, VECTORS>(right);
+                let sums = self.multiply::<R, HEIGHT, VECTORS, LEADS>(right);
                 self.store(sums, self.out.cast::<R::Cell>().add(panel * VECTORS * R::LANES));
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn multiply<R: Register, const HEIGHT: usize, const VECTORS: usize>(
+    unsafe fn multiply<
+        R: Register,
+        const HEIGHT: usize,
+        const VECTORS: usize,
+        const LEADS: bool,
+    >(
         &mut self,
         mut right: *const R::Right,
     ) -> [[R; VECTORS]; HEIGHT] {
@@ -66,17 +86,15 @@ impl Tiles<'_> {
             let mut offset = segment.offset;
             macro_rules! add_term {
                 () => {
-                    let lines =
-                        0..(VECTORS * R::LANES * size_of::<R::Right>()).div_ceil(CACHE_LINE);
-                    if HEIGHT <= MOST_STREAMED_ROWS && lead != 0 {
-                        let ahead = right.wrapping_byte_offset(lead);
-                        lines.for_each(|line| {
-                            prefetch_far(ahead.wrapping_byte_add(line * CACHE_LINE))
-                        });
-                    } else if HEIGHT > 2 && R::COUNT > 16 {
-                        // With few rows or few registers, this costs more than it gains.
-                        let ahead = right.wrapping_offset(AHEAD * right_stride);
-                        lines.for_each(|line| prefetch(ahead.wrapping_byte_add(line * CACHE_LINE)));
+                    for line in 0..(VECTORS * R::LANES * size_of::<R::Right>()).div_ceil(CACHE_LINE)
+                    {
+                        let own = right.wrapping_byte_add(line * CACHE_LINE);
+                        if LEADS {
+                            prefetch_far(own.wrapping_byte_offset(lead));
+                        } else if HEIGHT > 2 && R::COUNT > 16 {
+                            // With few rows or few registers, this costs more than it gains.
+                            prefetch(own.wrapping_offset(AHEAD * right_stride));
+                        }
                     }
                     // SAFETY: `offset` is that of a term, and `right` is at its row of the panel.
                     unsafe {

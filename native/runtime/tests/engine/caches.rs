@@ -84,9 +84,18 @@ fn a_group_of_heads_is_the_rows_of_one_matmul() {
 }
 
 #[test]
+fn a_part_of_many_positions_takes_several_blocks() {
+    let sizes = Sizes { sequences: 17, heads: 2, group: 2, width: 16, ..LONG };
+    let mut case = Case::new();
+    let [_, values] = both_ways(&mut case, sizes, |case, dims| integers(case, F32, dims));
+    assert!(explained(&case, values).contains("interleaved heads; 1 parts"));
+    case.check(&[values], "");
+}
+
+#[test]
 fn an_infinite_last_position_is_added_once() {
     let mut case = Case::new();
-    let results = both_ways(&mut case, LONG, |case, dims| {
+    let results = both_ways(&mut case, Sizes { group: 1, ..LONG }, |case, dims| {
         let is_last = |at: usize| dims[1] == LONG.positions && at / 96 % dims[1] == dims[1] - 1;
         let value = |at| Scalar::Float(if is_last(at) { f64::INFINITY } else { 1.0 });
         case.argument(ArrayShape::new(F32, dims), (0..).map(value))

@@ -68,7 +68,9 @@ fn few_queries_read_a_cache_in_its_own_order() {
         interleaved += results.iter().filter(is_interleaved).count();
         case.check(&results, &format!("{dtype}, {sizes:?}"));
     }
-    assert!(interleaved >= 24, "{interleaved}");
+    // Not every host widens narrow caches in registers.
+    let fewest = if rexla_matmul::widens(BF16) && rexla_matmul::widens(F16) { 24 } else { 16 };
+    assert!(interleaved >= fewest, "{interleaved}");
 }
 
 const LONG: Sizes =

@@ -26,10 +26,17 @@ pub struct Matmul {
     plan: Plan,
     epilogue: LoopKernel,
     work: Work,
-    /// For one thread, which is what a small matmul in a loop gets.
-    lone_grid: Grid,
-    /// It takes the place of the plan's strategy.
-    interleaving: Option<Interleaving>,
+    route: Route,
+}
+
+/// How the sums come to the epilogue.
+#[derive(Debug)]
+enum Route {
+    /// From each task. The grid is for one thread, which is what a small matmul in a loop gets.
+    InTasks(Grid),
+    /// After the parts, or the triangles, have been put together.
+    Whole,
+    Interleaved(Interleaving),
 }
 
 impl Matmul {
@@ -38,24 +45,26 @@ impl Matmul {
     /// [`reads_bf16_pairs`](crate::reads_bf16_pairs) does. Or the right one is what
     /// [`reads_narrow`](crate::reads_narrow) allows, beside f32. `epilogue` is fed the
     /// result. If it has rows, they are the result's.
-    pub fn new(left: Operand, right: Operand, epilogue: LoopKernel) -> Self {
+    ///
+    /// If it `is_cold`, other matmuls will have pushed its right operand out of the caches. That changes
+    /// no bits.
+    pub fn new(left: Operand, right: Operand, epilogue: LoopKernel, is_cold: bool) -> Self {
         // A column is computed as the row that is its transpose, which fills the vectors.
         let is_column = right.matrices.lines.count() == 1
             && left.matrices.inner.dims.len() == 1
             && !left.is_computed();
-        let plan = if is_column { Plan::new(right, left) } else { Plan::new(left, right) };
-        let interleaving = Interleaving::of(&plan.left, &plan.right);
-        let work = if interleaving.is_some() { Interleaving::work(&plan) } else { plan.work() };
-        let (work, lone_grid) =
-            (work.saturating_add(epilogue.work()), Grid::new(&plan, 1, epilogue.has_rows()));
-        Self { plan, epilogue, work, lone_grid, interleaving }
-    }
-
-    /// Has it prefetch even what could have stayed in cache, if other matmuls had not come between. That
-    /// changes no bits.
-    pub fn expect_cold_weights(&mut self) {
-        self.plan.strategy.prefetches |= may_come_from_memory(&self.plan.right);
-        self.interleaving.iter_mut().for_each(|own| own.prefetches = true);
+        let mut plan = if is_column { Plan::new(right, left) } else { Plan::new(left, right) };
+        let (route, work) = if let Some(heads) = Interleaving::of(&plan.left, &plan.right) {
+            plan.strategy.prefetches = is_cold || heads.is_large;
+            (Route::Interleaved(heads), heads.work)
+        } else {
+            plan.strategy.prefetches |= is_cold && may_come_from_memory(&plan.right);
+            match plan.strategy.parts > 1 || plan.strategy.is_symmetric {
+                true => (Route::Whole, plan.work()),
+                false => (Route::InTasks(Grid::new(&plan, 1, epilogue.has_rows())), plan.work()),
+            }
+        };
+        Self { plan, work: work.saturating_add(epilogue.work()), epilogue, route }
     }
 
     pub fn work(&self) -> Work {
@@ -66,14 +75,15 @@ impl Matmul {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (sources, epilogue) =
             (Sources::new(&self.plan, inputs), self.epilogue.bind(inputs, outputs));
-        let (plan, strategy) = (&self.plan, &self.plan.strategy);
-        if let Some(interleaving) = &self.interleaving {
-            self.feed_whole(&interleaving.multiply(plan, inputs)?, &epilogue)?;
-        } else if strategy.parts > 1 || strategy.is_symmetric {
-            let sums = partial::multiply(plan, self.work, || sources.multiplier())?;
-            self.feed_whole(&sums, &epilogue)?;
-        } else {
-            self.run_in_tasks(&sources, &epilogue)?;
+        match &self.route {
+            &Route::InTasks(lone_grid) => self.run_in_tasks(lone_grid, &sources, &epilogue)?,
+            Route::Whole => {
+                let sums = partial::multiply(&self.plan, self.work, || sources.multiplier())?;
+                self.feed_whole(&sums, &epilogue)?
+            }
+            Route::Interleaved(heads) => {
+                self.feed_whole(&heads.multiply(&self.plan, inputs)?, &epilogue)?
+            }
         }
         drop(epilogue);
         // SAFETY: all of the result has been fed.
@@ -81,10 +91,10 @@ impl Matmul {
         Ok(())
     }
 
-    fn run_in_tasks(&self, sources: &Sources, epilogue: &Bound) -> Result<(), OutOfMemory> {
+    fn run_in_tasks(&self, lone_grid: Grid, sources: &Sources, epilogue: &Bound) -> Result<(), OutOfMemory> {
         let (plan, [m, _, n]) = (&self.plan, self.plan.sizes);
         let grid = match parallel::threads_for(self.work) {
-            1 => self.lone_grid,
+            1 => lone_grid,
             threads => Grid::new(plan, threads, self.epilogue.has_rows()),
         };
         let (element, matrix_bytes) = (plan.element(), m * n * plan.element());
@@ -174,9 +184,9 @@ unsafe fn feed_rows(
 
 impl fmt::Display for Matmul {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.interleaving {
-            Some(interleaving) => write!(f, "{}; {interleaving}", self.plan.operands()),
-            None => write!(f, "{}; {}", self.plan.operands(), self.plan.strategy),
+        match &self.route {
+            Route::Interleaved(heads) => write!(f, "{}; {heads}", self.plan.operands()),
+            _ => write!(f, "{}; {}", self.plan.operands(), self.plan.strategy),
         }
     }
 }

@@ -105,7 +105,7 @@ fn check(sides: [&Side; 2], sizes: [usize; 4], result: DType) -> String {
         [0, 2, 0, 1].map(|axis| [axis][..].into());
     let dot = Op::Dot(Box::new(DotAxes { lhs_batch, lhs_contracting, rhs_batch, rhs_contracting }));
     let dot = body.add(dot, &factors).unwrap();
-    let matmul = Matmul::new(left, right, kernel(&body, dot, None));
+    let matmul = Matmul::new(left, right, kernel(&body, dot, None), false);
 
     let mut out = Buffer::zeroed(batch * m * n * result.width()).unwrap();
     matmul

@@ -54,7 +54,7 @@ impl Executable {
         let plan = Plan::new(&optimized, false);
         Self {
             written: None,
-            weights: weights::are_among(&plan.parameters).then(Arc::default),
+            weights: plan.has_weights.then(Arc::default),
             plan,
             timed_plan: OnceLock::new(),
             optimized: Arc::new(optimized),

@@ -112,9 +112,10 @@ impl<B: ResultBuffer> Run<B> {
         let Some(weights) = self.executable.weights.clone() else {
             return self.advance(arguments, time_slice);
         };
-        let since = Instant::now();
+        let (executable, since) = (Arc::clone(&self.executable), Instant::now());
         let progress = self.advance(arguments, time_slice)?;
-        weights.note(arguments, since.elapsed());
+        let constants = executable.plan.constants.iter().map(|(_, own)| own.bytes());
+        weights.note(arguments.iter().copied().chain(constants), since.elapsed());
         if let Progress::Finished(_) = progress {
             weights.move_in_a_gap();
         }
@@ -162,8 +163,7 @@ impl<B: ResultBuffer> Run<B> {
             // A profile gives each step a time of its own.
             let together = plan.side_by_side(self.position, time_slice.longest_step);
             let work = if let Some(steps) = together.filter(|_| self.meter.is_none()) {
-                let last = &steps[steps.len() - 1];
-                let _expected = (!last.upcoming.is_empty()).then(|| storage.expect(given, last));
+                let _expected = storage.expect(given, &steps[steps.len() - 1]);
                 storage.compute_together(given, steps).map_err(|(position, source)| {
                     out_of_memory(&self.executable, plan, &steps[position], source)
                 })?;
@@ -241,7 +241,7 @@ fn perform<B: ResultBuffer>(
     };
     match &step.action {
         Action::Compute(kernel) => {
-            let _expected = (!step.upcoming.is_empty()).then(|| storage.expect(given, step));
+            let _expected = storage.expect(given, step);
             storage
                 .compute(given, kernel, step)
                 .map_err(|source| out_of_memory(executable, given.plan, step, source))?

@@ -190,10 +190,12 @@ impl<B: ResultBuffer> Storage<B> {
     }
 
     /// Names what is read after this step, as far as it is there yet.
-    pub fn expect(&self, given: Given, step: &Step) -> Expectation {
+    #[inline]
+    pub fn expect(&self, given: Given, step: &Step) -> Option<Expectation> {
         let is_there = |own: &&(Slot, bool)| !matches!(self.buffers.values[own.0], Contents::Empty);
         let upcoming = step.upcoming.iter().filter(is_there);
-        Expectation::new(upcoming.map(|&(slot, is_shared)| (self.bytes(given, slot), is_shared)))
+        let arrays = upcoming.map(|&(slot, is_shared)| (self.bytes(given, slot), is_shared));
+        (!step.upcoming.is_empty()).then(|| Expectation::new(arrays))
     }
 
     /// Runs steps that need nothing of each other, update nothing and write no register. An error

@@ -3,6 +3,7 @@
 //! Most are too small to have begun on one, and their memory is the caller's. Moving them is a copy, so it
 //! waits until an executable has spent about as long on the same arguments, and then for a gap between runs.
 
+use rexla_hlo::{Computation, Op};
 use rexla_scheduler::{Job, Kind, TIME_SLICE, is_alone, lock};
 use rexla_tensor::ArrayShape;
 use rexla_tensor::huge_pages::{self, HUGE_PAGE};
@@ -12,12 +13,23 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// Less is found in cache.
-pub const LEAST_WEIGHTS: usize = 16 << 20;
+const LEAST_WEIGHTS: usize = 16 << 20;
 /// The rest of a huge page may be memory that nothing had touched.
 const LEAST_FILLED: usize = HUGE_PAGE / 4 * 3;
 
-pub fn are_among(parameters: &[ArrayShape]) -> bool {
-    parameters.iter().map(ArrayShape::packed_bytes).fold(0, usize::saturating_add) >= LEAST_WEIGHTS
+/// Whether these parameters and the computation's constants are more than any cache holds.
+pub fn are_in(computation: &Computation, parameters: &[ArrayShape]) -> bool {
+    let given = parameters.iter().map(ArrayShape::packed_bytes);
+    given.fold(constant_bytes(computation), usize::saturating_add) >= LEAST_WEIGHTS
+}
+
+fn constant_bytes(computation: &Computation) -> usize {
+    let bytes = computation.instructions().map(|(_, own)| match &own.op {
+        Op::Constant(literal) => literal.bytes().len(),
+        Op::Fusion(_) => 0,
+        _ => own.regions.iter().map(|own| constant_bytes(own)).fold(0, usize::saturating_add),
+    });
+    bytes.fold(0, usize::saturating_add)
 }
 
 #[derive(Debug, Default)]
@@ -25,7 +37,7 @@ pub struct Weights(Mutex<Watch>);
 
 #[derive(Debug, Default)]
 struct Watch {
-    /// Each argument's addresses at the last look, and at how many in a row it has had those.
+    /// Each array's addresses at the last look, and at how many in a row it has had those.
     seen: Vec<(Range<usize>, usize)>,
     spent: Duration,
     /// The addresses of the huge pages that are yet to be made.
@@ -33,9 +45,9 @@ struct Watch {
 }
 
 impl Weights {
-    /// Notes that a run spent this long on these arguments.
-    pub fn note(&self, arguments: &[&[u8]], time: Duration) {
-        lock(&self.0).note(arguments, time)
+    /// Notes that a run spent this long on these arrays.
+    pub fn note<'a>(&self, arrays: impl Iterator<Item = &'a [u8]> + Clone, time: Duration) {
+        lock(&self.0).note(arrays, time)
     }
 
     /// Makes one page that is due, and more for as long as there is no other work.
@@ -43,7 +55,11 @@ impl Weights {
         if lock(&self.0).due.is_empty() {
             return;
         }
+        let mut is_allowed = None;
         Job::default().start(Kind::Steps, move || {
+            if !*is_allowed.get_or_insert_with(huge_pages::are_turned_on) {
+                lock(&self.0).due.clear();
+            }
             let (page, since) = (lock(&self.0).due.pop()?, Instant::now());
             huge_pages::collapse(page);
             // A system that takes so long to find one has few left.
@@ -56,15 +72,15 @@ impl Weights {
 }
 
 impl Watch {
-    fn note(&mut self, arguments: &[&[u8]], time: Duration) {
+    fn note<'a>(&mut self, arrays: impl Iterator<Item = &'a [u8]> + Clone, time: Duration) {
         self.spent += time;
-        let bytes: usize = arguments.iter().map(|own| own.len()).sum();
+        let bytes: usize = arrays.clone().map(<[u8]>::len).sum();
         if !self.seen.is_empty() && self.spent < Duration::from_nanos(bytes as u64) {
             return;
         }
         self.spent = Duration::ZERO;
-        self.seen.resize(arguments.len(), (0..0, 0));
-        for ((before, looks), own) in self.seen.iter_mut().zip(arguments) {
+        self.seen.resize(arrays.clone().count(), (0..0, 0));
+        for ((before, looks), own) in self.seen.iter_mut().zip(arrays) {
             let now = own.as_ptr().addr()..own.as_ptr().addr() + own.len();
             *looks = if *before == now { *looks + 1 } else { 1 };
             *before = now;
@@ -112,7 +128,7 @@ mod tests {
         let arrays = Vec::from_iter(aligned.chunks(HUGE_PAGE));
         let (mut watch, mut inputs) = (Watch::default(), arrays[1..].iter());
         let mut run = |time| {
-            watch.note(&[arrays[0], inputs.next().unwrap()], time);
+            watch.note([arrays[0], inputs.next().unwrap()].into_iter(), time);
             std::mem::take(&mut watch.due)
         };
         let [short, long] = [1, 1000].map(Duration::from_millis);

@@ -20,7 +20,7 @@ pub fn prefer<T>(memory: &mut [T]) {
 #[allow(unused_variables, reason = "only Linux can")]
 pub fn collapse(address: usize) {
     #[cfg(target_os = "linux")]
-    if is_turned_on() {
+    {
         // Since Linux 6.1. The libc crate has it only for glibc.
         const MADV_COLLAPSE: i32 = 25;
         // SAFETY: this advice changes no contents, whoever owns them, and refuses what is not mapped.
@@ -30,9 +30,8 @@ pub fn collapse(address: usize) {
     }
 }
 
-/// Collapsing would go ahead either way.
-#[cfg(target_os = "linux")]
-fn is_turned_on() -> bool {
+/// Whether the system's owner allows them. [`collapse`] would go ahead either way.
+pub fn are_turned_on() -> bool {
     let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
     setting.is_ok_and(|setting| !setting.contains("[never]"))
 }

@@ -28,7 +28,7 @@ impl Interleaving {
         for range in ranges(positions.clone(), size) {
             let next = plan.right.matrices.batch.offset_of(first) + range.end * self.stride;
             let mut upcoming = match size.min(self.positions - range.end) {
-                count @ 1.. if self.prefetches => Upcoming::new(
+                count @ 1.. if strategy.prefetches => Upcoming::new(
                     right.as_ptr().wrapping_add(next * width),
                     self.heads * n * width,
                     (self.stride * width) as isize,

@@ -24,6 +24,7 @@ pub struct Part<'a> {
     pub positions: usize,
     /// For each of those rows, as many.
     pub sums: &'a mut [f32],
+    pub prefetches: bool,
 }
 
 /// Eight elements of the cache, as f32.
@@ -99,7 +100,7 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
         let &Interleaving { heads, size, stride, are_terms, .. } = part.interleaving;
         let vectors = size / LANES;
         // Gaps between positions are not worth fetching.
-        let prefetches = part.interleaving.prefetches && self.row == 0 && stride == heads * size;
+        let prefetches = part.prefetches && self.row == 0 && stride == heads * size;
         let fetched = if prefetches { TOGETHER * size * size_of::<T>() / CACHE_LINE } else { 0 };
         macro_rules! for_each_head {
             ($method:ident::<$count:tt>) => {

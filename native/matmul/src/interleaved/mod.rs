@@ -51,8 +51,9 @@ pub struct Interleaving {
     stride: usize,
     /// Of each sequence.
     parts: usize,
-    /// Whether the cache is likely to come from memory.
-    pub prefetches: bool,
+    /// Whether it would come from memory even if nothing else ran.
+    pub is_large: bool,
+    pub work: Work,
 }
 
 impl Interleaving {
@@ -78,14 +79,10 @@ impl Interleaving {
         let fewest = FEWEST_POSITIONS * if are_terms { left.matrices.lines.count() } else { 1 };
         let parts = (bytes / PART_BYTES).min(positions / fewest).min(most);
         let (stride, parts) = (stride as usize, 1 << parts.max(1).ilog2());
-        let prefetches = bytes.saturating_mul(batch.count() / heads) > CACHED * caches()[1];
-        Some(Self { heads, size, positions, are_terms, stride, parts, prefetches })
-    }
-
-    pub fn work(plan: &Plan) -> Work {
-        let [m, k, n] = plan.sizes;
-        let each = (plan.right.dtype.width() * WORK_PER_BYTE).max(4 + m);
-        [plan.batch, k, n].into_iter().fold(each, Work::saturating_mul)
+        let is_large = bytes.saturating_mul(batch.count() / heads) > CACHED * caches()[1];
+        let each = (right.dtype.width() * WORK_PER_BYTE).max(4 + left.matrices.lines.count());
+        let work = [batch.count(), positions, size].into_iter().fold(each, Work::saturating_mul);
+        Some(Self { heads, size, positions, are_terms, stride, parts, is_large, work })
     }
 
     fn part(&self, part: usize) -> Range<usize> {
@@ -106,7 +103,7 @@ impl Interleaving {
 
         let mut tasks = Vec::from_iter(parts.chunks_mut(self.heads * m * columns).enumerate());
         tasks.sort_by_key(|(number, _)| number % sequences);
-        parallel::for_each(Self::work(plan), tasks.into_iter(), |(number, sums)| {
+        parallel::for_each(self.work, tasks.into_iter(), |(number, sums)| {
             let (first, positions) =
                 (number % sequences * self.heads, self.part(number / sequences));
             self.multiply_part(plan, inputs, first, positions, sums)
@@ -157,7 +154,7 @@ impl Interleaving {
         let rows: smallvec::SmallVec<[&[f32]; 32]> = rows.collect();
         let start = plan.right.matrices.batch.offset_of(first) + positions.start * self.stride;
         let (dtype, positions) = (plan.right.dtype, positions.len());
-        Part { interleaving: self, rows: &rows, positions, sums }
+        Part { interleaving: self, rows: &rows, positions, sums, prefetches: plan.strategy.prefetches }
             .multiply(dtype, &right[start * dtype.width()..]);
     }
 }

@@ -108,13 +108,15 @@ impl Canonicalizer {
             [strides[inner].min(strides[inner + 1]), strides[inner].max(strides[inner + 1])];
         let is_interleaved =
             (0..inner).any(|axis| right[axis] > 1 && (1..far).contains(&strides[axis]));
+        if left[inner] > 1 || near != 1 || !is_interleaved {
+            return Ok(None);
+        }
         let head = right[inner + usize::from(strides[inner + 1] == 1)];
         let stored = match self.narrow_type(rhs, DEEPEST_WIDENING) {
             None => Some(self.array(rhs).dtype),
             narrow => narrow.filter(|_| self.is_only_widened(rhs)),
         };
-        let has_microkernel = stored.is_some_and(|own| rexla_matmul::reads_interleaved(own, head));
-        if left[inner] > 1 || near != 1 || !is_interleaved || has_microkernel {
+        if stored.is_some_and(|own| rexla_matmul::reads_interleaved(own, head)) {
             return Ok(None);
         }
         let mut order: Dims = (0..right.len()).collect();

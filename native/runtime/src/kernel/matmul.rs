@@ -20,7 +20,7 @@ pub enum MatmulKernel {
 }
 
 impl MatmulKernel {
-    pub fn new(body: &Computation) -> Self {
+    pub fn new(body: &Computation, is_cold: bool) -> Self {
         let (id, epilogue) =
             (matmul_of(body), LoopKernel::new(&Nest::new(body), Target::of_host()));
         let array = |position: usize| body[body[id].operands[position]].array();
@@ -56,7 +56,7 @@ impl MatmulKernel {
             }
             _ => {
                 let [left, right] = operands(body, id);
-                Self::Plain(Matmul::new(left, right, epilogue))
+                Self::Plain(Matmul::new(left, right, epilogue, is_cold))
             }
         }
     }

@@ -38,7 +38,8 @@ pub enum Kernel {
 }
 
 impl Kernel {
-    pub fn new(graph: &Computation, instruction: &Instruction) -> Self {
+    /// In a plan that `has_weights`, what it reads is unlikely to have stayed in cache.
+    pub fn new(graph: &Computation, instruction: &Instruction, has_weights: bool) -> Self {
         let operand = |position: usize| graph[instruction.operands[position]].array();
         match instruction.op {
             Op::Sort(sort) => Kernel::Sort(RowSort::new(sort, operand(0))),
@@ -51,7 +52,7 @@ impl Kernel {
             }
             Op::Entropy => Kernel::Entropy,
             Op::Fusion(Fusion::Matmul) => {
-                Kernel::Matmul(Arc::new(MatmulKernel::new(&instruction.regions[0])))
+                Kernel::Matmul(Arc::new(MatmulKernel::new(&instruction.regions[0], has_weights)))
             }
             Op::Fusion(Fusion::Attention) => {
                 Kernel::Attention(Arc::new(AttentionKernel::new(&instruction.regions[0])))

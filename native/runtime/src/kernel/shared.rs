@@ -1,7 +1,7 @@
 //! Equal fusions share one kernel. The layers of a model are mostly alike, so it compiles in the time
 //! of a few.
 
-use super::{Kernel, MatmulKernel};
+use super::Kernel;
 use rexla_hlo::{Computation, Instruction, Op, Region};
 use rustc_hash::FxHashMap;
 use std::hash::{Hash, Hasher};
@@ -10,21 +10,22 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct SharedKernels {
     known: FxHashMap<RegionKey, Kernel>,
-    /// Whether the plan has more weights than any cache holds.
-    pub has_weights: bool,
+    has_weights: bool,
 }
 
 impl SharedKernels {
+    /// For a plan that `has_weights`, or not.
+    pub fn new(has_weights: bool) -> Self {
+        Self { known: FxHashMap::default(), has_weights }
+    }
+
     pub fn kernel(&mut self, graph: &Computation, instruction: &Instruction) -> Kernel {
-        let Op::Fusion(_) = instruction.op else { return Kernel::new(graph, instruction) };
+        let has_weights = self.has_weights;
+        let new = || Kernel::new(graph, instruction, has_weights);
+        let Op::Fusion(_) = instruction.op else { return new() };
         let body = RegionKey(Arc::clone(&instruction.regions[0]));
         self.known.get(&body).and_then(share).unwrap_or_else(|| {
-            let mut kernel = Kernel::new(graph, instruction);
-            if let (Kernel::Matmul(own), true) = (&mut kernel, self.has_weights)
-                && let Some(MatmulKernel::Plain(matmul)) = Arc::get_mut(own)
-            {
-                matmul.expect_cold_weights();
-            }
+            let kernel = new();
             self.known.extend(share(&kernel).map(|shared| (body, shared)));
             kernel
         })

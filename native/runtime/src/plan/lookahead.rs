@@ -1,7 +1,6 @@
 //! Finds the large arrays that each shared step's successors read, for waiting threads to prefetch.
 
 use super::{Action, Plan, Slot};
-use crate::weights::LEAST_WEIGHTS;
 use rexla_scheduler::lookahead::MOST_REGIONS;
 use rexla_scheduler::parallel::SMALLEST_OFFER;
 
@@ -12,8 +11,7 @@ const FURTHEST: usize = 16;
 pub type Upcoming = Box<[(Slot, bool)]>;
 
 pub fn mark_upcoming(plan: &mut Plan) {
-    let given = (0..plan.parameters.len()).chain(plan.constants.iter().map(|(slot, _)| *slot));
-    if given.map(|slot| plan.places[slot].bytes).fold(0, usize::saturating_add) < LEAST_WEIGHTS {
+    if !plan.has_weights {
         return;
     }
     for position in 0..plan.steps.len() {

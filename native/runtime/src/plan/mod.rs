@@ -38,6 +38,8 @@ pub struct Plan {
     pub footprint: usize,
     /// Whether a loop is one kernel, which hides the ops inside it from a profile.
     pub has_whole_loops: bool,
+    /// Whether its arguments and constants are more than any cache holds.
+    pub has_weights: bool,
     /// The instructions that have steps. One with regions comes before those inside it.
     pub origins: Vec<Origin>,
 }

@@ -46,7 +46,8 @@ impl Plan {
         }
         let arguments: Vec<Slots> = shapes.iter().map(|shape| planner.slots_for(shape)).collect();
         planner.plan.parameters = shapes.into_iter().flat_map(Shape::leaves).cloned().collect();
-        planner.kernels.has_weights = weights::are_among(&planner.plan.parameters);
+        planner.plan.has_weights = weights::are_in(computation, &planner.plan.parameters);
+        planner.kernels = SharedKernels::new(planner.plan.has_weights);
 
         let mut owned = Vec::new();
         let results = planner.region(computation, None, &arguments, &mut owned);

@@ -86,6 +86,19 @@ fn a_group_of_heads_is_the_rows_of_one_matmul() {
 }
 
 #[test]
+fn a_cache_that_no_microkernel_reads_is_summed_by_a_loop_nest() {
+    for (dtype, width) in [(F64, 32), (F32, 20)] {
+        let (mut case, sizes) = (Case::new(), Sizes { group: 1, width, ..LONG });
+        let results = both_ways(&mut case, sizes, |case, dims| integers(case, dtype, dims));
+        for result in results {
+            let text = explained(&case, result);
+            assert!(text.contains("nest (") && !text.contains("matmul:"), "{text}");
+        }
+        case.check(&results, &format!("{dtype}"));
+    }
+}
+
+#[test]
 fn a_part_of_many_positions_takes_several_blocks() {
     let sizes = Sizes { sequences: 17, heads: 2, group: 2, width: 16, ..LONG };
     let mut case = Case::new();

@@ -89,9 +89,9 @@ defmodule Rexla.Quantization do
       Enum.reduce(layers, {data, []}, fn {name, kind}, {data, made} ->
         case data do
           %{^name => %{"kernel" => %Nx.Tensor{shape: {_, _}} = kernel}} ->
-            weights = Rounding.weights(kernel, Layers.type(kind, type), Layers.outputs_axis(kind))
-            weights = Enum.find(made, weights, &(&1 === weights))
-            {put_in(data[name]["kernel"], weights), [weights | made]}
+            source = {kernel, Layers.type(kind, type), Layers.outputs_axis(kind)}
+            weights = round_once(source, made)
+            {put_in(data[name]["kernel"], weights), [{source, weights} | made]}
 
           %{^name => _quantized} ->
             {data, made}
@@ -102,5 +102,17 @@ defmodule Rexla.Quantization do
       end)
 
     data
+  end
+
+  # Tied layers have one kernel, or a kernel and its transpose, which round to equal weights.
+  defp round_once({kernel, type, axis} = source, made) do
+    case List.keyfind(made, source, 0) do
+      {_source, weights} ->
+        weights
+
+      nil ->
+        weights = Rounding.weights(kernel, type, axis)
+        Enum.find_value(made, weights, fn {_source, earlier} -> earlier === weights && earlier end)
+    end
   end
 end

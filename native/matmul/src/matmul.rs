@@ -91,7 +91,12 @@ impl Matmul {
         Ok(())
     }
 
-    fn run_in_tasks(&self, lone_grid: Grid, sources: &Sources, epilogue: &Bound) -> Result<(), OutOfMemory> {
+    fn run_in_tasks(
+        &self,
+        lone_grid: Grid,
+        sources: &Sources,
+        epilogue: &Bound,
+    ) -> Result<(), OutOfMemory> {
         let (plan, [m, _, n]) = (&self.plan, self.plan.sizes);
         let grid = match parallel::threads_for(self.work) {
             1 => lone_grid,

@@ -2,7 +2,7 @@
 //! costs least everywhere.
 #![allow(unsafe_code)]
 
-use fearless_simd::{prelude::*, u8x16, u8x32, u32x8};
+use fearless_simd::{f32x4, f32x8, prelude::*, u8x16, u8x32, u32x8, u32x16};
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
@@ -69,4 +69,38 @@ pub fn columns<'a, S: Simd>(simd: S, line: impl Fn(usize) -> &'a [u8; 16]) -> [u
         *pair = low.combine(u8x16::load_array_ref(simd, line(at + 4))).bitcast();
     }
     transpose::<S, false>(pairs)
+}
+
+/// Of the lanes of each vector.
+#[inline(always)]
+pub fn totals<S: Simd>([a, b, c, d]: [f32x8<S>; 4]) -> f32x4<S> {
+    let [a, b, c, d] = transpose::<S, false>([a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()]);
+    let [a, b, c, d]: [f32x8<S>; 4] = [a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()];
+    let (low, high) = ((a + b) + (c + d)).split();
+    low + high
+}
+
+/// Each of the first `count` words, in as many neighbouring lanes as fill a wide vector.
+#[inline(always)]
+pub fn spread<S: Simd>(words: u32x8<S>, count: usize) -> u32x16<S> {
+    let (simd, mut lanes) = (words.simd, [0; 16]);
+    for (lane, source) in lanes.iter_mut().enumerate() {
+        *source = (lane * count / 16) as u32;
+    }
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx2().is_some() {
+        let sources = u32x16::load_array(simd, lanes);
+        if simd.level().as_avx512().is_some() {
+            return intrinsic!(simd, _mm512_permutexvar_epi32(sources, words.combine(words)));
+        }
+        let low: u32x8<S> = intrinsic!(simd, _mm256_permutevar8x32_epi32(words, sources.split().0));
+        let high: u32x8<S> =
+            intrinsic!(simd, _mm256_permutevar8x32_epi32(words, sources.split().1));
+        return low.combine(high);
+    }
+    let words = words.to_array();
+    for lane in &mut lanes {
+        *lane = words[*lane as usize];
+    }
+    u32x16::load_array(simd, lanes)
 }

@@ -28,10 +28,14 @@ fn fusions(text: &mut String, graph: &Computation, scope: &str, detail: Detail, 
     for (id, instruction) in graph.instructions() {
         let title = || format!("\n{scope}{} = {}", graph.label(id), instruction.shape);
         match instruction.op {
-            Op::Fusion(_) if matches!(Kernel::new(graph, instruction, false), Kernel::Movement(_)) => {
+            Op::Fusion(_)
+                if matches!(Kernel::new(graph, instruction, false), Kernel::Movement(_)) =>
+            {
                 _ = writeln!(text, "{}, by the transposition kernel", title());
             }
-            Op::Fusion(_) if let Kernel::Attention(kernel) = Kernel::new(graph, instruction, false) => {
+            Op::Fusion(_)
+                if let Kernel::Attention(kernel) = Kernel::new(graph, instruction, false) =>
+            {
                 _ = writeln!(text, "{}, attention fusion; {}", title(), kernel.attention);
                 fusions(
                     text,

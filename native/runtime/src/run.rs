@@ -7,8 +7,8 @@ use crate::profile::Meter;
 use crate::storage::{Output, Storage};
 use crate::{Executable, FailedCheck, RunError};
 use rexla_kernels::movement::read_index;
-use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::Work;
+use rexla_scheduler::{checkpoint, renew};
 use rexla_tensor::{ArrayShape, DType, OutOfMemory, memory};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ const PREPARED_BYTES: usize = 64 << 20;
 /// How far a run may go before it is suspended.
 #[derive(Clone, Copy)]
 pub struct TimeSlice {
-    /// It stops after the first step that ends later.
+    /// It stops after the first step that ends later, unless the scheduler [renews](renew) it.
     pub time: Option<Duration>,
     /// It stops before a step of more work.
     pub longest_step: Work,
@@ -141,7 +141,8 @@ impl<B: ResultBuffer> Run<B> {
             storage.provide(std::mem::take(&mut self.prepared));
         }
         self.meter.iter_mut().for_each(|meter| meter.resume());
-        let (deadline, mut unclocked) = (time_slice.time.map(|slice| Instant::now() + slice), 0);
+        let end_of_slice = || time_slice.time.map(|slice| Instant::now() + slice);
+        let (mut deadline, mut unclocked) = (end_of_slice(), 0);
         self.is_waiting = false;
 
         while let Some(step) = plan.steps.get(self.position) {
@@ -182,7 +183,10 @@ impl<B: ResultBuffer> Run<B> {
             // After the last step there is nothing left to put off.
             if unclocked >= WORK_BETWEEN_CLOCK_READS && self.position < plan.steps.len() {
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                    return Ok(self.suspend());
+                    if !renew() {
+                        return Ok(self.suspend());
+                    }
+                    deadline = end_of_slice();
                 }
                 unclocked = 0;
                 checkpoint();

@@ -12,10 +12,16 @@ use std::time::Duration;
 const TICKS: u32 = 128;
 
 thread_local! {
-    /// The job that this thread works for, and when it has had its share.
-    static SLICE: RefCell<Option<(Signal, Instant)>> = const { RefCell::new(None) };
+    static SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
     static HAS_CORE: Cell<bool> = const { Cell::new(false) };
     static TICKED: Cell<u32> = const { Cell::new(0) };
+}
+
+/// The job that a thread works for, and when it has had its `share`.
+struct Slice {
+    signal: Signal,
+    share: Duration,
+    end: Instant,
 }
 
 /// What a cancelled job unwinds with, so that nothing reads what it left half written.
@@ -30,7 +36,7 @@ pub fn set_has_core(has_core: bool) {
 }
 
 pub fn current_job() -> Option<Signal> {
-    SLICE.with(|time_slice| time_slice.borrow().as_ref().map(|(signal, _)| signal.clone()))
+    SLICE.with(|time_slice| time_slice.borrow().as_ref().map(|own| own.signal.clone()))
 }
 
 /// Works for a job, or for none, and catches what unwinds from that.
@@ -39,7 +45,8 @@ pub fn working_for<T>(
     share: Duration,
     work: impl FnOnce() -> T,
 ) -> std::thread::Result<T> {
-    let own = job.map(|signal| (signal.clone(), Instant::now() + share));
+    let own =
+        job.map(|signal| Slice { signal: signal.clone(), share, end: Instant::now() + share });
     let outer = SLICE.with(|time_slice| time_slice.replace(own));
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
     SLICE.with(|time_slice| time_slice.replace(outer));
@@ -49,8 +56,17 @@ pub fn working_for<T>(
 /// Starts this thread's time slice anew.
 pub fn extend(now: Instant) {
     SLICE.with(|time_slice| {
-        time_slice.borrow_mut().iter_mut().for_each(|(_, end)| *end = now + TIME_SLICE)
+        time_slice.borrow_mut().iter_mut().for_each(|own| own.end = now + own.share)
     });
+}
+
+/// For a job that would end its time slice: gives it another on the spot, if nothing else wants its core.
+pub fn renew() -> bool {
+    let is_unwanted = has_core() && !CORES.is_awaited() && CORES.spare() >= 0;
+    if is_unwanted {
+        extend(Instant::now());
+    }
+    is_unwanted
 }
 
 /// Unwinds if this thread's job has been cancelled, and waits here if it is another's time slice. Outside
@@ -64,7 +80,7 @@ pub fn checkpoint() {
 /// A [`checkpoint`] for what cannot unwind. Gives false if the job has been cancelled.
 pub fn pause() -> bool {
     SLICE.with(|time_slice| {
-        let Some((signal, end)) = &mut *time_slice.borrow_mut() else { return true };
+        let Some(Slice { signal, end, .. }) = &mut *time_slice.borrow_mut() else { return true };
         if !signal.load(Relaxed) {
             let now = Instant::now();
             courtesy::give_way(now);

@@ -2,7 +2,9 @@
 
 use rexla_scheduler::parallel::{self, Work};
 use rexla_scheduler::simulation::{Costs, Recording};
-use rexla_scheduler::{Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, set_threads};
+use rexla_scheduler::{
+    Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, renew, set_threads,
+};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
@@ -54,6 +56,24 @@ fn a_large_kernel_gets_every_processor_and_a_small_one_wakes_none() {
     parallel::for_each(Work::MAX, 0..threads, |_| _ = all_there.wait());
     parallel::for_each(Work::MAX, 0..100, |_| std::thread::yield_now());
     assert_eq!(most_at_once(), threads - 1);
+}
+
+#[test]
+fn a_time_slice_is_renewed_only_while_no_other_job_waits() {
+    let _turn = with_threads(1);
+    let turns = Arc::new(Barrier::new(2));
+    let own = Arc::clone(&turns);
+    let (_first, renewals) = start(Kind::Steps, move || {
+        let alone = renew();
+        own.wait();
+        own.wait();
+        [alone, renew()]
+    });
+    turns.wait();
+    let (_second, ended) = start(Kind::Steps, || ());
+    turns.wait();
+    assert_eq!(renewals.recv(), Ok([true, false]));
+    assert!(ended.recv().is_ok() && !renew());
 }
 
 #[test]

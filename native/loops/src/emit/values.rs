@@ -250,9 +250,10 @@ impl Emitter<'_> {
             ROWS_AT_ONCE as isize * index.coefficient(axis) * dtype.width() as isize
         });
         let is_large = |array: &&Array| array.bytes() >= SMALLEST_PREFETCHED;
-        // The processor's own prefetching does better with several long streams.
+        // The processor's own prefetching does better with several long streams. A task's rows of bytes are short.
         let streams = self.nest.arrays[..self.nest.inputs].iter().filter(is_large).count();
-        let is_foreseen = streams > FEW_STREAMS || below >= ROWS_AT_ONCE as isize * AHEAD;
+        let is_foreseen =
+            streams > FEW_STREAMS || below >= ROWS_AT_ONCE as isize * AHEAD && dtype.width() > 1;
         let (ahead, is_fed) = (below.max(AHEAD), self.nest.is_fed && array + 1 == self.nest.inputs);
         if is_stream
             && is_large(&&self.nest.arrays[array])

@@ -174,6 +174,21 @@ impl Worker<'_> {
         self.buffers[compiled.inputs + 1].wrapping_add((byte as f64 * share) as usize)
     }
 
+    /// For prefetching: the start and length of a `part` of each input, out of so many `parts`. That is what
+    /// the same part of an operand is computed from, if they are in its order.
+    pub fn inputs_of(
+        &self,
+        part: Range<usize>,
+        parts: usize,
+    ) -> impl Iterator<Item = (*const u8, usize)> {
+        let compiled = self.bound.compiled;
+        let inputs = self.buffers[..compiled.inputs].iter().zip(compiled.routine.reach());
+        inputs.filter(move |(_, bytes)| **bytes >= parts).map(move |(start, bytes)| {
+            let each = bytes / parts;
+            (start.cast_const().wrapping_add(part.start * each), part.len() * each)
+        })
+    }
+
     /// Fills `out` with a matmul's operand from byte `first` on.
     pub fn compute(&mut self, first: usize, out: &mut [u8]) {
         let compiled = self.bound.compiled;

@@ -11,7 +11,11 @@ use std::ops::Range;
 const POSITIONS: usize = 128;
 
 impl Interleaving {
-    /// A head must be whole vectors. `sums` has the rows of each, from matrix `first` on.
+    pub(super) fn has_blocks(&self, plan: &Plan) -> bool {
+        self.are_terms && plan.sizes[0] > 1 && self.size.is_multiple_of(plan.kernel.lanes())
+    }
+
+    /// `sums` has the rows of some heads, from matrix `first` on.
     pub(super) fn multiply_in_blocks(
         &self,
         plan: &Plan,
@@ -25,18 +29,19 @@ impl Interleaving {
             .map(|(operand, data)| Reader { operand, supply: Supply::Memory(data) });
         let size = positions.len().div_ceil(positions.len().div_ceil(POSITIONS));
         let (tiles, row_bytes) = (m.div_ceil(strategy.height), n * plan.element());
+        let heads = sums.len() / (m * row_bytes);
         for range in ranges(positions.clone(), size) {
             let next = plan.right.matrices.batch.offset_of(first) + range.end * self.stride;
             let mut upcoming = match size.min(self.positions - range.end) {
                 count @ 1.. if strategy.prefetches => Upcoming::new(
                     right.as_ptr().wrapping_add(next * width),
-                    self.heads * n * width,
+                    heads * n * width,
                     (self.stride * width) as isize,
                     count,
                 ),
                 _ => Upcoming::NONE,
             }
-            .over(self.heads * tiles * n.div_ceil(plan.panel()) * (range.len() / UNROLLED));
+            .over(heads * tiles * n.div_ceil(plan.panel()) * (range.len() / UNROLLED));
             let (are_started, pass) = (range.start > positions.start, Pass { range, step: 1 });
             for (matrix, sums) in (first..).zip(sums.chunks_mut(m * row_bytes)) {
                 let mut read = |side: usize, lines| {

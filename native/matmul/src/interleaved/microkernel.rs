@@ -2,10 +2,10 @@
 //! head.
 
 use super::Interleaving;
-use crate::shuffles::transpose;
+use crate::shuffles::totals;
 use crate::widening::widened_in_order;
 use bytemuck::{Pod, cast_slice};
-use fearless_simd::{f32x4, f32x8, prelude::*, u16x8};
+use fearless_simd::{f32x8, prelude::*, u16x8};
 use rexla_kernels::simd::{CACHE_LINE, prefetch_far};
 use rexla_kernels::with_simd;
 use rexla_tensor::DType;
@@ -179,13 +179,4 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
             accumulator.store_array(sums);
         }
     }
-}
-
-/// Of the lanes of each vector.
-#[inline(always)]
-fn totals<S: Simd>([a, b, c, d]: [f32x8<S>; TOGETHER]) -> f32x4<S> {
-    let [a, b, c, d] = transpose::<S, false>([a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()]);
-    let [a, b, c, d]: [f32x8<S>; TOGETHER] = [a.bitcast(), b.bitcast(), c.bitcast(), d.bitcast()];
-    let (low, high) = ((a + b) + (c + d)).split();
-    low + high
 }

@@ -101,12 +101,18 @@ impl Interleaving {
         let mut all = Workspace::take(bytes)?;
         let (result, parts) = cast_slice_mut::<_, f32>(&mut all[..bytes]).split_at_mut(joined);
 
-        let mut tasks = Vec::from_iter(parts.chunks_mut(self.heads * m * columns).enumerate());
-        tasks.sort_by_key(|(number, _)| number % sequences);
-        parallel::for_each(self.work, tasks.into_iter(), |(number, sums)| {
-            let (first, positions) =
-                (number % sequences * self.heads, self.part(number / sequences));
-            self.multiply_part(plan, inputs, first, positions, sums)
+        // Threads that the positions leave idle share the heads, where those go one by one anyway.
+        let shares = parallel::threads_for(self.work) / (self.parts * sequences);
+        let heads = self.heads.div_ceil(if self.has_blocks(plan) { shares.max(1) } else { 1 });
+        let mut tasks = Vec::new();
+        for (number, sums) in parts.chunks_mut(self.heads * m * columns).enumerate() {
+            let firsts = (number % sequences * self.heads..).step_by(heads);
+            let own = firsts.zip(sums.chunks_mut(heads * m * columns));
+            tasks.extend(own.map(|(first, sums)| (first, number / sequences, sums)));
+        }
+        tasks.sort_by_key(|&(first, ..)| first);
+        parallel::for_each(self.work, tasks.into_iter(), |(first, part, sums)| {
+            self.multiply_part(plan, inputs, first, self.part(part), sums)
         });
 
         if self.are_terms {
@@ -140,7 +146,7 @@ impl Interleaving {
             Source::Computed(_) => unreachable!("both operands are in memory"),
         });
         let ([m, k, _], [batch, lines, _]) = (plan.sizes, plan.left.matrices.axes());
-        if self.are_terms && m > 1 && self.size.is_multiple_of(plan.kernel.lanes()) {
+        if self.has_blocks(plan) {
             let sums = cast_slice_mut(sums);
             return self.multiply_in_blocks(plan, [left, right], first, positions, sums);
         }
@@ -154,8 +160,14 @@ impl Interleaving {
         let rows: smallvec::SmallVec<[&[f32]; 32]> = rows.collect();
         let start = plan.right.matrices.batch.offset_of(first) + positions.start * self.stride;
         let (dtype, positions) = (plan.right.dtype, positions.len());
-        Part { interleaving: self, rows: &rows, positions, sums, prefetches: plan.strategy.prefetches }
-            .multiply(dtype, &right[start * dtype.width()..]);
+        Part {
+            interleaving: self,
+            rows: &rows,
+            positions,
+            sums,
+            prefetches: plan.strategy.prefetches,
+        }
+        .multiply(dtype, &right[start * dtype.width()..]);
     }
 }
 

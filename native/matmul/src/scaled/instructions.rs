@@ -20,17 +20,22 @@ pub trait Multiply<S: Simd>: Copy {
     /// Adds each word's four products with the signed bytes of `quads`.
     fn add_products(self, sums: i32x8<S>, weights: u32x8<S>, quads: u32x8<S>) -> i32x8<S>;
 
-    /// The same for 16 columns of whole bytes. Only `IS_WIDE` makes it quicker than two calls.
+    /// The same for 16 words. Only `IS_WIDE` makes it quicker than two calls.
     #[inline(always)]
-    fn add_wide_products(self, sums: i32x16<S>, weights: u32x16<S>, quad: u32) -> i32x16<S> {
-        let (sums, weights, quads) = (sums.split(), weights.split(), u32x8::splat(sums.simd, quad));
-        self.add_products(sums.0, weights.0, quads)
-            .combine(self.add_products(sums.1, weights.1, quads))
+    fn add_wide_products(self, sums: i32x16<S>, weights: u32x16<S>, quads: u32x16<S>) -> i32x16<S> {
+        let (sums, weights, quads) = (sums.split(), weights.split(), quads.split());
+        self.add_products(sums.0, weights.0, quads.0)
+            .combine(self.add_products(sums.1, weights.1, quads.1))
     }
 
     #[inline(always)]
     fn total(self, sums: i32x8<S>, factor: i16) -> i32x8<S> {
         sums * i32::from(factor)
+    }
+
+    #[inline(always)]
+    fn wide_total(self, sums: i32x16<S>, factor: i16) -> i32x16<S> {
+        self.total(sums.split().0, factor).combine(self.total(sums.split().1, factor))
     }
 }
 
@@ -105,9 +110,9 @@ impl Multiply<fearless_simd::Avx512> for Vnni {
         self,
         sums: i32x16<fearless_simd::Avx512>,
         weights: u32x16<fearless_simd::Avx512>,
-        quad: u32,
+        quads: u32x16<fearless_simd::Avx512>,
     ) -> i32x16<fearless_simd::Avx512> {
-        let (simd, quads) = (sums.simd, u32x16::splat(sums.simd, quad));
+        let simd = sums.simd;
         // SAFETY: the token proves that the processor has VNNI.
         unsafe { _mm512_dpbusd_epi32(sums.into(), weights.into(), quads.into()) }.simd_into(simd)
     }

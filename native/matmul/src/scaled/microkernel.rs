@@ -3,7 +3,7 @@
 
 use super::format::{Format, STEP, Terms};
 use super::instructions::Multiply;
-use fearless_simd::{f32x8, f32x16, i32x8, i32x16, prelude::*, u32x8};
+use fearless_simd::{f32x8, i32x8, prelude::*, u32x8};
 use rexla_tensor::DType;
 
 pub const LANES: usize = 8;
@@ -12,7 +12,7 @@ pub const BYTES: u32 = 0x0101_0101;
 
 #[derive(Clone, Copy)]
 pub struct Stepper<S: Simd, M> {
-    multiply: M,
+    pub multiply: M,
     /// The bits that make the weights unsigned.
     pub flip: u32x8<S>,
     is_signed: bool,
@@ -57,44 +57,6 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
         }
     }
 
-    /// The same for four vectors of columns in two wide registers, which share each load of a row.
-    #[inline(always)]
-    pub fn add_to_four<'a, const WORDS: usize>(
-        self,
-        words: [[u32x8<S>; WORDS]; 4],
-        scales: [f32x16<S>; 2],
-        left: &[Terms],
-        sums: impl Iterator<Item = &'a mut [f32]>,
-    ) {
-        let flip = self.flip.combine(self.flip);
-        let mut bytes = [[flip; 8]; 2];
-        for (bytes, words) in bytes.iter_mut().zip(words.as_chunks::<2>().0) {
-            for at in 0..WORDS {
-                let word = words[0][at].combine(words[1][at]) ^ flip;
-                match WORDS {
-                    4 => [bytes[at], bytes[4 + at]] = [(word >> 4) & NIBBLES, word & NIBBLES],
-                    _ => bytes[at] = word,
-                }
-            }
-        }
-        for (terms, sums) in left.iter().zip(sums) {
-            let mut totals = [i32x16::splat(flip.simd, terms.correction); 2];
-            for (at, &quad) in terms.quads.iter().enumerate() {
-                for (total, bytes) in totals.iter_mut().zip(&bytes) {
-                    *total = self.multiply.add_wide_products(*total, bytes[at], quad);
-                }
-            }
-            let sums = &mut sums.as_chunks_mut().0[..2];
-            for ((sums, total), scales) in sums.iter_mut().zip(totals).zip(scales) {
-                let before = f32x16::load_array_ref(flip.simd, sums);
-                total
-                    .to_float::<f32x16<S>>()
-                    .mul_add(scales * terms.scale, before)
-                    .store_array(sums);
-            }
-        }
-    }
-
     /// The same for rows of floats. Each weight is shifted out of its word and converted.
     #[inline(always)]
     pub fn add_floats<'a, const WORDS: usize>(
@@ -136,7 +98,7 @@ impl<S: Simd, M: Multiply<S>> Stepper<S, M> {
 
     /// Of 4 words of nibbles and their high bits, with scales for each half of the step.
     #[inline(always)]
-    pub fn add_wide<const BITS: usize>(
+    pub fn add_with_high_bits<const BITS: usize>(
         self,
         words: &[u32x8<S>],
         high: &[[u32; LANES]],

@@ -6,13 +6,13 @@
 #![allow(unsafe_code)]
 
 mod dots;
-mod few_rows;
 mod format;
 mod instructions;
 mod left;
 mod microkernel;
 mod scales;
 mod slab;
+mod wide;
 
 pub use format::Format;
 pub use scales::takes_scales;
@@ -41,6 +41,7 @@ use slab::{MOST_ROWS, Slab};
 use smallvec::SmallVec;
 use std::fmt;
 use std::ops::Range;
+use wide::Transposed;
 
 /// A task takes a band of so many rows, which stays in cache from one block to the next.
 const ROWS_IN_A_BAND: usize = 128;
@@ -84,7 +85,7 @@ impl ScaledMatmul {
         scales: Operand,
         epilogue: LoopKernel,
     ) -> Self {
-        let cut = few_rows::cut(sizes, format, &scales.matrices);
+        let cut = dots::cut(sizes, format, &scales.matrices);
         let is_wide = slab::is_wide(format);
         Self { sizes, format, positions, scales, epilogue, cut, is_wide }
     }
@@ -150,9 +151,10 @@ impl ScaledMatmul {
 
     fn run_with<L: Left>(&self, inputs: &[&[u8]], epilogue: &Bound) -> Result<(), OutOfMemory> {
         let ([m, k, n], work) = (self.sizes, self.work());
-        let mut left = Workspace::take(m * (k / STEP) * size_of::<L>())?;
-        let left = cast_slice_mut(&mut left[..m * (k / STEP) * size_of::<L>()]);
-        self.arrange::<L>(inputs, left);
+        // A few rows are arranged by each thread for itself, which is quicker than fetching them.
+        let is_shared = ARRANGING * m * (k / STEP) >= parallel::SMALLEST_OFFER;
+        let arranged = |is_wanted: bool| is_wanted.then(|| self.arranged::<L>(inputs)).transpose();
+        let shared = arranged(is_shared)?;
 
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
         let tasks = (work / parallel::TASK).clamp(threads, TASKS_PER_THREAD * threads);
@@ -168,14 +170,20 @@ impl ScaledMatmul {
             width * groups * size_of::<f32>(),
             (width + PADDING) * self.rows() * size_of::<f32>(),
             width * k / 8 * self.format.high_bits,
+            size_of::<Transposed>(),
         ];
 
         let scales = Supplier::new(&self.scales, inputs);
         parallel::for_each_number(
             work,
             m.div_ceil(band) * n.div_ceil(columns),
-            || Ok((scales.reader()?, epilogue.worker()?, Workspace::take(scratch::bytes(sizes))?)),
-            |(scales, epilogue, memory), number| {
+            || {
+                let memory = Workspace::take(scratch::bytes(sizes))?;
+                Ok((scales.reader()?, epilogue.worker()?, memory, arranged(!is_shared)?))
+            },
+            |(scales, epilogue, memory, own), number| {
+                let left: &[L] =
+                    cast_slice(own.as_ref().or(shared.as_ref()).expect("it is one of them"));
                 let across = n.div_ceil(columns);
                 let (top, first) = (number / across * band, number % across * columns);
                 let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
@@ -189,8 +197,10 @@ impl ScaledMatmul {
     }
 
     /// Puts the left operand in order of group of rows, step and row.
-    fn arrange<L: Left>(&self, inputs: &[&[u8]], out: &mut [L]) {
+    fn arranged<L: Left>(&self, inputs: &[&[u8]]) -> Result<Workspace, OutOfMemory> {
         let ([m, k, _], rows) = (self.sizes, self.rows());
+        let mut all = Workspace::take(m * (k / STEP) * size_of::<L>())?;
+        let out = cast_slice_mut::<_, L>(&mut all);
         let values = cast_slice::<_, L::Element>(inputs[self.positions[0]]).as_chunks::<STEP>().0;
         let (scales, steps): (&[f32], _) = (cast_slice(inputs[self.positions[1]]), k / STEP);
         let groups = scales.len() / m;
@@ -217,6 +227,7 @@ impl ScaledMatmul {
                 }
             })
         });
+        Ok(all)
     }
 
     /// # Safety
@@ -227,7 +238,7 @@ impl ScaledMatmul {
         inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
-        [computed, scales, sums, high_bits]: [&mut [u8]; 4],
+        [computed, scales, sums, high_bits, transposed]: [&mut [u8]; 5],
         epilogue: &mut Worker,
     ) {
         let ([_, k, n], (_, groups)) = (self.sizes, self.block());
@@ -293,6 +304,7 @@ impl ScaledMatmul {
                         steps,
                         sums,
                         rows,
+                        transposed: bytemuck::from_bytes_mut(transposed),
                         upcoming: &mut upcoming,
                     }
                     .run_on_host();

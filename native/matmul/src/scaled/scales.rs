@@ -7,13 +7,9 @@ use crate::packing;
 use crate::shuffles::columns;
 use crate::widening::{widened, widened_in_order};
 use bytemuck::pod_read_unaligned;
-use fearless_simd::{f32x8, prelude::*, u16x8};
-use rexla_kernels::simd::prefetch_far;
+use fearless_simd::{prelude::*, u16x8};
 use rexla_kernels::with_simd;
 use rexla_tensor::DType;
-
-/// In bytes.
-const AHEAD: usize = 768;
 
 /// Whether scales of this type need not be widened first. Narrow ones are read 8 groups at a time.
 pub fn takes_scales(dtype: DType, matrices: &Matrices) -> bool {
@@ -50,53 +46,31 @@ pub fn arrange(dtype: DType, block: &Block, out: &mut [u8]) {
     })
 }
 
-/// Fills `out`, of a vector or more, with a column's scales of `WIDTH` bytes times a row's.
-#[inline(always)]
-pub fn multiply_scales<S: Simd, const WIDTH: usize>(
-    simd: S,
+/// A scale for each of a column's `pieces`, one column after another. Only if the block is not that
+/// already does it go to `spare`, as f32.
+pub fn by_piece<'a>(
     dtype: DType,
-    column: &[u8],
-    row: &[f32],
-    out: &mut [f32],
-) {
-    let (column, row) = (&column.as_chunks::<WIDTH>().0[..out.len()], &row[..out.len()]);
-    let last = out.len().checked_sub(LANES).expect("it has a vector");
-    let mut next = 0;
-    loop {
-        let first = next.min(last);
-        let own = column[first..first + LANES].as_flattened();
-        prefetch_far(own.as_ptr().wrapping_add(AHEAD));
-        let scales = match WIDTH {
-            4 => f32x8::load_array(simd, pod_read_unaligned(own)),
-            _ => widened_in_order(dtype, u16x8::load_array(simd, pod_read_unaligned(own))),
-        };
-        (scales * f32x8::from_slice(simd, &row[first..first + LANES]))
-            .store_slice(&mut out[first..first + LANES]);
-        if next >= last {
-            return;
+    block: &Block<'a>,
+    pieces: usize,
+    spare: &'a mut [u8],
+) -> (DType, &'a [u8]) {
+    let (lines, groups, width) = (block.lines(), block.inner().count(), dtype.width());
+    let first = block.origin() + block.inner().only().expect("it has one stride");
+    let from = |offset: isize| &block.data()[(first + offset) as usize * width..];
+    if let Some(offset) = lines.only()
+        && groups == pieces
+        && lines.stride() == groups as isize
+    {
+        return (dtype, &from(offset)[..lines.count() * groups * width]);
+    }
+    let columns = bytemuck::cast_slice_mut::<_, f32>(spare).chunks_exact_mut(pieces);
+    with_simd!(simd => for (offset, column) in lines.offsets().zip(columns) {
+        for (own, out) in from(offset).chunks(width).zip(column.chunks_mut(pieces / groups)) {
+            out.fill(match dtype {
+                DType::F32 => pod_read_unaligned(own),
+                _ => widened_in_order(dtype, u16x8::splat(simd, pod_read_unaligned(own)))[0],
+            });
         }
-        next += LANES;
-    }
-}
-
-/// The same if each of the column's scales meets so many of the row's.
-#[inline(always)]
-pub fn repeat_scales<S: Simd>(
-    simd: S,
-    count: usize,
-    dtype: DType,
-    column: &[u8],
-    row: &[f32],
-    out: &mut [f32],
-) {
-    for (group, (out, row)) in out.chunks_mut(count).zip(row.chunks(count)).enumerate() {
-        let scale = match dtype {
-            DType::F32 => pod_read_unaligned(&column[4 * group..][..4]),
-            _ => {
-                let bits: u16 = pod_read_unaligned(&column[2 * group..][..2]);
-                widened_in_order(dtype, u16x8::splat(simd, bits))[0]
-            }
-        };
-        out.iter_mut().zip(row).for_each(|(out, own)| *out = scale * own);
-    }
+    });
+    (DType::F32, spare)
 }

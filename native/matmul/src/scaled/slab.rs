@@ -1,12 +1,13 @@
 //! Reads the weights a step at a time, in either layout, as the words that the microkernel takes.
 
-use super::format::{Format, STEP, Terms};
+use super::format::{Format, STEP};
 use super::instructions::{Multiply, WithMultiply};
 use super::left::Left;
 use super::microkernel::{LANES, NIBBLES, Stepper};
+use super::wide::{self, Transposed, WidePanel};
 use crate::microkernel::Upcoming;
 use crate::shuffles::{columns, regroup, transpose, zip};
-use fearless_simd::{f32x8, f32x16, prelude::*, u8x32, u32x8};
+use fearless_simd::{prelude::*, u8x32, u32x8};
 use rexla_kernels::simd::{CACHE_LINE, prefetch_far};
 use std::ops::Range;
 
@@ -38,6 +39,7 @@ pub struct Slab<'a, L> {
     /// By row, and then by vector of columns. The first step of all starts them.
     pub sums: &'a mut [[f32; LANES]],
     pub rows: usize,
+    pub transposed: &'a mut Transposed,
     /// The next block's scales, by vector of columns, and the result's place, by step.
     pub upcoming: &'a mut [Upcoming; 2],
 }
@@ -83,27 +85,6 @@ impl<L: Left> Slab<'_, L> {
         let (steps, row_bytes) = (self.steps.len(), self.row_bytes);
         let steps_per_group = (self.size / STEP).max(1);
         let first_group_steps = steps_per_group - self.steps.start % steps_per_group;
-        let panel_of = |vector: usize, together: usize| {
-            let first = self.columns.start + vector * LANES;
-            let mut lines: [&[[u8; 16]]; LANES] = [&[]; LANES];
-            for (column, line) in (first..).zip(&mut lines) {
-                let start =
-                    column.min(self.columns.end - 1) * row_bytes + self.steps.start * WORDS * 4;
-                *line = &self.weights[start..].as_chunks().0[..steps * WORDS / 4];
-            }
-            let ahead = (first + together * LANES) * row_bytes
-                + self.steps.start * LANES * WORDS * 4
-                + AHEAD;
-            let before = vector * (row_bytes / 16) + self.steps.start;
-            Panel {
-                lines,
-                ahead: self.weights.as_ptr().wrapping_add(ahead),
-                high_bits: self.high_bits.get(before * HIGH_BITS..).unwrap_or_default(),
-                scales: &self.scales[vector * self.groups..],
-                group_steps: [first_group_steps, steps_per_group],
-                has_halves: self.size < STEP,
-            }
-        };
         let (rows, stride) = (self.rows, self.sums.len() / self.rows);
         let (vectors, mut done) = (self.columns.len().div_ceil(LANES), 0);
         if let Some(left) = L::integers(&self.left[..steps * rows])
@@ -111,21 +92,24 @@ impl<L: Left> Slab<'_, L> {
             && HIGH_BITS == 0
             && rows >= FEWEST_WIDE_ROWS
         {
-            while done + 4 <= vectors {
-                (0..4).for_each(|_| self.upcoming[0].advance());
-                multiply_four::<S, M, WORDS>(
-                    &[
-                        panel_of(done, 4),
-                        panel_of(done + 1, 4),
-                        panel_of(done + 2, 4),
-                        panel_of(done + 3, 4),
-                    ],
-                    stepper,
+            while done + wide::VECTORS <= self.columns.len() / LANES {
+                (0..wide::VECTORS).for_each(|_| self.upcoming[0].advance());
+                let first = self.columns.start + done * LANES;
+                let panel = WidePanel {
+                    weights: &self.weights[first * row_bytes..]
+                        [..wide::VECTORS * LANES * row_bytes],
+                    scales: &self.scales[done * self.groups..][..wide::VECTORS * self.groups],
+                    flip: self.format.flip(),
+                };
+                let (host, sums) = ((stepper.flip.simd, stepper.multiply), &mut self.sums[done..]);
+                panel.multiply::<S, M, WORDS>(
+                    host,
                     left,
-                    (self.sums, stride, done),
+                    (sums, stride),
+                    self.transposed,
                     &mut self.upcoming[1],
                 );
-                done += 4;
+                done += wide::VECTORS;
             }
         }
         if done == vectors {
@@ -139,7 +123,24 @@ impl<L: Left> Slab<'_, L> {
                 *own = if self.steps.start > 0 { sums[0] } else { [0.0; LANES] };
             }
             let left = &self.left[..steps * rows];
-            panel_of(vector, 1).multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
+            let first = self.columns.start + vector * LANES;
+            let mut lines: [&[[u8; 16]]; LANES] = [&[]; LANES];
+            for (column, line) in (first..).zip(&mut lines) {
+                let start =
+                    column.min(self.columns.end - 1) * row_bytes + self.steps.start * WORDS * 4;
+                *line = &self.weights[start..].as_chunks().0[..steps * WORDS / 4];
+            }
+            let ahead = (first + LANES) * row_bytes + self.steps.start * LANES * WORDS * 4 + AHEAD;
+            let before = vector * (row_bytes / 16) + self.steps.start;
+            let panel = Panel {
+                lines,
+                ahead: self.weights.as_ptr().wrapping_add(ahead),
+                high_bits: self.high_bits.get(before * HIGH_BITS..).unwrap_or_default(),
+                scales: &self.scales[vector * self.groups..],
+                group_steps: [first_group_steps, steps_per_group],
+                has_halves: self.size < STEP,
+            };
+            panel.multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
             own.iter().zip(sums.chunks_mut(stride)).for_each(|(own, sums)| sums[0] = *own);
         }
     }
@@ -250,52 +251,13 @@ impl Panel<'_> {
                     let groups = if self.has_halves { [2 * step, 2 * step + 1] } else { [step; 2] };
                     let high_bits = &self.high_bits[step * HIGH_BITS..][..HIGH_BITS];
                     let scales = [&self.scales[groups[0]], &self.scales[groups[1]]];
-                    stepper.add_wide::<HIGH_BITS>(&words, high_bits, scales, left, sums);
+                    stepper.add_with_high_bits::<HIGH_BITS>(&words, high_bits, scales, left, sums);
                 } else {
                     Left::add(stepper, words, &self.scales[group], left, sums.iter_mut());
                 }
             },
         )
     }
-}
-
-/// Of all the steps. The rows of `sums` are `stride` vectors apart, and these are from the `first` on.
-#[inline(always)]
-fn multiply_four<S: Simd, M: Multiply<S>, const WORDS: usize>(
-    [a, b, c, d]: &[Panel; 4],
-    stepper: Stepper<S, M>,
-    left: &[Terms],
-    (sums, stride, first): (&mut [[f32; LANES]], usize, usize),
-    upcoming: &mut Upcoming,
-) {
-    let (simd, rows) = (stepper.flip.simd, sums.len() / stride);
-    sums.chunks_exact_mut(stride).for_each(|row| row[first..first + 4].fill([0.0; LANES]));
-    a.for_each_step::<WORDS>(
-        #[inline(always)]
-        |step, group| {
-            let words = [
-                a.words::<S, WORDS>(simd, step),
-                b.words(simd, step),
-                c.words(simd, step),
-                d.words(simd, step),
-            ];
-            let scales = [
-                joined(simd, &a.scales[group], &b.scales[group]),
-                joined(simd, &c.scales[group], &d.scales[group]),
-            ];
-            upcoming.advance();
-            let sums = sums.chunks_exact_mut(stride).map(
-                #[inline(always)]
-                |row| row[first..first + 4].as_flattened_mut(),
-            );
-            stepper.add_to_four(words, scales, &left[step * rows..][..rows], sums);
-        },
-    );
-}
-
-#[inline(always)]
-fn joined<S: Simd>(simd: S, first: &[f32; LANES], second: &[f32; LANES]) -> f32x16<S> {
-    f32x8::load_array_ref(simd, first).combine(f32x8::load_array_ref(simd, second))
 }
 
 /// [`UNIT`] bytes of each row of a step. What is past the end of a row belongs to columns that are not

@@ -13,5 +13,6 @@ mod random_graphs;
 mod rewrites;
 mod round_trips;
 mod runs;
+mod scaled;
 mod special;
 mod threads;

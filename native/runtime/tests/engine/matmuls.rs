@@ -1,4 +1,4 @@
-//! What the passes make of matmuls: computed operands, scaled integers, and attention.
+//! What the passes make of matmuls: computed operands, narrow integers, and attention.
 
 use crate::harness::{Case, run};
 use fastrand::Rng;
@@ -171,55 +171,6 @@ fn a_tiny_bf16_changes_no_other_row() {
         run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments).0
     });
     assert!(plain[0].bytes()[4 * 50..] == with_tiny[0].bytes()[4 * 50..]);
-}
-
-/// Small scales keep every sum exact, so the whole range of each type can be tried.
-#[test]
-fn scaled_integers_are_multiplied_as_integers() {
-    set_threads(3).unwrap();
-    for seed in 0..150 {
-        let (mut rng, mut case) = (Rng::with_seed(seed), Case::new());
-        let (dtype, size) =
-            ([S8, S4, U4][seed as usize % 3], *rng.choice(&[32, 32, 64, 96]).unwrap());
-        let m =
-            *rng.choice(if seed < 90 { &[1, 2, 3, 4, 7, 35, 133][..] } else { &[1, 2] }).unwrap();
-        let (groups, n) =
-            (rng.usize(2..if m <= 2 || m == 35 { 21 } else { 7 }), rng.usize(33..150));
-        let (k, is_transposed, is_summed) = (groups * size, seed >= 90 || rng.bool(), rng.bool());
-        let stored = if is_transposed { [n, groups, size] } else { [groups, size, n] };
-        let mut argument = |dtype: DType, dims: &[usize]| {
-            let (least, greatest) = dtype.integer_range().unwrap_or((-2, 2));
-            let values = std::iter::repeat_with(|| Scalar::Int(rng.i128(least..=greatest)));
-            case.argument(ArrayShape::new(dtype, dims), values)
-        };
-        let arguments = [
-            argument(S8, &[m, groups, size]),
-            argument(F32, &[m, groups]),
-            argument(dtype, &stored),
-            argument(
-                [F32, F16, DType::BF16][seed as usize / 3 % 3],
-                &if is_transposed { [n, groups] } else { [groups, n] },
-            ),
-        ];
-        let result = compose(&mut case.builder, "dense", &arguments, |_, x| {
-            let scales = if is_transposed { x[3].transposed() } else { x[3] }.convert(F32);
-            let weights = if is_transposed { x[2].transpose([1, 2, 0]) } else { x[2] };
-            let product = if is_summed {
-                let sums = batched(x[0].transpose([1, 0, 2]).convert(S32), weights.convert(S32));
-                let scaled = sums.convert(F32) * scales.broadcast(&sums.dims(), &[0, 2]);
-                (x[1].broadcast(&sums.dims(), &[1, 0]) * scaled).reduce(BinaryOp::Add, &[0])
-            } else {
-                let left = x[0].convert(F32) * x[1].broadcast(&x[0].dims(), &[0, 1]);
-                let right = scales.broadcast(&weights.dims(), &[0, 2]) * weights.convert(F32);
-                left.reshape(&[m, k]).dot(right.reshape(&[k, n]))
-            };
-            product + 1
-        });
-        let result = result.unwrap();
-        let text = explained(&case, result);
-        assert!(text.contains("in integers"), "seed {seed}\n{text}");
-        case.check(&[result], &format!("seed {seed}"));
-    }
 }
 
 #[test]

@@ -1,17 +1,37 @@
 //! Times every offer's tasks, and what comes between them.
+//!
+//! A run only adds marks to memory that is ready for them. Allocating meanwhile would have the system
+//! find fresh pages, in time that counted as the run's.
 
 use crate::lock;
 use crate::offer::Part;
 use crate::ranges::share_of;
 use crate::work::Work;
+use std::iter::Peekable;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+/// More make the log grow.
+const EXPECTED_MARKS: usize = 1 << 17;
+
 /// Zero unless there is a recording.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
-/// The traces that are open, the innermost last, and when the last phase ended.
-static OPEN: Mutex<Option<(Vec<Trace>, Instant)>> = Mutex::new(None);
+static LOG: Mutex<Vec<(Instant, Mark)>> = Mutex::new(Vec::new());
+
+/// What begins at some time.
+#[derive(Clone, Copy)]
+enum Mark {
+    /// More of the run, or of the task that made the last offer.
+    Serial,
+    Offer {
+        work: Work,
+        seats: u32,
+    },
+    Task,
+    /// A seat's cleaning up, and the next one's preparing.
+    Between,
+}
 
 /// Phases that each wait for the one before.
 #[derive(Default)]
@@ -37,18 +57,23 @@ impl Recording {
     /// Gives nothing if there is one already.
     pub fn start(threads: usize) -> Option<Self> {
         THREADS.compare_exchange(0, threads.max(1), Relaxed, Relaxed).ok()?;
-        *lock(&OPEN) = Some((vec![Trace::default()], Instant::now()));
+        let mut log = vec![(Instant::now(), Mark::Task); EXPECTED_MARKS];
+        log.clear();
+        *lock(&LOG) = log;
+        mark(Mark::Serial);
         Some(Self(()))
     }
 
     pub fn finish(self) -> Trace {
-        close()
+        mark(Mark::Serial);
+        let log = lock(&LOG);
+        Trace::read(&mut log.windows(2).map(|pair| (pair[0].1, pair[1].0 - pair[0].0)).peekable())
     }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        *lock(&OPEN) = None;
+        *lock(&LOG) = Vec::new();
         THREADS.store(0, Relaxed);
     }
 }
@@ -58,44 +83,52 @@ pub fn recorded_threads() -> Option<usize> {
     Some(THREADS.load(Relaxed)).filter(|&threads| threads > 0)
 }
 
-/// Adds the time since the last change to the innermost trace, and then makes this one.
-fn change<T: Default>(change: impl FnOnce(&mut Vec<Trace>) -> T) -> T {
-    let (now, mut open) = (Instant::now(), lock(&OPEN));
-    let Some((traces, since)) = &mut *open else { return T::default() };
-    if let Some(trace) = traces.last_mut() {
-        trace.0.push(Phase::Serial(now - *since));
+fn mark(mark: Mark) {
+    let mut log = lock(&LOG);
+    // An offer may outlast its recording.
+    if log.capacity() > 0 {
+        log.push((Instant::now(), mark));
     }
-    let changed = change(traces);
-    *since = Instant::now();
-    changed
-}
-
-fn open() {
-    change(|traces| traces.push(Trace::default()))
-}
-
-fn close() -> Trace {
-    change(|traces| traces.pop().unwrap_or_default())
 }
 
 /// Each seat prepares for itself, as its thread would.
 pub fn record_offer(work: Work, count: usize, seats: usize, part: Part) {
-    let (mut tasks, mut around) = (Vec::with_capacity(count), Duration::ZERO);
+    mark(Mark::Offer { work, seats: seats as u32 });
     for seat in 0..seats {
-        let (mut share, mut is_open) = (share_of(seat, seats, count), false);
-        open();
+        let mut share = share_of(seat, seats, count);
         part(&mut std::iter::from_fn(|| {
-            tasks.extend(is_open.then(close));
-            is_open = !share.is_empty();
-            share.next().inspect(|_| open())
+            mark(if share.is_empty() { Mark::Between } else { Mark::Task });
+            share.next()
         }));
-        around += close().total();
     }
-    let offered = Offered { work, seats, start: around / seats as u32, tasks };
-    change(|traces| traces.last_mut().map(|trace| trace.0.push(Phase::Offer(offered))));
+    mark(Mark::Serial);
 }
 
 impl Trace {
+    /// Of the next mark and the offers that follow it. Each mark comes with the time until the next.
+    fn read(marks: &mut Peekable<impl Iterator<Item = (Mark, Duration)>>) -> Self {
+        let mut phases = Vec::new();
+        while let Some((_, time)) = marks.next() {
+            phases.push(Phase::Serial(time));
+            let Some(&(Mark::Offer { work, seats }, _)) = marks.peek() else { break };
+            let (mut tasks, mut around) = (Vec::new(), Duration::ZERO);
+            loop {
+                match marks.peek() {
+                    None | Some((Mark::Serial, _)) => break,
+                    Some((Mark::Task, _)) => tasks.push(Self::read(marks)),
+                    Some(_) => around += marks.next().map_or(Duration::ZERO, |(_, time)| time),
+                }
+            }
+            phases.push(Phase::Offer(Offered {
+                work,
+                seats: seats as usize,
+                start: around / seats,
+                tasks,
+            }));
+        }
+        Self(phases)
+    }
+
     /// The time of everything in it.
     pub fn total(&self) -> Duration {
         let time = |phase: &Phase| match phase {

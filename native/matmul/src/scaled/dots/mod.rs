@@ -1,0 +1,119 @@
+//! A few int8 rows by transposed weights, where memory sets the pace. Each task reads one stretch of the
+//! weights, which memory serves best.
+
+mod microkernel;
+mod row;
+
+pub use row::Cut;
+
+use super::instructions::WithMultiply;
+use super::{Format, ScaledMatmul, TASKS_PER_THREAD, scales};
+use crate::microkernel::Upcoming;
+use crate::operand::{Matrices, Pass, Supply, stretch};
+use crate::scratch;
+use crate::sources::Supplier;
+use bytemuck::{cast_slice, cast_slice_mut};
+use microkernel::{Dots, TOGETHER};
+use rexla_kernels::workspace::Workspace;
+use rexla_loops::Bound;
+use rexla_scheduler::parallel;
+use rexla_tensor::OutOfMemory;
+use row::{Arrangement, Terms};
+use smallvec::SmallVec;
+
+/// More would unpack each weight too often.
+const MOST_ROWS: usize = 2;
+/// The fewest and the most bytes of weights in a task. Short ones let a thread that has prefetched its
+/// share steal from the others.
+const STRETCHES: [usize; 2] = [24 << 10, 192 << 10];
+/// Tasks start at multiples of so many columns, which fill a line of the result.
+const GRANULE: usize = 16;
+
+/// Nothing unless there are few rows, and each column's weights and scales are one stretch.
+pub fn cut([m, k, _]: [usize; 3], format: Format, scales: &Matrices) -> Option<Cut> {
+    let groups = scales.inner.count();
+    let has_columns = format.is_transposed && stretch(&scales.inner) == groups;
+    Cut::new(format, k, groups).filter(|_| m <= MOST_ROWS && has_columns && !format.has_float_rows)
+}
+
+impl ScaledMatmul {
+    pub(super) fn run_as_dots(
+        &self,
+        cut: Cut,
+        inputs: &[&[u8]],
+        epilogue: &Bound,
+    ) -> Result<(), OutOfMemory> {
+        let ([m, _, n], work, groups) = (self.sizes, self.work(), self.groups());
+        let threads = parallel::threads_for(work);
+        let bytes =
+            (n * cut.bytes / (2 * TASKS_PER_THREAD * threads)).clamp(STRETCHES[0], STRETCHES[1]);
+        let tasks = (n * cut.bytes).div_ceil(bytes).next_multiple_of(threads);
+        let width = n.div_ceil(tasks).next_multiple_of(GRANULE);
+        let sizes = [
+            m * cut.vectors() * size_of::<Terms>(),
+            m * width * size_of::<f32>(),
+            self.scales.scratch_bytes(width, groups),
+            width * cut.pieces * size_of::<f32>(),
+        ];
+        let (supplier, origin) =
+            (Supplier::new(&self.scales, inputs), self.scales.matrices.batch.offset as isize);
+        // Arranged rows are several times as large, so each thread makes its own.
+        let start = || {
+            let mut memory = Workspace::take(scratch::bytes(sizes))?;
+            self.arrange_rows(cut, inputs, cast_slice_mut(&mut memory[..sizes[0]]));
+            Ok((supplier.reader()?, epilogue.worker()?, memory))
+        };
+        parallel::for_each_number(
+            work,
+            n.div_ceil(width),
+            start,
+            |(reader, epilogue, memory), number| {
+                let columns = number * width..n.min((number + 1) * width);
+                let [rows, sums, computed, spread] = scratch::split(memory, sizes);
+                let stored = |at: usize, bytes: usize| match self.positions.get(at) {
+                    Some(&own) => &inputs[own][columns.start * bytes..columns.end * bytes],
+                    None => &[],
+                };
+                let block = reader.read(
+                    origin,
+                    columns.clone(),
+                    &Pass { range: 0..groups, step: 1 },
+                    computed,
+                );
+                // This thread is likely to take the next task too.
+                let mut upcoming = SmallVec::<[_; 2]>::new();
+                if let Supply::Nest(nest) = &reader.supply {
+                    let next = nest.inputs_of(columns.end..columns.end + width, n);
+                    upcoming.extend(next.map(|(start, bytes)| {
+                        Upcoming::new(start, bytes, 0, 1).over(width.div_ceil(TOGETHER))
+                    }));
+                }
+                Dots {
+                    cut,
+                    rows: cast_slice(rows),
+                    weights: stored(2, cut.bytes),
+                    high_bits: stored(3, cut.bytes / 4 * self.format.high_bits),
+                    scales: scales::by_piece(self.scales.dtype, &block, cut.pieces, spread),
+                    out: cast_slice_mut(sums),
+                    upcoming: &mut upcoming,
+                }
+                .run_on_host();
+                let row_bytes = columns.len().next_multiple_of(TOGETHER) * size_of::<f32>();
+                for (row, sums) in (0..m).zip(sums.chunks(row_bytes)) {
+                    let sums = &sums[..columns.len() * size_of::<f32>()];
+                    // SAFETY: tasks do not overlap.
+                    unsafe { epilogue.feed((row * n + columns.start) * size_of::<f32>(), sums) }
+                }
+            },
+        )
+    }
+
+    fn arrange_rows(&self, cut: Cut, inputs: &[&[u8]], out: &mut [Terms]) {
+        let ([m, k, _], [values, scales]) =
+            (self.sizes, [0, 1].map(|at| inputs[self.positions[at]]));
+        let rows = cast_slice(values).chunks(k).zip(scales.chunks(scales.len() / m));
+        for ((values, scales), out) in rows.zip(out.chunks_mut(cut.vectors())) {
+            Arrangement { cut, values, scales: cast_slice(scales), out }.run_on_host();
+        }
+    }
+}

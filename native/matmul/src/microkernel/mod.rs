@@ -23,6 +23,7 @@ pub use calls::{Accumulators, Panels, Rows};
 pub use host::{QUADS_DIFFER_IN_SIGN, microkernel};
 #[cfg(target_arch = "aarch64")]
 pub use neon::sdot;
+pub(crate) use register::each;
 pub use table::{Cells, Microkernel};
 pub use tiles::{MOST_ROWS, MOST_STREAMED_ROWS, UNROLLED};
 pub use upcoming::Upcoming;

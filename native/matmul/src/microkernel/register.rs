@@ -42,4 +42,4 @@ macro_rules! each {
     }};
 }
 
-pub(super) use each;
+pub(crate) use each;

@@ -3,14 +3,17 @@
 //! They evaluate at 0, ±5/8, ±3/2 and infinity, and interpolate from there. Those points are exact in
 //! binary, and err several times less than the textbook's ±1 and ±2 (Barabasz and others, 2020).
 
+use crate::microkernel::each;
 use fearless_simd::{Simd, SimdBase, SimdFloat, SimdMask};
-use std::array::from_fn;
 
 /// Along one axis: the results of a square, and the pixels that they read.
 pub const SIDE: usize = 4;
 pub const SPAN: usize = 6;
 pub const TAPS: usize = 3;
 pub const POINTS: usize = SPAN * SPAN;
+
+/// The lanes of the widest vector.
+const WIDEST: usize = 16;
 
 const A: f32 = 0.625;
 const B: f32 = 1.5;
@@ -60,40 +63,34 @@ fn both_ways<V: Copy, const FROM: usize, const TO: usize>(
     read: impl Fn(usize) -> V,
     mut write: impl FnMut(usize, V),
 ) {
+    // Unrolled, so that the values stay in registers and no array is filled or copied.
     let mut rows = [[zero; FROM]; TO];
-    for column in 0..FROM {
+    each!(column < FROM => {
         let mut values = [zero; FROM];
-        for (row, value) in values.iter_mut().enumerate() {
-            *value = read(row * FROM + column);
-        }
-        for (row, value) in rows.iter_mut().zip(transform(values)) {
-            row[column] = value;
-        }
-    }
-    for (row, values) in rows.into_iter().enumerate() {
-        for (column, value) in transform(values).into_iter().enumerate() {
-            write(row * TO + column, value);
-        }
-    }
+        each!(row < FROM => values[row] = read(row * FROM + column));
+        let values = transform(values);
+        each!(row < TO => rows[row][column] = values[row]);
+    });
+    each!(row < TO => {
+        let values = transform(rows[row]);
+        each!(column < TO => write(row * TO + column, values[column]));
+    });
 }
 
-/// Lanes past the end of `data` are zero.
 #[inline(always)]
 fn load<S: Simd>(simd: S, data: &[f32], at: usize) -> S::f32s {
-    #[cold]
-    fn padded(rest: &[f32]) -> [f32; 16] {
-        from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0))
-    }
-    match data.get(at..at + S::f32s::LEN) {
-        Some(lanes) => S::f32s::from_slice(simd, lanes),
-        None => S::f32s::from_slice(simd, &padded(&data[at.min(data.len())..])[..S::f32s::LEN]),
-    }
+    S::f32s::from_slice(simd, &data[at..at + S::f32s::LEN])
 }
 
+#[inline(always)]
+fn store<S: Simd>(value: S::f32s, data: &mut [f32], at: usize) {
+    value.store_slice(&mut data[at..at + S::f32s::LEN])
+}
+
+/// For the end of an array: the first `length` elements of `data`, and zeros for those that are missing.
 #[cold]
-#[inline(never)]
-fn store_first(lanes: &[f32], to: &mut [f32]) {
-    to.copy_from_slice(&lanes[..to.len()]);
+fn padded(data: &[f32], length: usize) -> Vec<f32> {
+    data.iter().copied().chain(std::iter::repeat(0.0)).take(length).collect()
 }
 
 /// Rows of `data`, `stride` apart.
@@ -105,6 +102,12 @@ pub struct Rows<T> {
 /// Writes a row for each point, rounded up to whole vectors.
 #[inline(always)]
 pub fn pixels<S: Simd>(simd: S, from: [&[f32]; POINTS], channels: usize, to: Rows<&mut [f32]>) {
+    let copies: Vec<_>;
+    let (length, mut from) = (channels.next_multiple_of(S::f32s::LEN), from);
+    if from.iter().any(|pixel| pixel.len() < length) {
+        copies = from.iter().map(|pixel| padded(pixel, length)).collect();
+        from.iter_mut().zip(&copies).for_each(|(pixel, copy)| *pixel = copy);
+    }
     for at in (0..channels).step_by(S::f32s::LEN) {
         both_ways(
             S::f32s::splat(simd, 0.0),
@@ -113,9 +116,7 @@ pub fn pixels<S: Simd>(simd: S, from: [&[f32]; POINTS], channels: usize, to: Row
             #[inline(always)]
             |pixel| load(simd, from[pixel], at),
             #[inline(always)]
-            |point, value: S::f32s| {
-                value.store_slice(&mut to.data[point * to.stride + at..][..S::f32s::LEN])
-            },
+            |point, value| store::<S>(value, to.data, point * to.stride + at),
         );
     }
 }
@@ -123,26 +124,37 @@ pub fn pixels<S: Simd>(simd: S, from: [&[f32]; POINTS], channels: usize, to: Row
 /// From a row for each tap to one for each point, for one vector of outputs.
 #[inline(always)]
 pub fn weights<S: Simd>(simd: S, from: Rows<&[f32]>, first: usize, to: Rows<&mut [f32]>) {
+    let copy: Vec<_>;
+    let (mut taps, mut stride) = (from.data.get(first..).unwrap_or_default(), from.stride);
+    if taps.len() < (TAPS * TAPS - 1) * stride + S::f32s::LEN {
+        let tap = |tap: usize| padded(taps.get(tap * stride..).unwrap_or_default(), WIDEST);
+        copy = (0..TAPS * TAPS).flat_map(tap).collect();
+        (taps, stride) = (&copy, WIDEST);
+    }
     both_ways(
         S::f32s::splat(simd, 0.0),
         #[inline(always)]
         |line| of_taps::<S>(line),
         #[inline(always)]
-        |tap| load(simd, from.data, first + tap * from.stride),
+        |tap| load(simd, taps, tap * stride),
         #[inline(always)]
-        |point, value: S::f32s| {
-            value.store_slice(&mut to.data[point * to.stride..][..S::f32s::LEN])
-        },
+        |point, value| store::<S>(value, to.data, point * to.stride),
     );
 }
 
-/// From a row for each point to one for each pixel of the square. Says whether all is finite.
+/// From a row for each point, of whole vectors, to one for each pixel of the square. Says whether all is
+/// finite.
 #[inline(always)]
 pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut [f32]>) -> bool {
     let zero = S::f32s::splat(simd, 0.0);
     let mut nan_unless_finite = zero;
     for at in (0..outputs).step_by(S::f32s::LEN) {
         let kept = outputs - at;
+        let mut last = (kept < S::f32s::LEN).then(|| [0.0; SIDE * SIDE * WIDEST]);
+        let (data, stride) = match &mut last {
+            Some(last) => (&mut last[..], WIDEST),
+            None => (&mut to.data[at..], to.stride),
+        };
         both_ways(
             zero,
             #[inline(always)]
@@ -152,14 +164,12 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
             #[inline(always)]
             |pixel, value: S::f32s| {
                 nan_unless_finite = value.mul_add(zero, nan_unless_finite);
-                let to = &mut to.data[pixel * to.stride + at..];
-                if kept >= S::f32s::LEN {
-                    value.store_slice(&mut to[..S::f32s::LEN]);
-                } else {
-                    store_first(value.as_slice(), &mut to[..kept]);
-                }
+                store::<S>(value, data, pixel * stride)
             },
         );
+        for (pixel, lanes) in last.iter().flat_map(|last| last.chunks(WIDEST)).enumerate() {
+            to.data[pixel * to.stride + at..][..kept].copy_from_slice(&lanes[..kept]);
+        }
     }
     nan_unless_finite.is_nan().all_false()
 }

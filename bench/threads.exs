@@ -53,9 +53,16 @@ defmodule Bench.Threads do
 
     for {name, load} <- workloads do
       run = load.()
+      settle(run)
       [one | others] = batches(for(threads <- [1 | counts], do: on(threads, run)), @pace)
       row([name, format(one) | Enum.map(others, &digits(one / &1))])
     end
+  end
+
+  # Weights that stay in use are moved to huge pages between runs, and a run may wait for one page.
+  defp settle(run) do
+    for _ <- 1..4, do: run.()
+    Process.sleep(1000)
   end
 
   defp on(threads, run) do
@@ -88,7 +95,7 @@ defmodule Bench.Threads do
       replayed =
         for n <- [1, 2 | @simulated], do: fn -> on_part(1, around, &replay(&1, n, costs)) end
 
-      hd(real).()
+      settle(hd(real))
       [one, two, as_one, as_two | more] = alternate(real ++ replayed, @pace)
 
       row([

@@ -112,6 +112,7 @@ defmodule Rexla.Quantization do
 
       nil ->
         weights = Rounding.weights(kernel, type, axis)
+
         Enum.find_value(made, weights, fn {_source, earlier} -> earlier === weights && earlier end)
     end
   end

@@ -25,6 +25,7 @@ mod microkernel;
 mod multiplier;
 mod operand;
 mod packing;
+mod pairwise;
 mod partial;
 mod plan;
 mod scaled;

@@ -184,6 +184,15 @@ impl<'a> Reader<'a> {
         )
     }
 
+    /// What these lines will be computed from, if each input goes line by line as well.
+    pub fn upcoming_inputs(&self, lines: Range<usize>) -> impl Iterator<Item = Upcoming> {
+        let inputs = match &self.supply {
+            Supply::Nest(nest) => Some(nest.inputs_of(lines, self.operand.matrices.lines.count())),
+            Supply::Memory(_) => None,
+        };
+        inputs.into_iter().flatten().map(|(start, bytes)| Upcoming::new(start, bytes, 0, 1))
+    }
+
     /// The memory of a block that will be read next, if it is in evenly spaced stretches.
     pub fn upcoming(&self, origin: isize, lines: Range<usize>, pass: &Pass) -> Upcoming {
         let (matrices, width) = (&self.operand.matrices, self.operand.dtype.width());

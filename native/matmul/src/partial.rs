@@ -5,15 +5,13 @@ use crate::block::ranges;
 use crate::blocking::STREAMS;
 use crate::multiplier::{Memory, Multiplier, Task};
 use crate::operand::{COLUMN_GRANULE, INNER_GRANULE};
+use crate::pairwise::{Joined, add_parts};
 use crate::plan::Plan;
 use crate::strategy::{GROUP, Method};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use rexla_kernels::simd::CACHE_LINE;
-use rexla_kernels::with_simd;
+use bytemuck::{Pod, cast_slice_mut};
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
-use rexla_tensor::{DType, OutOfMemory};
-use std::ops::Add;
+use rexla_tensor::OutOfMemory;
 
 /// The rows of a task: enough that packing for each costs little.
 const ROWS: usize = 16 * GROUP;
@@ -58,13 +56,18 @@ pub fn multiply<'a>(
             }
         }
     }
-    let start = || Ok((multiplier()?, Workspace::take(plan.scratch_bytes())?));
+    let joined = Joined::default();
+    let are_whole = tasks.len() == parts && !is_symmetric;
+    let start = || Ok((multiplier()?, Workspace::take(plan.scratch_bytes())?, joined.joiner()));
     parallel::for_each_with(
         work,
-        tasks.into_iter(),
+        tasks.into_iter().enumerate(),
         start,
-        |(multiplier, scratch), (task, sums)| {
+        |(multiplier, scratch, joiner), (number, (task, sums))| {
             multiplier.multiply(&task, Memory { scratch, sums, left: None }, None);
+            if are_whole {
+                joiner.take(plan, number, sums);
+            }
         },
     )?;
 
@@ -80,31 +83,8 @@ pub fn multiply<'a>(
             }
         });
     }
-    add_parts(plan, results);
+    add_parts(plan, results, joined);
     Ok(all)
-}
-
-/// Adds the other results to the first, in order.
-pub fn add_parts(plan: &Plan, results: &mut [u8]) {
-    let result_bytes = plan.batch * plan.sizes[0] * plan.sizes[2] * plan.element();
-    let parts = results.len() / result_bytes;
-    let (result, others) = results.split_at_mut(result_bytes);
-    let size = (parallel::WORTH_OFFERING / parts).next_multiple_of(CACHE_LINE);
-    parallel::for_each(others.len(), result.chunks_mut(size).enumerate(), |(number, sums)| {
-        for other in others.chunks(result_bytes).map(|other| &other[number * size..]) {
-            match (plan.left.dtype.real(), plan.kernel.cell()) {
-                (DType::F32 | DType::BF16, _) => add(sums, other, f32::add),
-                (DType::F64, _) => add(sums, other, f64::add),
-                (_, 4) => add(sums, other, u32::wrapping_add),
-                _ => add(sums, other, u64::wrapping_add),
-            }
-        }
-    });
-}
-
-fn add<T: Pod>(sums: &mut [u8], other: &[u8], plus: impl Fn(T, T) -> T) {
-    let pairs = cast_slice_mut(sums).iter_mut().zip(cast_slice::<_, T>(other));
-    with_simd!(_ => pairs.for_each(|(sum, other)| *sum = plus(*sum, *other)))
 }
 
 /// Copies the upper triangle to the lower.

@@ -4,6 +4,7 @@ use crate::blocking::{Blocking, CACHED, caches};
 use crate::encoding::{Encoding, pairs_bf16, widens};
 use crate::microkernel::{MOST_ROWS, MOST_STREAMED_ROWS, Microkernel};
 use crate::operand::{COLUMN_GRANULE, Matrices, Operand, stretch};
+use crate::pairwise;
 use rexla_tensor::{DType, Layout};
 use std::fmt;
 
@@ -26,7 +27,7 @@ const PART_BYTES: usize = 192 << 10;
 const MOST_PARTS: usize = 16;
 /// One row has up to so many even if they read a third of that.
 const FEW_PARTS: usize = 8;
-/// A result this small has no columns to share, and takes four times as many.
+/// A result this small has no columns to share, and takes as many as can be joined.
 const SMALL_RESULT_BYTES: usize = 2048;
 /// Each part's terms are at least this many times its result's shorter side.
 const TERMS_PER_LINE: usize = 32;
@@ -66,7 +67,7 @@ pub struct Strategy {
     pub width: usize,
     /// Whether a tile's rows of the left operand are copied into a panel too.
     pub packs_left: bool,
-    /// The inner axis is cut into so many parts, whose results are added in order.
+    /// The inner axis is cut into so many parts, whose results are added in pairs.
     pub parts: usize,
     /// Only the upper triangle is computed, as for xᵀx.
     pub is_symmetric: bool,
@@ -247,7 +248,8 @@ impl Problem<'_> {
         let has_columns_to_share = stretch(&self.right.matrices.inner) == k && n >= 2 * GROUP
             || stretch(&self.left.matrices.inner) == k && m >= 4 * GROUP
             || m >= MOST_ROWS_OF_DOTS && n >= 4 * GROUP;
-        let most = if result_bytes <= SMALL_RESULT_BYTES { 4 * MOST_PARTS } else { MOST_PARTS };
+        let most =
+            if result_bytes <= SMALL_RESULT_BYTES { pairwise::MOST_PARTS } else { MOST_PARTS };
         let limits = [
             (read / PART_BYTES).max(if m == 1 {
                 (read / (PART_BYTES / 3)).min(FEW_PARTS)

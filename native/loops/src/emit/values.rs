@@ -250,7 +250,8 @@ impl Emitter<'_> {
             ROWS_AT_ONCE as isize * index.coefficient(axis) * dtype.width() as isize
         });
         let is_large = |array: &&Array| array.bytes() >= SMALLEST_PREFETCHED;
-        // The processor's own prefetching does better with several long streams. A task's rows of bytes are short.
+        // The processor's own prefetching does better with several long streams. What a task reads of a
+        // row of bytes is short.
         let streams = self.nest.arrays[..self.nest.inputs].iter().filter(is_large).count();
         let is_foreseen =
             streams > FEW_STREAMS || below >= ROWS_AT_ONCE as isize * AHEAD && dtype.width() > 1;

@@ -174,8 +174,7 @@ impl Worker<'_> {
         self.buffers[compiled.inputs + 1].wrapping_add((byte as f64 * share) as usize)
     }
 
-    /// For prefetching: the start and length of a `part` of each input, out of so many `parts`. That is what
-    /// the same part of an operand is computed from, if they are in its order.
+    /// For prefetching: the start and length of a `part` of each input, out of so many `parts`.
     pub fn inputs_of(
         &self,
         part: Range<usize>,

@@ -9,7 +9,7 @@ mod microkernel;
 
 use crate::blocking::{CACHED, caches};
 use crate::operand::{Operand, Source, stretch};
-use crate::partial;
+use crate::pairwise::{Joined, add_parts};
 use crate::plan::Plan;
 use bytemuck::{cast_slice, cast_slice_mut};
 use microkernel::{LANES, Part, TOGETHER};
@@ -116,7 +116,7 @@ impl Interleaving {
         });
 
         if self.are_terms {
-            partial::add_parts(plan, cast_slice_mut(parts));
+            add_parts(plan, cast_slice_mut(parts), Joined::default());
             return Ok(all);
         }
         parallel::for_each(

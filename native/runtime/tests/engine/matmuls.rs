@@ -102,6 +102,25 @@ fn a_few_rows_stream_weights_that_no_cache_holds() {
     }
 }
 
+/// One thread joins all the parts as it goes, and many join few or none.
+#[test]
+fn parts_are_added_in_one_order_whoever_makes_them() {
+    let (mut rng, mut case) = (Rng::with_seed(1), Case::new());
+    let arguments = [[1, 1300], [1300, 330]].map(|dims| {
+        let fractions = std::iter::repeat_with(|| Scalar::Float(rng.f64() - 0.5));
+        case.argument(ArrayShape::new(F32, &dims), fractions)
+    });
+    let result = compose(&mut case.builder, "dense", &arguments, |_, x| x[0].dot(x[1])).unwrap();
+    assert!(explained(&case, result).contains("8 parts"));
+    let (graph, arguments) = case.finish(&[result]);
+    let executable = Arc::new(Executable::compile(&graph).unwrap());
+    let [one, others @ ..] = [1, 2, 3, 5, 64].map(|threads| {
+        set_threads(threads).unwrap();
+        run(&executable, &arguments).0
+    });
+    assert!(others.iter().all(|other| *other == one));
+}
+
 #[test]
 fn bf16_is_multiplied_in_pairs() {
     set_threads(3).unwrap();

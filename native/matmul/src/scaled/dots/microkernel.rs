@@ -1,7 +1,7 @@
 //! The lanes go along a column: each sums some terms of a piece in integers and has an accumulator of its
 //! own, and those are added up at the column's end. A few neighbouring columns share each load of the row.
 
-use super::row::{Cut, Terms, VECTOR};
+use super::row::{Cut, LeftVector, VECTOR};
 use crate::microkernel::Upcoming;
 use crate::scaled::format::STEP;
 use crate::scaled::instructions::{Multiply, WithMultiply};
@@ -21,7 +21,7 @@ const AHEAD: usize = 4096;
 /// Some columns, which follow one another in each array.
 pub struct Dots<'a> {
     pub cut: Cut,
-    pub rows: &'a [Terms],
+    pub rows: &'a [LeftVector],
     pub weights: &'a [u8],
     pub high_bits: &'a [u8],
     /// One for each piece, of f32, f16 or bf16.
@@ -44,7 +44,11 @@ impl WithMultiply for Dots<'_> {
                 }
             };
             ($pieces:literal, $high_bits:literal, $scales:ident) => {
-                self.sweep(Shape::<S, M, $pieces, $high_bits>(simd, multiply, DType::$scales))
+                self.sweep(Decoder::<S, M, $pieces, $high_bits> {
+                    simd,
+                    multiply,
+                    scales: DType::$scales,
+                })
             };
         }
         match (self.cut.format.dtype.is_sub_byte(), self.cut.format.high_bits, self.cut.piece) {
@@ -58,9 +62,13 @@ impl WithMultiply for Dots<'_> {
     }
 }
 
-/// A vector of weights has so many `PIECES`: two if they are bytes. The type is that of their scales.
+/// Reads one format. A vector of weights has so many `PIECES`: two if they are bytes.
 #[derive(Clone, Copy)]
-struct Shape<S, M, const PIECES: usize, const HIGH_BITS: usize>(S, M, DType);
+struct Decoder<S, M, const PIECES: usize, const HIGH_BITS: usize> {
+    simd: S,
+    multiply: M,
+    scales: DType,
+}
 
 /// The weights, high bits and scales of a column, or of one of its vectors.
 type Parts<'a> = [&'a [u8]; 3];
@@ -69,15 +77,15 @@ impl Dots<'_> {
     #[inline(always)]
     fn sweep<S: Simd, M: Multiply<S>, const P: usize, const H: usize>(
         self,
-        shape: Shape<S, M, P, H>,
+        decoder: Decoder<S, M, P, H>,
     ) {
-        let (cut, simd) = (self.cut, shape.0);
-        let (arrays, sizes) = ([self.weights, self.high_bits, self.scales.1], shape.sizes());
-        let lengths = [cut.bytes, cut.bytes * H / 4, cut.pieces * shape.2.width()];
+        let (cut, simd) = (self.cut, decoder.simd);
+        let (arrays, sizes) = ([self.weights, self.high_bits, self.scales.1], decoder.sizes());
+        let lengths = [cut.bytes, cut.bytes * H / 4, cut.pieces * decoder.scales.width()];
         let (count, whole) = (self.weights.len() / cut.bytes, cut.bytes / VECTOR);
         let (stride, flip) = (count.div_ceil(TOGETHER), u32x16::splat(simd, cut.format.flip()));
         let (vectors, rows) = (cut.vectors(), self.rows.len() / cut.vectors());
-        // The last of the columns is read from its start at once.
+        // One stream is prefetched, far enough ahead for the last of the columns. It counts vectors.
         let lead = TOGETHER * whole * 3 / 4 + AHEAD / VECTOR;
         for number in 0..stride {
             self.upcoming.iter_mut().for_each(Upcoming::advance);
@@ -104,8 +112,8 @@ impl Dots<'_> {
                         for at in 0..3 {
                             own[at] = &parts[at][starts[at]..][..sizes[at]];
                         }
-                        let total = shape.total(own, flip, left).to_float::<f32x16<S>>();
-                        *sums = total.mul_add(shape.scales(own[2], left), *sums);
+                        let total = decoder.total(own, flip, left).to_float::<f32x16<S>>();
+                        *sums = total.mul_add(decoder.product_of_scales(own[2], left), *sums);
                     }
                 }
                 let mut halves = [f32x8::splat(simd, 0.0); TOGETHER];
@@ -119,25 +127,28 @@ impl Dots<'_> {
 }
 
 impl<S: Simd, M: Multiply<S>, const PIECES: usize, const HIGH_BITS: usize>
-    Shape<S, M, PIECES, HIGH_BITS>
+    Decoder<S, M, PIECES, HIGH_BITS>
 {
     /// Of a vector's parts.
     #[inline(always)]
     fn sizes(self) -> [usize; 3] {
-        [VECTOR, VECTOR * HIGH_BITS / 4, PIECES * self.2.width()]
+        [VECTOR, VECTOR * HIGH_BITS / 4, PIECES * self.scales.width()]
     }
 
     /// `flip` has the bits that make the weights unsigned.
     #[inline(always)]
-    fn total(self, [weights, high_bits, _]: Parts, flip: u32x16<S>, left: &Terms) -> i32x16<S> {
-        let Self(simd, multiply, _) = self;
+    fn total(
+        self,
+        [weights, high_bits, _]: Parts,
+        flip: u32x16<S>,
+        left: &LeftVector,
+    ) -> i32x16<S> {
+        let Self { simd, multiply, .. } = self;
         let stored: u32x16<S> = u8x64::from_slice(simd, weights).bitcast();
         let bits = if HIGH_BITS > 0 { stored } else { stored ^ flip };
-        let (mut high, mut low) = ((bits >> 4) & NIBBLES, bits & NIBBLES);
-        if PIECES > 2 && HIGH_BITS == 0 && M::IS_WIDE {
-            // One instruction flips and masks.
-            high = ((stored >> 4) ^ flip) & NIBBLES;
-        }
+        // AVX-512 flips and masks in one instruction.
+        let shifted = if M::IS_WIDE && HIGH_BITS == 0 { (stored >> 4) ^ flip } else { bits >> 4 };
+        let (mut high, mut low) = (shifted & NIBBLES, bits & NIBBLES);
         if HIGH_BITS > 0 {
             let places = const { places(HIGH_BITS) };
             let words = u32x8::load_array(simd, cast(padded::<32>(high_bits)));
@@ -168,14 +179,17 @@ impl<S: Simd, M: Multiply<S>, const PIECES: usize, const HIGH_BITS: usize>
         }
     }
 
-    /// The product of both scales, in each lane of its piece.
+    /// It is in each lane of its piece.
     #[inline(always)]
-    fn scales(self, own: &[u8], left: &Terms) -> f32x16<S> {
-        let own = match self.2 {
-            DType::F32 => f32x8::load_array(self.0, cast(padded::<32>(own))),
-            narrow => widened_in_order(narrow, u16x8::load_array(self.0, cast(padded::<16>(own)))),
+    fn product_of_scales(self, own: &[u8], left: &LeftVector) -> f32x16<S> {
+        let own = match self.scales {
+            DType::F32 => f32x8::load_array(self.simd, cast(padded::<32>(own))),
+            narrow => {
+                widened_in_order(narrow, u16x8::load_array(self.simd, cast(padded::<16>(own))))
+            }
         };
-        spread((own * f32x8::load_array_ref(self.0, &left.scales[0])).bitcast(), PIECES).bitcast()
+        spread((own * f32x8::load_array_ref(self.simd, &left.scales[0])).bitcast(), PIECES)
+            .bitcast()
     }
 }
 

@@ -8,8 +8,7 @@ pub use row::Cut;
 
 use super::instructions::WithMultiply;
 use super::{Format, ScaledMatmul, TASKS_PER_THREAD, scales};
-use crate::microkernel::Upcoming;
-use crate::operand::{Matrices, Pass, Supply, stretch};
+use crate::operand::{Matrices, Pass, stretch};
 use crate::scratch;
 use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -18,7 +17,7 @@ use rexla_kernels::workspace::Workspace;
 use rexla_loops::Bound;
 use rexla_scheduler::parallel;
 use rexla_tensor::OutOfMemory;
-use row::{Arrangement, Terms};
+use row::{Arrangement, LeftVector};
 use smallvec::SmallVec;
 
 /// More would unpack each weight too often.
@@ -50,7 +49,7 @@ impl ScaledMatmul {
         let tasks = (n * cut.bytes).div_ceil(bytes).next_multiple_of(threads);
         let width = n.div_ceil(tasks).next_multiple_of(GRANULE);
         let sizes = [
-            m * cut.vectors() * size_of::<Terms>(),
+            m * cut.vectors() * size_of::<LeftVector>(),
             m * width * size_of::<f32>(),
             self.scales.scratch_bytes(width, groups),
             width * cut.pieces * size_of::<f32>(),
@@ -81,13 +80,9 @@ impl ScaledMatmul {
                     computed,
                 );
                 // This thread is likely to take the next task too.
-                let mut upcoming = SmallVec::<[_; 2]>::new();
-                if let Supply::Nest(nest) = &reader.supply {
-                    let next = nest.inputs_of(columns.end..columns.end + width, n);
-                    upcoming.extend(next.map(|(start, bytes)| {
-                        Upcoming::new(start, bytes, 0, 1).over(width.div_ceil(TOGETHER))
-                    }));
-                }
+                let next = reader.upcoming_inputs(columns.end..columns.end + width);
+                let mut upcoming: SmallVec<[_; 2]> =
+                    next.map(|own| own.over(width / TOGETHER)).collect();
                 Dots {
                     cut,
                     rows: cast_slice(rows),
@@ -108,7 +103,7 @@ impl ScaledMatmul {
         )
     }
 
-    fn arrange_rows(&self, cut: Cut, inputs: &[&[u8]], out: &mut [Terms]) {
+    fn arrange_rows(&self, cut: Cut, inputs: &[&[u8]], out: &mut [LeftVector]) {
         let ([m, k, _], [values, scales]) =
             (self.sizes, [0, 1].map(|at| inputs[self.positions[at]]));
         let rows = cast_slice(values).chunks(k).zip(scales.chunks(scales.len() / m));

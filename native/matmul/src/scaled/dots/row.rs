@@ -35,7 +35,7 @@ impl Cut {
 /// What meets one vector of weights. It is zero where that overlaps another.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub struct Terms {
+pub struct LeftVector {
     /// What undoes the weights' offset in each lane.
     pub correction: [i32; 16],
     /// For nibbles, the even terms and then the odd ones. Bytes need only the first.
@@ -48,7 +48,7 @@ pub struct Arrangement<'a> {
     pub cut: Cut,
     pub values: &'a [i8],
     pub scales: &'a [f32],
-    pub out: &'a mut [Terms],
+    pub out: &'a mut [LeftVector],
 }
 
 impl WithMultiply for Arrangement<'_> {

@@ -130,7 +130,6 @@ impl WidePanel<'_> {
     }
 }
 
-#[expect(clippy::needless_range_loop, reason = "constant indices keep the arrays in registers")]
 impl<S: Simd> Step<S> {
     /// Two `ROWS` have enough sums under way to hide the time that each takes.
     #[inline(always)]

@@ -149,11 +149,10 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
     let zero = S::f32s::splat(simd, 0.0);
     let mut nan_unless_finite = zero;
     for at in (0..outputs).step_by(S::f32s::LEN) {
-        let kept = outputs - at;
-        let mut last = (kept < S::f32s::LEN).then(|| [0.0; SIDE * SIDE * WIDEST]);
-        let (data, stride) = match &mut last {
-            Some(last) => (&mut last[..], WIDEST),
-            None => (&mut to.data[at..], to.stride),
+        let (kept, mut last) = (outputs - at, None);
+        let (data, stride) = match kept < S::f32s::LEN {
+            true => (&mut last.insert([0.0; SIDE * SIDE * WIDEST])[..], WIDEST),
+            false => (&mut to.data[at..], to.stride),
         };
         both_ways(
             zero,

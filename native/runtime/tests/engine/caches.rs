@@ -1,15 +1,13 @@
 //! Caches of keys and values, whose heads take turns in memory and may each serve a group of queries.
 
-use crate::harness::{Case, run};
+use crate::harness::Case;
 use crate::matmuls::{batched, explained, integers};
 use fastrand::Rng;
 use rexla_compose::{Value, compose};
 use rexla_hlo::{BinaryOp, DotAxes, Id, Op};
-use rexla_runtime::Executable;
 use rexla_scheduler::set_threads;
 use rexla_tensor::DType::*;
 use rexla_tensor::{ArrayShape, Scalar};
-use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug)]
 struct Sizes {
@@ -125,13 +123,7 @@ fn no_bit_of_attending_depends_on_the_threads() {
         let fractions = std::iter::repeat_with(|| Scalar::Float(rng.f64() - 0.5));
         case.argument(ArrayShape::new(F32, dims), fractions)
     });
-    let (graph, arguments) = case.finish(&results);
-    let executable = Arc::new(Executable::compile(&graph).unwrap());
-    let [one, others @ ..] = [1, 2, 7].map(|threads| {
-        set_threads(threads).unwrap();
-        run(&executable, &arguments).0
-    });
-    assert!(others.iter().all(|other| *other == one));
+    case.check_on_threads(&results, &[1, 2, 7]);
 }
 
 /// Matrices that repeat in turn, and not each in a row, are not a group.

@@ -3,6 +3,7 @@
 use rexla_hlo::{Builder, Computation, Id, Op};
 use rexla_reference::{Interpreter, Value};
 use rexla_runtime::{Executable, Output, Progress, Run, RunError, Service, TimeSlice};
+use rexla_scheduler::set_threads;
 use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar, packing};
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,19 @@ impl Case {
     /// Asserts that the engine gives the reference's results, bit for bit.
     pub fn check(self, results: &[Id], context: &str) {
         self.check_with(results, context, same_bits);
+    }
+
+    /// Asserts that each number of threads gives the same bits, and gives those.
+    pub fn check_on_threads(self, results: &[Id], counts: &[usize]) -> Vec<Literal> {
+        let (graph, arguments) = self.finish(results);
+        let executable = Arc::new(Executable::compile(&graph).unwrap());
+        let mut all = counts.iter().map(|&threads| {
+            set_threads(threads).unwrap();
+            run(&executable, &arguments).0
+        });
+        let first = all.next().unwrap();
+        assert!(all.all(|other| other == first));
+        first
     }
 
     pub fn check_with(self, results: &[Id], context: &str, agree: impl Fn(Scalar, Scalar) -> bool) {

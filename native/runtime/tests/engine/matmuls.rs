@@ -112,13 +112,7 @@ fn parts_are_added_in_one_order_whoever_makes_them() {
     });
     let result = compose(&mut case.builder, "dense", &arguments, |_, x| x[0].dot(x[1])).unwrap();
     assert!(explained(&case, result).contains("8 parts"));
-    let (graph, arguments) = case.finish(&[result]);
-    let executable = Arc::new(Executable::compile(&graph).unwrap());
-    let [one, others @ ..] = [1, 2, 3, 5, 64].map(|threads| {
-        set_threads(threads).unwrap();
-        run(&executable, &arguments).0
-    });
-    assert!(others.iter().all(|other| *other == one));
+    case.check_on_threads(&[result], &[1, 2, 3, 5, 64]);
 }
 
 #[test]

@@ -109,13 +109,7 @@ fn no_bit_depends_on_how_many_threads_share() {
         let sort = Sort { axis: 0, descending: false, keep: size, positions: false };
         results.push(case.add(Op::Sort(sort), &[x]));
     }
-    let (graph, arguments) = case.finish(&results);
-    let executable = Arc::new(Executable::compile(&graph).unwrap());
-    let [one, others @ ..] = [1, 2, 7, 64].map(|threads| {
-        set_threads(threads).unwrap();
-        run(&executable, &arguments).0
-    });
-    assert!(others.iter().all(|other| *other == one));
+    let one = case.check_on_threads(&results, &[1, 2, 7, 64]);
     assert!(one[2..].iter().all(|row| row.scalars().map(Scalar::to_f64).is_sorted()));
 }
 

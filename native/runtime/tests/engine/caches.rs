@@ -106,6 +106,16 @@ fn a_part_of_many_positions_takes_several_blocks() {
 }
 
 #[test]
+fn threads_share_the_heads_of_a_cache_too_short_to_cut() {
+    set_threads(3).unwrap();
+    let sizes = Sizes { sequences: 1, positions: 75, heads: 7, group: 4, width: 256, ..LONG };
+    let mut case = Case::new();
+    let [_, values] = both_ways(&mut case, sizes, |case, dims| integers(case, F32, dims));
+    assert!(explained(&case, values).contains("7 interleaved heads; 1 parts"));
+    case.check(&[values], "");
+}
+
+#[test]
 fn an_infinite_last_position_is_added_once() {
     let mut case = Case::new();
     let results = both_ways(&mut case, Sizes { group: 1, ..LONG }, |case, dims| {

@@ -3,6 +3,7 @@
 //! They evaluate at 0, ±5/8, ±3/2 and infinity, and interpolate from there. Those points are exact in
 //! binary, and err several times less than the textbook's ±1 and ±2 (Barabasz and others, 2020).
 
+use super::plan::PADDING;
 use crate::microkernel::each;
 use fearless_simd::{Simd, SimdBase, SimdFloat, SimdMask};
 
@@ -11,9 +12,6 @@ pub const SIDE: usize = 4;
 pub const SPAN: usize = 6;
 pub const TAPS: usize = 3;
 pub const POINTS: usize = SPAN * SPAN;
-
-/// The lanes of the widest vector.
-const WIDEST: usize = 16;
 
 const A: f32 = 0.625;
 const B: f32 = 1.5;
@@ -127,9 +125,9 @@ pub fn weights<S: Simd>(simd: S, from: Rows<&[f32]>, first: usize, to: Rows<&mut
     let copy: Vec<_>;
     let (mut taps, mut stride) = (from.data.get(first..).unwrap_or_default(), from.stride);
     if taps.len() < (TAPS * TAPS - 1) * stride + S::f32s::LEN {
-        let tap = |tap: usize| padded(taps.get(tap * stride..).unwrap_or_default(), WIDEST);
+        let tap = |tap: usize| padded(taps.get(tap * stride..).unwrap_or_default(), PADDING);
         copy = (0..TAPS * TAPS).flat_map(tap).collect();
-        (taps, stride) = (&copy, WIDEST);
+        (taps, stride) = (&copy, PADDING);
     }
     both_ways(
         S::f32s::splat(simd, 0.0),
@@ -151,7 +149,7 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
     for at in (0..outputs).step_by(S::f32s::LEN) {
         let (kept, mut last) = (outputs - at, None);
         let (data, stride) = match kept < S::f32s::LEN {
-            true => (&mut last.insert([0.0; SIDE * SIDE * WIDEST])[..], WIDEST),
+            true => (&mut last.insert([0.0; SIDE * SIDE * PADDING])[..], PADDING),
             false => (&mut to.data[at..], to.stride),
         };
         both_ways(
@@ -166,7 +164,7 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
                 store::<S>(value, data, pixel * stride)
             },
         );
-        for (pixel, lanes) in last.iter().flat_map(|last| last.chunks(WIDEST)).enumerate() {
+        for (pixel, lanes) in last.iter().flat_map(|last| last.chunks(PADDING)).enumerate() {
             to.data[pixel * to.stride + at..][..kept].copy_from_slice(&lanes[..kept]);
         }
     }

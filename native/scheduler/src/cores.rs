@@ -119,6 +119,12 @@ impl Cores {
         self.is_awaited.load(SeqCst)
     }
 
+    /// Whether a job waits for a core, or too many threads compute.
+    #[inline]
+    pub fn are_wanted(&self) -> bool {
+        self.is_awaited() || self.spare() < 0
+    }
+
     #[inline]
     pub fn idle(&self) -> usize {
         self.idle.load(Relaxed)

@@ -1,11 +1,12 @@
 //! Shuttle runs each of these in thousands of seeded interleavings, and fails on a deadlock too.
 //! It takes every atomic as sequentially consistent. No data is published through a relaxed one.
 
+use crate::inbox::Inbox;
 use crate::parallel::{self, Work};
 use crate::sync::{AtomicBool, AtomicUsize, SeqCst, thread};
 use crate::{Attendant, Job, Kind, checkpoint, set_threads};
 use shuttle::scheduler::RandomScheduler;
-use shuttle::sync::mpsc;
+use shuttle::sync::{Barrier, mpsc};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -122,5 +123,25 @@ fn the_number_of_cores_may_change_under_way() {
         let jobs = [(); 3].map(|()| start(Kind::LongStep, || count_tasks(2, checkpoint)));
         set_threads(1).unwrap();
         jobs.iter().for_each(|(_, done)| done.recv().unwrap());
+    });
+}
+
+#[test]
+fn no_errand_is_left_while_a_thread_sleeps() {
+    explore(1, || {
+        let inbox = Arc::new(Inbox::default());
+        let threads =
+            [(); 2].map(|()| Arc::clone(&inbox)).map(|own| thread::spawn(move || own.serve()));
+        threads[0].thread().unpark();
+        for _ in 0..2 {
+            // Neither ends before the other has begun.
+            let (meeting, (done, receiver)) = (Arc::new(Barrier::new(2)), mpsc::channel());
+            for (meeting, done) in [(meeting.clone(), done.clone()), (meeting, done)] {
+                inbox.post(Box::new(move || done.send(meeting.wait().is_leader()).unwrap()));
+            }
+            assert_eq!(receiver.iter().count(), 2);
+        }
+        inbox.close();
+        threads.into_iter().for_each(|own| own.join().unwrap());
     });
 }

@@ -88,7 +88,7 @@ impl Attendant {
         let is_punctual = Instant::now() < end + self.time;
         if is_done() {
             return None;
-        } else if is_useful && is_punctual && CORES.spare() >= 0 && !CORES.is_awaited() {
+        } else if is_useful && is_punctual && !CORES.are_wanted() {
             return Some(self);
         }
         self.leave();

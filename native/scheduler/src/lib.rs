@@ -11,6 +11,7 @@
 mod aside;
 mod cores;
 mod courtesy;
+mod inbox;
 #[cfg(test)]
 mod interleavings;
 mod job;

@@ -146,7 +146,7 @@ impl Offer {
             courtesy::give_way(now);
             // It had better leave between two tasks than wait inside one.
             time_slice::extend(now);
-            !CORES.is_awaited() && CORES.spare() >= 0
+            !CORES.are_wanted()
         })
     }
 

@@ -24,17 +24,30 @@ mod real {
     pub use std::time::Instant;
     pub use std::{thread, thread_local};
 
-    pub struct Pool(rayon::ThreadPool);
+    use crate::inbox::Inbox;
+    use std::sync::Arc;
+
+    pub struct Pool(Arc<Inbox>);
 
     impl Pool {
+        /// rayon's threads end once the inbox is closed.
         pub fn new(threads: usize) -> Result<Self, rayon::ThreadPoolBuildError> {
             let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
             let builder = builder.thread_name(|index| format!("rexla-{index}"));
-            builder.stack_size(super::STACK_BYTES).build().map(Self)
+            let (pool, inbox) = (builder.stack_size(super::STACK_BYTES).build()?, Arc::default());
+            let own = Self(Arc::clone(&inbox));
+            pool.spawn_broadcast(move |_| inbox.serve());
+            Ok(own)
         }
 
         pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
-            self.0.spawn(work)
+            self.0.post(Box::new(work))
+        }
+    }
+
+    impl Drop for Pool {
+        fn drop(&mut self) {
+            self.0.close()
         }
     }
 

@@ -62,7 +62,7 @@ pub fn extend(now: Instant) {
 
 /// For a job that would end its time slice: gives it another on the spot, if nothing else wants its core.
 pub fn renew() -> bool {
-    let is_unwanted = has_core() && !CORES.is_awaited() && CORES.spare() >= 0;
+    let is_unwanted = has_core() && !CORES.are_wanted();
     if is_unwanted {
         extend(Instant::now());
     }

@@ -22,7 +22,7 @@ pub fn work(mut home: Home) {
     let mut is_tired = false;
     while time_slice::has_core() {
         let posted = BOARD.posted();
-        if is_tired || CORES.is_awaited() || CORES.spare() < 0 {
+        if is_tired || CORES.are_wanted() {
             match CORES.next(std::mem::take(&mut is_tired), &mut home) {
                 Next::Job(signal, kind, time_slices) => take_slice(signal, kind, time_slices),
                 Next::Stay => {}
@@ -46,7 +46,7 @@ fn take_slice(signal: Signal, kind: Kind, mut time_slices: TimeSlices) {
 
 /// Says whether there is anything new since so many offers were `posted`.
 fn linger(posted: usize) -> bool {
-    let is_news = || BOARD.posted() != posted || CORES.is_awaited() || CORES.spare() < 0;
+    let is_news = || BOARD.posted() != posted || CORES.are_wanted();
     let (since, mut looks) = (Instant::now(), 0);
     CORES.set_idle(true);
     while !is_news() && since.elapsed() < LINGERING {

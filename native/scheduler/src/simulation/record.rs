@@ -128,13 +128,4 @@ impl Trace {
         }
         Self(phases)
     }
-
-    /// The time of everything in it.
-    pub fn total(&self) -> Duration {
-        let time = |phase: &Phase| match phase {
-            Phase::Serial(time) => *time,
-            Phase::Offer(offer) => offer.start + offer.tasks.iter().map(Self::total).sum(),
-        };
-        self.0.iter().map(time).sum()
-    }
 }

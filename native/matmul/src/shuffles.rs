@@ -71,6 +71,41 @@ pub fn columns<'a, S: Simd>(simd: S, line: impl Fn(usize) -> &'a [u8; 16]) -> [u
     transpose::<S, false>(pairs)
 }
 
+/// The same for 16 lines.
+#[inline(always)]
+pub fn wide_columns<'a, S: Simd>(simd: S, line: impl Fn(usize) -> &'a [u8; 16]) -> [u32x16<S>; 4] {
+    let mut rows = [u32x16::splat(simd, 0); 4];
+    for (at, row) in rows.iter_mut().enumerate() {
+        let mut quarters = [u8x16::splat(simd, 0); 4];
+        for (number, quarter) in quarters.iter_mut().enumerate() {
+            *quarter = u8x16::load_array_ref(simd, line(at + 4 * number));
+        }
+        let [a, b, c, d] = quarters;
+        *row = a.combine(b).combine(c.combine(d)).bitcast();
+    }
+    let [a, b, c, d] = rows;
+    let ([a, c], [b, d]) = (wide_zip(a, c), wide_zip(b, d));
+    let ([a, b], [c, d]) = (wide_zip(a, b), wide_zip(c, d));
+    [a, b, c, d]
+}
+
+/// Interleaves the words of two wide vectors within each quarter.
+#[inline(always)]
+fn wide_zip<S: Simd>(a: u32x16<S>, b: u32x16<S>) -> [u32x16<S>; 2] {
+    #[cfg(target_arch = "x86_64")]
+    if let simd = a.simd
+        && simd.level().as_avx512().is_some()
+    {
+        return [
+            intrinsic!(simd, _mm512_unpacklo_epi32(a, b)),
+            intrinsic!(simd, _mm512_unpackhi_epi32(a, b)),
+        ];
+    }
+    let (a, b) = (a.split(), b.split());
+    let (low, high) = (zip::<S, false>(a.0, b.0), zip::<S, false>(a.1, b.1));
+    [low[0].combine(high[0]), low[1].combine(high[1])]
+}
+
 /// Of the lanes of each vector.
 #[inline(always)]
 pub fn totals<S: Simd>([a, b, c, d]: [f32x8<S>; 4]) -> f32x4<S> {

@@ -5,8 +5,10 @@
 //! 64 rows, with a column in each lane. One or two rows have a microkernel of their own, in [`dots`].
 #![allow(unsafe_code)]
 
+mod arrangement;
 mod dots;
 mod format;
+mod groups;
 mod instructions;
 mod left;
 mod microkernel;
@@ -31,17 +33,15 @@ use instructions::WithMultiply;
 use left::Left;
 use microkernel::LANES;
 use rexla_kernels::simd::{CACHE_LINE, prefetch};
-use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::{Bound, LoopKernel, Worker};
 use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
-use slab::{MOST_ROWS, Slab};
-use smallvec::SmallVec;
+use slab::Slab;
 use std::fmt;
 use std::ops::Range;
-use wide::Transposed;
+use wide::MOST_ROWS;
 
 /// A task takes a band of so many rows, which stays in cache from one block to the next.
 const ROWS_IN_A_BAND: usize = 128;
@@ -57,8 +57,6 @@ const FIRST_BYTES: usize = 2048;
 const PADDING: usize = 16;
 const NARROWEST: usize = 64;
 const TASKS_PER_THREAD: usize = 4;
-/// Of one step of one left row.
-const ARRANGING: Work = 250;
 
 #[derive(Debug)]
 pub struct ScaledMatmul {
@@ -151,11 +149,8 @@ impl ScaledMatmul {
 
     fn run_with<L: Left>(&self, inputs: &[&[u8]], epilogue: &Bound) -> Result<(), OutOfMemory> {
         let ([m, k, n], work) = (self.sizes, self.work());
-        // A few rows are arranged by each thread for itself, which is quicker than fetching them.
-        let is_shared = ARRANGING * m * (k / STEP) >= parallel::SMALLEST_OFFER;
-        let arranged = |is_wanted: bool| is_wanted.then(|| self.arranged::<L>(inputs)).transpose();
-        let shared = arranged(is_shared)?;
-
+        let shared = self.arrange_together::<L>(inputs)?;
+        let own_bytes = if shared.is_some() { 0 } else { self.left_steps() * size_of::<L>() };
         let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
         let tasks = (work / parallel::TASK).clamp(threads, TASKS_PER_THREAD * threads);
         let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
@@ -170,7 +165,7 @@ impl ScaledMatmul {
             width * groups * size_of::<f32>(),
             (width + PADDING) * self.rows() * size_of::<f32>(),
             width * k / 8 * self.format.high_bits,
-            size_of::<Transposed>(),
+            if self.is_wide { size_of::<wide::Scratch>() } else { 0 },
         ];
 
         let scales = Supplier::new(&self.scales, inputs);
@@ -178,14 +173,17 @@ impl ScaledMatmul {
             work,
             m.div_ceil(band) * n.div_ceil(columns),
             || {
-                let memory = Workspace::take(scratch::bytes(sizes))?;
-                Ok((scales.reader()?, epilogue.worker()?, memory, arranged(!is_shared)?))
+                let memory = Workspace::take(scratch::bytes(sizes) + own_bytes)?;
+                Ok((scales.reader()?, epilogue.worker()?, memory, shared.is_some()))
             },
-            |(scales, epilogue, memory, own), number| {
-                let left: &[L] =
-                    cast_slice(own.as_ref().or(shared.as_ref()).expect("it is one of them"));
+            |(scales, epilogue, memory, is_arranged), number| {
                 let across = n.div_ceil(columns);
                 let (top, first) = (number / across * band, number % across * columns);
+                let (memory, own) = memory.split_at_mut(scratch::bytes(sizes));
+                if !std::mem::replace(is_arranged, true) {
+                    self.arrange_alone(inputs, cast_slice_mut::<_, L>(own));
+                }
+                let left: &[L] = cast_slice(shared.as_deref().unwrap_or(own));
                 let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
                 for columns in ranges(first..n.min(first + columns), width) {
                     let memory = scratch::split(memory, sizes);
@@ -196,40 +194,6 @@ impl ScaledMatmul {
         )
     }
 
-    /// Puts the left operand in order of group of rows, step and row.
-    fn arranged<L: Left>(&self, inputs: &[&[u8]]) -> Result<Workspace, OutOfMemory> {
-        let ([m, k, _], rows) = (self.sizes, self.rows());
-        let mut all = Workspace::take(m * (k / STEP) * size_of::<L>())?;
-        let out = cast_slice_mut::<_, L>(&mut all);
-        let values = cast_slice::<_, L::Element>(inputs[self.positions[0]]).as_chunks::<STEP>().0;
-        let (scales, steps): (&[f32], _) = (cast_slice(inputs[self.positions[1]]), k / STEP);
-        let groups = scales.len() / m;
-        let work = ARRANGING * m * steps;
-        // Whole rows where there are enough, since they are read in order.
-        let parts = parallel::threads_for(work).div_ceil(m.div_ceil(rows));
-        let together = steps.div_ceil(parts).next_multiple_of(steps / groups);
-        let tasks = out.chunks_mut(rows * steps).enumerate().flat_map(|(number, out)| {
-            let count = out.len() / steps;
-            let parts = out.chunks_mut(together * count).enumerate();
-            parts.map(move |(part, out)| (number * rows, count, part * together, out))
-        });
-        let tasks: SmallVec<[_; 1]> = tasks.collect();
-        parallel::for_each(work, tasks.into_iter(), |(top, count, first, out)| {
-            let format = self.format;
-            with_simd!(simd => for row in 0..count {
-                let own = values[(top + row) * steps + first..][..out.len() / count].chunks(steps / groups);
-                let mut at = row;
-                for (values, &scale) in own.zip(&scales[(top + row) * groups + first * groups / steps..]) {
-                    for values in values {
-                        out[at] = L::new(simd, format, values, scale);
-                        at += count;
-                    }
-                }
-            })
-        });
-        Ok(all)
-    }
-
     /// # Safety
     /// No other worker may be fed any of these columns of these rows, which start at `top`.
     unsafe fn multiply(
@@ -238,7 +202,7 @@ impl ScaledMatmul {
         inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
-        [computed, scales, sums, high_bits, transposed]: [&mut [u8]; 5],
+        [computed, scales, sums, high_bits, scratch]: [&mut [u8]; 5],
         epilogue: &mut Worker,
     ) {
         let ([_, k, n], (_, groups)) = (self.sizes, self.block());
@@ -304,7 +268,7 @@ impl ScaledMatmul {
                         steps,
                         sums,
                         rows,
-                        transposed: bytemuck::from_bytes_mut(transposed),
+                        scratch,
                         upcoming: &mut upcoming,
                     }
                     .run_on_host();

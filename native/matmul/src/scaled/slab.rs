@@ -1,17 +1,17 @@
 //! Reads the weights a step at a time, in either layout, as the words that the microkernel takes.
 
 use super::format::{Format, STEP};
+use super::groups::Groups;
 use super::instructions::{Multiply, WithMultiply};
 use super::left::Left;
 use super::microkernel::{LANES, NIBBLES, Stepper};
-use super::wide::{self, Transposed, WidePanel};
+use super::wide::{self, MOST_ROWS, WidePanel};
 use crate::microkernel::Upcoming;
 use crate::shuffles::{columns, regroup, transpose, zip};
 use fearless_simd::{prelude::*, u8x32, u32x8};
 use rexla_kernels::simd::{CACHE_LINE, prefetch_far};
 use std::ops::Range;
 
-pub const MOST_ROWS: usize = 64;
 /// With fewer, memory sets the pace.
 const FEWEST_WIDE_ROWS: usize = 3;
 /// What is read of each row of the weights at once, if they are stored by rows.
@@ -39,7 +39,8 @@ pub struct Slab<'a, L> {
     /// By row, and then by vector of columns. The first step of all starts them.
     pub sums: &'a mut [[f32; LANES]],
     pub rows: usize,
-    pub transposed: &'a mut Transposed,
+    /// A [`wide::Scratch`] if the matmul [`is_wide`].
+    pub scratch: &'a mut [u8],
     /// The next block's scales, by vector of columns, and the result's place, by step.
     pub upcoming: &'a mut [Upcoming; 2],
 }
@@ -83,8 +84,7 @@ impl<L: Left> Slab<'_, L> {
         stepper: Stepper<S, M>,
     ) {
         let (steps, row_bytes) = (self.steps.len(), self.row_bytes);
-        let steps_per_group = (self.size / STEP).max(1);
-        let first_group_steps = steps_per_group - self.steps.start % steps_per_group;
+        let groups = Groups::from_step(self.steps.start, (self.size / STEP).max(1));
         let (rows, stride) = (self.rows, self.sums.len() / self.rows);
         let (vectors, mut done) = (self.columns.len().div_ceil(LANES), 0);
         if let Some(left) = L::integers(&self.left[..steps * rows])
@@ -106,7 +106,7 @@ impl<L: Left> Slab<'_, L> {
                     host,
                     left,
                     (sums, stride),
-                    self.transposed,
+                    bytemuck::from_bytes_mut(self.scratch),
                     &mut self.upcoming[1],
                 );
                 done += wide::VECTORS;
@@ -137,7 +137,7 @@ impl<L: Left> Slab<'_, L> {
                 ahead: self.weights.as_ptr().wrapping_add(ahead),
                 high_bits: self.high_bits.get(before * HIGH_BITS..).unwrap_or_default(),
                 scales: &self.scales[vector * self.groups..],
-                group_steps: [first_group_steps, steps_per_group],
+                groups,
                 has_halves: self.size < STEP,
             };
             panel.multiply::<S, M, WORDS, HIGH_BITS>(stepper, left, own);
@@ -198,8 +198,7 @@ struct Panel<'a> {
     ahead: *const u8,
     high_bits: &'a [[u32; LANES]],
     scales: &'a [[f32; LANES]],
-    /// The steps in the first group, and in each later one.
-    group_steps: [usize; 2],
+    groups: Groups,
     /// Whether a group is half a step instead.
     has_halves: bool,
 }
@@ -221,19 +220,6 @@ impl Panel<'_> {
         words
     }
 
-    /// Calls `step` with the number of each, and of its group.
-    #[inline(always)]
-    fn for_each_step<const WORDS: usize>(&self, mut step: impl FnMut(usize, usize)) {
-        let (mut group, mut remaining) = (0, self.group_steps[0]);
-        for number in 0..self.lines[0].len() * 4 / WORDS {
-            if remaining == 0 {
-                (group, remaining) = (group + 1, self.group_steps[1]);
-            }
-            remaining -= 1;
-            step(number, group);
-        }
-    }
-
     #[inline(always)]
     fn multiply<S: Simd, M: Multiply<S>, const WORDS: usize, const HIGH_BITS: usize>(
         &self,
@@ -242,21 +228,17 @@ impl Panel<'_> {
         sums: &mut [[f32; LANES]],
     ) {
         let (simd, rows) = (stepper.flip.simd, sums.len());
-        self.for_each_step::<WORDS>(
-            #[inline(always)]
-            |step, group| {
-                let (words, left) =
-                    (self.words::<S, WORDS>(simd, step), &left[step * rows..][..rows]);
-                if let Some(left) = Left::integers(left).filter(|_| HIGH_BITS > 0) {
-                    let groups = if self.has_halves { [2 * step, 2 * step + 1] } else { [step; 2] };
-                    let high_bits = &self.high_bits[step * HIGH_BITS..][..HIGH_BITS];
-                    let scales = [&self.scales[groups[0]], &self.scales[groups[1]]];
-                    stepper.add_with_high_bits::<HIGH_BITS>(&words, high_bits, scales, left, sums);
-                } else {
-                    Left::add(stepper, words, &self.scales[group], left, sums.iter_mut());
-                }
-            },
-        )
+        for (step, group) in (0..self.lines[0].len() * 4 / WORDS).zip(self.groups) {
+            let (words, left) = (self.words::<S, WORDS>(simd, step), &left[step * rows..][..rows]);
+            if let Some(left) = Left::integers(left).filter(|_| HIGH_BITS > 0) {
+                let groups = if self.has_halves { [2 * step, 2 * step + 1] } else { [step; 2] };
+                let high_bits = &self.high_bits[step * HIGH_BITS..][..HIGH_BITS];
+                let scales = [&self.scales[groups[0]], &self.scales[groups[1]]];
+                stepper.add_with_high_bits::<HIGH_BITS>(&words, high_bits, scales, left, sums);
+            } else {
+                Left::add(stepper, words, &self.scales[group], left, sums.iter_mut());
+            }
+        }
     }
 }
 

@@ -1,18 +1,22 @@
 //! With wide registers, 32 columns of transposed weights share each load of a left row.
 
 use super::format::Terms;
+use super::groups::Groups;
 use super::instructions::Multiply;
 use super::microkernel::{LANES, NIBBLES};
 use crate::microkernel::Upcoming;
-use crate::shuffles::columns;
+use crate::shuffles::wide_columns;
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x8, f32x16, i32x16, prelude::*, u32x16};
 use rexla_kernels::simd::{CACHE_LINE, prefetch_far};
 
 /// Of columns, in a [`WidePanel`].
 pub const VECTORS: usize = 4;
-/// So many times 16 bytes of each column are transposed at once, 8 columns after 8. Going down all 32 together
-/// would lose their lines from the cache, if their length is a power of two.
+pub const MOST_ROWS: usize = 64;
+/// So many rows have enough sums under way to hide the time that each takes.
+const TILE: usize = 4;
+/// So many times 16 bytes of each column are transposed at once, 16 columns after 16. Going down all 32
+/// together would lose their lines from the cache, if their length is a power of two.
 const TRANSPOSED: usize = 16;
 /// How far past the next columns to prefetch, in bytes.
 const AHEAD: usize = 2048;
@@ -27,10 +31,15 @@ pub struct WidePanel<'a> {
     pub flip: u32,
 }
 
-/// Some steps of them, by word and then by vector of columns.
+type Accumulators = [[f32; 2 * LANES]; 2];
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub struct Transposed([[[u32; LANES]; VECTORS]; 4 * TRANSPOSED]);
+pub struct Scratch {
+    /// Some steps, by word.
+    transposed: [[[u32; 2 * LANES]; 2]; 4 * TRANSPOSED],
+    accumulators: [Accumulators; MOST_ROWS],
+}
 
 /// A step of them: its weights as words of four bytes, and their scales.
 struct Step<S: Simd> {
@@ -48,30 +57,29 @@ impl WidePanel<'_> {
         (simd, multiply): (S, M),
         left: &[Terms],
         (sums, stride): (&mut [[f32; LANES]], usize),
-        buffer: &mut Transposed,
+        scratch: &mut Scratch,
         upcoming: &mut Upcoming,
     ) {
         let (length, groups) =
             (self.weights.len() / (VECTORS * LANES), self.scales.len() / VECTORS);
         let (steps, together) = (length / (4 * WORDS), TRANSPOSED * 4 / WORDS);
-        let (rows, steps_per_group) = (left.len() / steps, steps / groups);
-        (0..rows).for_each(|row| sums[row * stride..][..VECTORS].fill([0.0; LANES]));
-        let (mut group, mut remaining) = (0, steps_per_group);
+        let rows = left.len() / steps;
+        scratch.accumulators[..rows].fill(Zeroable::zeroed());
         // So many short streams are too many for the processor to foresee.
         let mut ahead = self.weights.as_ptr_range().end.wrapping_add(AHEAD);
         let (lines, zero) = (VECTORS * LANES * WORDS * 4 / CACHE_LINE, u32x16::splat(simd, 0));
-        let for_a_pair = lines / (rows / 2 + 1);
+        let for_a_tile = lines / (rows / TILE + 1);
         let mut prefetch = |count: usize| {
             for _ in 0..count {
                 prefetch_far(ahead);
                 ahead = ahead.wrapping_add(CACHE_LINE);
             }
         };
-        for number in 0..steps {
+        for (number, group) in (0..steps).zip(Groups::from_step(0, steps / groups)) {
             if number.is_multiple_of(together) {
-                self.transpose(simd, number * WORDS / 4, buffer);
+                self.transpose(simd, number * WORDS / 4, scratch);
             }
-            prefetch(lines - rows / 2 * for_a_pair);
+            prefetch(lines - rows / TILE * for_a_tile);
             upcoming.advance();
             let mut step = Step { words: [[zero; 8]; 2], scales: [zero.bitcast(); 2] };
             for half in 0..2 {
@@ -80,50 +88,53 @@ impl WidePanel<'_> {
                     .combine(f32x8::load_array_ref(simd, &self.scales[first + groups]));
                 let own = &mut step.words[half];
                 for word in 0..WORDS {
-                    let stored = &buffer.0[number % together * WORDS + word][2 * half..][..2];
-                    let bits = u32x16::from_slice(simd, stored.as_flattened()) ^ self.flip;
+                    let stored = &scratch.transposed[number % together * WORDS + word][half];
+                    let bits = u32x16::load_array_ref(simd, stored) ^ self.flip;
                     match WORDS {
                         4 => [own[word], own[4 + word]] = [(bits >> 4) & NIBBLES, bits & NIBBLES],
                         _ => own[word] = bits,
                     }
                 }
             }
-            let (pairs, last) = left[number * rows..][..rows].as_chunks::<2>();
-            let mut first = 0;
-            for pair in pairs {
-                prefetch(for_a_pair);
-                step.add(multiply, pair, sums, [first, first + stride]);
-                first += 2 * stride;
+            let (tiles, last) = left[number * rows..][..rows].as_chunks::<TILE>();
+            let (of_tiles, of_last) = scratch.accumulators[..rows].as_chunks_mut::<TILE>();
+            for (tile, accumulators) in tiles.iter().zip(of_tiles) {
+                prefetch(for_a_tile);
+                step.add::<TILE>(multiply, tile, accumulators);
             }
-            if let Some(last) = last.first_chunk::<1>() {
-                step.add(multiply, last, sums, [first]);
+            match last.len() {
+                1 => step.add::<1>(multiply, last, of_last),
+                2 => step.add::<2>(multiply, last, of_last),
+                3 => step.add::<3>(multiply, last, of_last),
+                _ => {}
             }
-            remaining -= 1;
-            if remaining == 0 {
-                (group, remaining) = (group + 1, steps_per_group);
-            }
+        }
+        for (row, accumulators) in scratch.accumulators[..rows].iter().enumerate() {
+            sums[row * stride..][..VECTORS]
+                .as_flattened_mut()
+                .copy_from_slice(accumulators.as_flattened());
         }
     }
 
-    /// Fills the buffer from `first` times 16 bytes into each column.
+    /// Fills the scratch from `first` times 16 bytes into each column.
     #[inline(always)]
-    fn transpose<S: Simd>(&self, simd: S, first: usize, buffer: &mut Transposed) {
+    fn transpose<S: Simd>(&self, simd: S, first: usize, scratch: &mut Scratch) {
         let all = self.weights.as_chunks::<16>().0;
         let length = all.len() / (VECTORS * LANES);
         let count = TRANSPOSED.min(length - first);
-        for vector in 0..VECTORS {
-            let mut lines: [&[[u8; 16]]; LANES] = [&[]; LANES];
-            for (column, line) in (vector * LANES..).zip(&mut lines) {
+        for half in 0..2 {
+            let mut lines: [&[[u8; 16]]; 2 * LANES] = [&[]; 2 * LANES];
+            for (column, line) in (2 * half * LANES..).zip(&mut lines) {
                 *line = &all[column * length + first..][..count];
             }
             for at in 0..count {
-                let words = columns(
+                let words = wide_columns(
                     simd,
                     #[inline(always)]
                     |line| &lines[line][at],
                 );
                 for word in 0..4 {
-                    words[word].store_array(&mut buffer.0[4 * at + word][vector]);
+                    words[word].store_array(&mut scratch.transposed[4 * at + word][half]);
                 }
             }
         }
@@ -131,16 +142,16 @@ impl WidePanel<'_> {
 }
 
 impl<S: Simd> Step<S> {
-    /// Two `ROWS` have enough sums under way to hide the time that each takes.
+    /// No branch may come between the rows, or the compiler would finish each before it starts the next.
     #[inline(always)]
     fn add<const ROWS: usize>(
         &self,
         multiply: impl Multiply<S>,
-        left: &[Terms; ROWS],
-        sums: &mut [[f32; LANES]],
-        firsts: [usize; ROWS],
+        left: &[Terms],
+        accumulators: &mut [Accumulators],
     ) {
-        let simd = self.scales[0].simd;
+        let (simd, left, accumulators) =
+            (self.scales[0].simd, &left[..ROWS], &mut accumulators[..ROWS]);
         let mut totals = [[i32x16::splat(simd, 0); 2]; ROWS];
         for row in 0..ROWS {
             totals[row] = [i32x16::splat(simd, left[row].correction); 2];
@@ -154,9 +165,9 @@ impl<S: Simd> Step<S> {
             }
         }
         for row in 0..ROWS {
-            let sums =
-                sums[firsts[row]..firsts[row] + VECTORS].as_flattened_mut().as_chunks_mut().0;
-            for ((sums, total), scales) in sums.iter_mut().zip(totals[row]).zip(self.scales) {
+            for ((sums, total), scales) in
+                accumulators[row].iter_mut().zip(totals[row]).zip(self.scales)
+            {
                 let (total, before) =
                     (total.to_float::<f32x16<S>>(), f32x16::load_array_ref(simd, sums));
                 total.mul_add(scales * left[row].scale, before).store_array(sums);

@@ -1,6 +1,7 @@
 //! A left row, arranged to meet the vectors of a column.
 
 use crate::scaled::format::{Format, STEP};
+use crate::scaled::groups::Groups;
 use crate::scaled::instructions::{Multiply, WithMultiply};
 use crate::scaled::microkernel::BYTES;
 use bytemuck::{Pod, Zeroable};
@@ -57,8 +58,8 @@ impl WithMultiply for Arrangement<'_> {
         let Self { cut, values, scales, out } = self;
         let offset = cut.format.flipped() + i32::from(cut.format.offset);
         let terms = VECTOR * 8 / cut.format.dtype.bits();
-        let (pieces, sharing) = (terms / cut.piece, cut.pieces / scales.len());
-        let (mut scales, mut scale, mut served) = (scales.iter(), 0.0, sharing);
+        let pieces = terms / cut.piece;
+        let mut groups = Groups::from_step(0, cut.pieces / scales.len());
         let mut last = [0; 2 * VECTOR];
         for (mut values, out) in values.chunks(terms).zip(out) {
             let mut overlap = 0;
@@ -79,11 +80,8 @@ impl WithMultiply for Arrangement<'_> {
             }
             (multiply.wide_total(sums, 1) * -offset).store_array(&mut out.correction);
             out.scales[0] = [0.0; 8];
-            for out in &mut out.scales[0][overlap..pieces] {
-                if served == sharing {
-                    (scale, served) = (*scales.next().expect("each piece has one"), 0);
-                }
-                (*out, served) = (scale, served + 1);
+            for (out, group) in out.scales[0][overlap..pieces].iter_mut().zip(&mut groups) {
+                *out = scales[group];
             }
         }
     }

@@ -5,6 +5,7 @@
 //! ones are shared. Operations on constants are folded, a scalar that was just stored is not loaded
 //! again, and unused values are dropped. That is all the optimisation that a program gets.
 
+use crate::interleaving::interleave;
 use crate::program::{Expression, Statement, Type};
 use crate::semantics::evaluate;
 use crate::stored::Stored;
@@ -253,6 +254,18 @@ impl Builder {
             *body = statements;
         }
         self.push(header);
+    }
+
+    /// Where the next statement of the innermost block goes.
+    pub fn position(&self) -> usize {
+        self.open[self.open.len() - 1].statements.len()
+    }
+
+    /// Has the statements from each of these positions to the next take turns. The results are the same
+    /// unless one run stores where another loads or stores.
+    pub fn interleave(&mut self, positions: &[usize]) {
+        self.stored.clear();
+        interleave(&mut self.open.last_mut().expect("a block is open").statements, positions);
     }
 
     pub fn break_unless(&mut self, condition: Value) {

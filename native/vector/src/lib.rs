@@ -4,6 +4,7 @@
 //! one, as machine code or on the interpreter, which give the same bits but for a NaN's payload.
 
 mod builder;
+mod interleaving;
 mod interpreter;
 mod liveness;
 mod machine;

@@ -23,7 +23,8 @@ pub struct Walk {
     pub may_repeat: bool,
 }
 
-/// Iterations of `lanes` elements, `step` apart.
+/// Iterations of `lanes` elements, `step` apart. Unless the axis fills the lanes, each element has a copy of
+/// the body.
 struct Iterations {
     first: usize,
     end: usize,
@@ -56,7 +57,7 @@ impl<'a> Emitter<'a> {
                 .collect();
         }
         let cuts = if may_cut { &self.schedule.cuts[axis.0][..] } else { &[] };
-        let (mut runs, step) = (Vec::new(), step.unwrap_or(1));
+        let (mut runs, step) = (Vec::new(), step.unwrap_or(self.schedule.jammed(axis)));
         for (&first, &end) in [0].iter().chain(cuts).zip(cuts.iter().chain([&size])) {
             if self.is_ragged(axis) {
                 let mut steps: SmallVec<[usize; 3]> =
@@ -114,9 +115,6 @@ impl<'a> Emitter<'a> {
             self.checkpoint(axis, counter, run.step);
         }
         let (known, outer_lanes) = (self.facts.len(), self.lanes);
-        let binding =
-            Binding { counter: counter.filter(|_| limit > 1), first: run.first, last: run.end - 1 };
-        self.bindings[axis.0] = Some(binding);
         self.open |= Axes::of(axis);
         if walk.step.is_some() {
             self.lanes = Some(Lanes { axis, count: run.lanes });
@@ -126,7 +124,22 @@ impl<'a> Emitter<'a> {
             Some(variables) => self.read(&carried, variables),
             None => carried,
         };
-        let after = body(self, before);
+        // A matmul's result is there only for the iterations that run, so its loads must stay in the loop.
+        let varying = counter.filter(|_| limit > 1 || self.nest.is_fed);
+        let copies = if walk.step.is_some() { 1 } else { run.lanes };
+        let (mut after, mut positions) = (before, SmallVec::<[usize; 4]>::new());
+        for copy in 0..copies {
+            if copy > 0 {
+                self.forget(known, Some(axis));
+            }
+            let (first, last) = (run.first + copy, run.end - copies + copy);
+            self.bindings[axis.0] = Some(Binding { counter: varying, first, last });
+            positions.push(self.builder.position());
+            after = body(self, after);
+        }
+        if copies > 1 {
+            self.builder.interleave(&positions);
+        }
         if let Some(variables) = &variables {
             let values = after.iter().flat_map(|element| &element.values);
             for (&variable, &value) in variables.iter().zip(values) {

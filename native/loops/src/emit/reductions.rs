@@ -96,8 +96,7 @@ impl Emitter<'_> {
             }
             _ => None,
         };
-        let most = self.schedule.accumulator_lanes(self.nest.nodes[own.operands[0]].dtype);
-        let most = if own.operands.len() > 1 { most / 2 } else { most };
+        let most = self.schedule.accumulator_lanes(self.nest, own);
         let lanes = axis.map(|axis| (axis, most.min(self.nest.size(axis).next_power_of_two())));
         (self.schedule.passes.of(self.nest, reduction), own.reduced, lanes)
     }

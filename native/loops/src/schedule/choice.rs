@@ -1,13 +1,13 @@
 //! Tries each axis in the lanes, keeps the cheapest, and settles the rest from that.
 
 use super::cost::{Model, registers};
+use super::jam::Jam;
 use super::passes::Passes;
 use super::{segments, tiles};
 use crate::affine::{Axes, Axis};
-use crate::nest::{Kind, Nest, Writing};
+use crate::nest::{Kind, Nest, Reduction, Writing};
 use crate::reduction::Order;
 use rexla_scheduler::parallel::{self, Work};
-use rexla_tensor::DType;
 use rexla_vector::Target;
 use std::fmt::Write;
 
@@ -34,6 +34,7 @@ pub struct Schedule {
     /// Whether a loop's last vector may go back over elements that are done.
     pub(crate) may_overlap: bool,
     pub(crate) unrolled: Axes,
+    pub(crate) jam: Option<Jam>,
     pub(crate) cuts: Vec<Vec<usize>>,
     /// The axes whose ranges each call is given.
     pub(crate) given: Vec<Axis>,
@@ -49,6 +50,16 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(nest: &Nest, target: Target) -> Self {
+        Self::choose(nest, target, false)
+    }
+
+    /// For a nest inside a loop's program. Its results are read again at once, and a load that spans two fresh
+    /// stores waits for both. They may also take the place of its inputs, so its rows stay in order.
+    pub fn inlined(nest: &Nest, target: Target) -> Self {
+        Self::choose(nest, target, true)
+    }
+
+    fn choose(nest: &Nest, target: Target, is_inlined: bool) -> Self {
         let model = Model { nest, target };
         let candidates = nest.order.iter().rev().map(|&axis| Some(axis)).chain([None]);
         let costed = candidates.filter_map(|axis| {
@@ -83,12 +94,12 @@ impl Schedule {
             );
         }
         let cuts = segments::cuts(nest, vector, unrolled, size);
-        let mut passes = Passes::new(
-            model,
-            vector | nest.lanes_of_sums(),
-            unrolled,
-            step.max(accumulator_lanes(target, DType::F32)),
-        );
+        let lanes = vector | nest.lanes_of_sums();
+        let may_jam = !is_inlined && tile.is_none();
+        let jam = Jam::choose(model, [vector, unrolled], step, size).filter(|_| may_jam);
+        // Without a loop, the builder finds the values that an earlier pass has computed.
+        let straight = jam.map_or(unrolled, |jam| unrolled | jam.inside);
+        let mut passes = Passes::new(model, lanes, straight, step.max(most_accumulators(target)));
         let staging = passes.scratch_bytes;
         if vector.meets(nest.ordered) {
             passes.scratch_bytes += step * (8 + nest.arrays[nest.inputs].dtype.width());
@@ -97,8 +108,9 @@ impl Schedule {
             target,
             vector,
             step,
-            may_overlap: true,
+            may_overlap: !is_inlined,
             unrolled,
+            jam,
             cuts,
             given,
             tile,
@@ -107,11 +119,6 @@ impl Schedule {
             size,
             work,
         }
-    }
-
-    /// For results that are read again at once: a load that spans two fresh stores waits for both.
-    pub fn without_overlaps(self) -> Self {
-        Self { may_overlap: false, ..self }
     }
 
     /// How many neighbouring elements of its first result are stored together.
@@ -133,8 +140,13 @@ impl Schedule {
         self.passes.scratch_bytes
     }
 
-    pub(crate) fn accumulator_lanes(&self, dtype: DType) -> usize {
-        accumulator_lanes(self.target, dtype)
+    pub(crate) fn accumulator_lanes(&self, nest: &Nest, reduction: &Reduction) -> usize {
+        accumulator_lanes(self.target, nest, reduction)
+    }
+
+    /// How many iterations along an axis that is not in the lanes are written side by side.
+    pub(crate) fn jammed(&self, axis: Axis) -> usize {
+        self.jam.filter(|jam| jam.axis == axis).map_or(1, |jam| jam.rows)
     }
 
     /// What is left of a stretch after its whole steps is taken this many lanes at a time.
@@ -165,6 +177,9 @@ impl Schedule {
         for &axis in nest.order.iter().filter(|axis| !self.cuts[axis.0].is_empty()) {
             _ = write!(text, " {} cut at {:?};", nest.axis_name(axis), self.cuts[axis.0]);
         }
+        if let Some(Jam { axis, rows, .. }) = self.jam {
+            _ = write!(text, " {rows} of {} at a time;", nest.axis_name(axis));
+        }
         self.tile.iter().for_each(|tile| _ = write!(text, " in tiles of {tile:?};"));
         self.passes.kept.iter().for_each(|kept| _ = write!(text, " %{} kept;", kept.node));
         text + &format!(" step {}", self.step)
@@ -173,11 +188,14 @@ impl Schedule {
 
 /// The accumulators of a reduction that runs in lanes. Machine code has as many on any target, so
 /// its sums have the same bits on all.
-fn accumulator_lanes(target: Target, dtype: DType) -> usize {
-    match target {
-        Target::Interpreter => 256,
-        _ => 32 / registers(dtype).min(2),
-    }
+pub(super) fn accumulator_lanes(target: Target, nest: &Nest, reduction: &Reduction) -> usize {
+    let is_wide =
+        registers(nest.nodes[reduction.operands[0]].dtype) > 1 && target != Target::Interpreter;
+    most_accumulators(target) >> usize::from(is_wide) >> usize::from(reduction.operands.len() > 1)
+}
+
+fn most_accumulators(target: Target) -> usize {
+    if target == Target::Interpreter { 256 } else { 32 }
 }
 
 /// `main`, and the axes of reductions that can have lanes beside it. Nothing if it cannot have them.

@@ -3,6 +3,7 @@
 
 mod choice;
 mod cost;
+mod jam;
 mod passes;
 mod segments;
 mod tiles;

@@ -105,8 +105,7 @@ impl Inliner<'_> {
         still_needed: &dyn Fn() -> Vec<Held>,
     ) -> Option<Vec<Held>> {
         let nest = Nest::new(&fusion.regions[0]);
-        let (schedule, results) =
-            (Schedule::new(&nest, self.target).without_overlaps(), fusion.shape.leaves());
+        let (schedule, results) = (Schedule::inlined(&nest, self.target), fusion.shape.leaves());
         self.work = self.work.saturating_add(schedule.work());
         if self.work > MOST_WORK
             || self.builder.size() + schedule.size() > MOST_OPERATIONS

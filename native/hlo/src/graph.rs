@@ -155,6 +155,7 @@ impl Computation {
         let renumbered: Vec<Id> = numbers.collect();
         let mut live = live.into_iter();
         self.instructions.retain(|_| live.next() == Some(true));
+        self.instructions.shrink_to_fit();
         let operands = self.instructions.iter_mut().flat_map(|i| &mut i.operands);
         for id in operands.chain(&mut self.parameters).chain([&mut self.root]) {
             *id = renumbered[id.index()];

@@ -31,6 +31,11 @@ impl Trace {
         self.fed.is_some()
     }
 
+    /// Frees all but the answer to [`has_matmul`](Self::has_matmul).
+    pub fn forget(&mut self) {
+        *self = Self { fed: self.fed, ..Self::default() };
+    }
+
     /// The demands that one is computed from, or whose values are in its index.
     pub(crate) fn operands(&self, demand: usize) -> SmallVec<[usize; 4]> {
         let Demand { position, source, .. } = &self.demands[demand];

@@ -3,8 +3,8 @@
 use super::group::Group;
 use super::matmul::Operand;
 use super::sweep::{Grouping, joins_fusions};
-use rexla_hlo::{Builder, Computation, Fusion, Id, Op, Operands, Result};
-use rustc_hash::FxHashMap;
+use rexla_hlo::{Builder, Computation, Fusion, Id, Op, Operands, Region, RegionKey, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 /// `fuse` is for the regions of loops and conditionals.
@@ -14,7 +14,8 @@ pub fn outline(
     fuse: fn(&Computation) -> Result<Computation>,
 ) -> Result<Computation> {
     let arrays = vec![None; graph.instructions().len()];
-    let mut outer = Outer { graph, builder: Builder::new(graph.name()), arrays };
+    let mut outer =
+        Outer { graph, builder: Builder::new(graph.name()), arrays, bodies: FxHashSet::default() };
     let mut groups = grouping.groups.iter().rev().peekable();
     for (id, instruction) in graph.instructions() {
         if let Some(group) = groups.next_if(|group| group.root == id) {
@@ -40,6 +41,7 @@ struct Outer<'a> {
     builder: Builder,
     /// What stands for each instruction that is in memory.
     arrays: Vec<Option<Id>>,
+    bodies: FxHashSet<RegionKey>,
 }
 
 impl Outer<'_> {
@@ -61,6 +63,17 @@ impl Outer<'_> {
         ids.iter().map(|&id| array(id)).collect()
     }
 
+    /// A model's layers have equal bodies, unless those have their own source lines.
+    fn shared(&mut self, body: Computation) -> Region {
+        let key = RegionKey(Arc::new(body));
+        if key.0.instructions().any(|(_, own)| own.location.is_some()) {
+            return key.0;
+        }
+        let body = Arc::clone(&self.bodies.get(&key).unwrap_or(&key).0);
+        self.bodies.insert(key);
+        body
+    }
+
     fn fusion(&mut self, group: &Group) -> Result<()> {
         let (copies, parameters) = Default::default();
         let body = Outliner {
@@ -74,8 +87,8 @@ impl Outer<'_> {
         let operands = self.in_memory(&read)?;
         let kind = if group.trace.has_matmul() { Fusion::Matmul } else { Fusion::Loop };
         self.builder.location.clone_from(&self.graph[group.root].location);
-        let fusion =
-            self.builder.add_with_regions(Op::Fusion(kind), &operands, vec![Arc::new(body)])?;
+        let body = self.shared(body);
+        let fusion = self.builder.add_with_regions(Op::Fusion(kind), &operands, vec![body])?;
         for (index, result) in group.results.iter().rev().enumerate() {
             self.arrays[result.index()] = Some(match group.results.len() {
                 1 => fusion,

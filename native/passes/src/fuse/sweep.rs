@@ -22,6 +22,7 @@ const LARGE_SCATTER: usize = 1 << 17;
 const WIDE_WINDOW_BYTES: usize = 256;
 /// The interpreter would dispatch for each of them.
 const MANY_UPDATES: usize = 32;
+const FEW_TRACES: usize = 64;
 
 pub struct Grouping<'a> {
     graph: &'a Computation,
@@ -33,6 +34,9 @@ pub struct Grouping<'a> {
     needed_at: Vec<Option<Id>>,
     /// For each array, the earliest group so far that passes over it.
     passing: FxHashMap<Id, usize>,
+    /// The groups that still have their traces, each with the earliest instruction that could join it or
+    /// lead a sibling to it.
+    open: FxHashMap<usize, Id>,
     /// An instruction, the root of a group that reads it, and why it stays out.
     pub refusals: Vec<(Id, Id, Refusal)>,
 }
@@ -41,9 +45,10 @@ impl<'a> Grouping<'a> {
     pub fn new(graph: &'a Computation) -> Self {
         let count = graph.instructions().len();
         let (readers, needed_at) = (vec![SmallVec::new(); count], vec![None; count]);
-        let (facts, groups, passing, refusals) =
-            (Facts::new(graph), Vec::new(), FxHashMap::default(), Vec::new());
-        let mut grouping = Self { graph, facts, groups, readers, needed_at, passing, refusals };
+        let (facts, (groups, passing, open, refusals)) = (Facts::new(graph), Default::default());
+        let mut grouping =
+            Self { graph, facts, groups, readers, needed_at, passing, open, refusals };
+        let mut most_open = FEW_TRACES;
         grouping.need(graph.root(), Id(u32::MAX));
         for (id, _) in graph.instructions().rev() {
             if !joins_fusions(graph, id) {
@@ -53,8 +58,25 @@ impl<'a> Grouping<'a> {
             } else if grouping.first_use(id).is_some() {
                 grouping.place(id);
             }
+            if grouping.open.len() > most_open {
+                grouping.close_groups(id);
+                most_open = FEW_TRACES.max(2 * grouping.open.len());
+            }
         }
+        grouping.close_groups(Id(0));
         grouping
+    }
+
+    /// Traces take several times the memory of their graph.
+    fn close_groups(&mut self, swept: Id) {
+        for (group, _) in self.open.extract_if(|_, earliest| *earliest >= swept) {
+            self.groups[group].trace.forget();
+        }
+    }
+
+    fn keep_open(&mut self, group: usize, until: Id) {
+        let earliest = self.open.entry(group).or_insert(until);
+        *earliest = until.min(*earliest);
     }
 
     fn need(&mut self, id: Id, at: Id) {
@@ -151,8 +173,10 @@ impl<'a> Grouping<'a> {
     fn start(&mut self, id: Id) {
         let group = self.groups.len();
         self.groups.push(Group::new(self.graph, id));
+        self.keep_open(group, id);
         for source in self.passed(id).to_vec() {
             self.passing.insert(source, group);
+            self.keep_open(group, source);
         }
         self.read_operands(group, id);
     }
@@ -173,6 +197,9 @@ impl<'a> Grouping<'a> {
                 self.need(operand, root);
             } else if !self.readers[operand.index()].contains(&group) {
                 self.readers[operand.index()].push(group);
+                if joins_fusions(graph, operand) {
+                    self.keep_open(group, operand);
+                }
             }
         }
     }

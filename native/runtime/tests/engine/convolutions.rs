@@ -1,14 +1,11 @@
 //! The algorithms that a convolution may be given.
 
-use crate::harness::{Case, run};
+use crate::harness::Case;
 use crate::matmuls::{explained, integers};
 use fastrand::Rng;
 use rexla_hlo::{BinaryOp, Convolution, Id, Op, Padding};
-use rexla_runtime::Executable;
-use rexla_scheduler::set_threads;
 use rexla_tensor::DType::F32;
 use rexla_tensor::{ArrayShape, Scalar};
-use std::sync::Arc;
 
 #[test]
 fn transposed_convolutions_of_every_phase() {
@@ -92,16 +89,13 @@ fn winograd_errs_within_its_bound_unless_precision_rules_it_out() {
         [None, Some(f64::NAN)],
     ];
     for (seed, (sizes, odd)) in (0..).zip(sizes.into_iter().zip(odd)) {
-        let results = |highest: bool, threads: usize| {
-            set_threads(threads).unwrap();
+        let result = |highest: bool, threads: &[usize]| {
             let (case, result) = three_by_three(seed, sizes, odd, highest);
             assert_eq!(explained(&case, result).contains("Winograd"), !highest, "{sizes:?}");
-            let (graph, arguments) = case.finish(&[result]);
-            run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments).0.remove(0)
+            case.check_on_threads(&[result], threads).remove(0)
         };
-        let (direct, fast) = (results(true, 1), results(false, 3));
         // Many threads have tasks narrower than a panel.
-        assert!([1, 8].iter().all(|&n| fast.bytes() == results(false, n).bytes()), "{sizes:?}");
+        let (direct, fast) = (result(true, &[1]), result(false, &[1, 3, 8]));
         let [direct, fast] =
             [direct, fast].map(|all| Vec::from_iter(all.scalars().map(Scalar::to_f64)));
         let largest =

@@ -249,13 +249,10 @@ fn attention_runs_as_one_kernel() {
 
 #[test]
 fn attention_holds_no_scores_and_has_the_same_bits_on_any_threads() {
-    let (case, result) = attention(F32, [1, 2100, 2100, 64]);
+    let long = || attention(F32, [1, 2100, 2100, 64]);
+    let (case, result) = long();
     let (graph, arguments) = case.finish(&[result]);
-    let executable = Arc::new(Executable::compile(&graph).unwrap());
-    assert!(executable.footprint(&[]) < 4 * arguments[0].bytes().len());
-    let [one, three] = [1, 3].map(|threads| {
-        set_threads(threads).unwrap();
-        run(&executable, &arguments).0
-    });
-    assert!(one == three);
+    assert!(Executable::compile(&graph).unwrap().footprint(&[]) < 4 * arguments[0].bytes().len());
+    let (case, result) = long();
+    case.check_on_threads(&[result], &[1, 3]);
 }

@@ -2,12 +2,15 @@
 
 use crate::generator::{Generator, counter_below};
 use crate::harness::{Case, run};
+use crate::matmuls::integers;
 use crate::random_graphs::seeds;
 use fastrand::Rng;
+use rexla_compose::compose;
 use rexla_hlo::{BinaryOp, Id, Op, UnaryOp, other_axes};
 use rexla_runtime::Executable;
 use rexla_scheduler::set_threads;
 use rexla_tensor::{ArrayShape, DType, Literal, Scalar};
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -78,4 +81,54 @@ fn a_sum_has_the_same_bits_whatever_else_the_function_holds() {
             assert!(*sum == alone, "{shape} along {axis} differs in surroundings {number}");
         }
     }
+}
+
+/// Each count of rows leaves another remainder, in a nest of its own and behind a matmul.
+#[test]
+fn short_rows_side_by_side_match_the_reference() {
+    set_threads(3).unwrap();
+    for (dtype, length) in [
+        (DType::F32, 9),
+        (DType::F32, 16),
+        (DType::F32, 23),
+        (DType::F32, 32),
+        (DType::F64, 11),
+        (DType::S32, 12),
+    ] {
+        for rows in [2, 3, 4, 7, 9, 22, 4099] {
+            let mut case = Case::new();
+            let arguments = [[rows, length], [rows, 40], [40, length]]
+                .map(|dims| integers(&mut case, dtype, &dims));
+            let results = [false, true].map(|is_fed| {
+                let result = compose(&mut case.builder, "centred", &arguments, |_, x| {
+                    let x = if is_fed { x[1].dot(x[2]) } else { x[0] * x[0] + x[0] };
+                    let shifted = x - x.reduce(BinaryOp::Max, &[1]).broadcast(&x.dims(), &[0]);
+                    shifted * shifted.reduce(BinaryOp::Add, &[1]).broadcast(&x.dims(), &[0])
+                });
+                result.unwrap()
+            });
+            case.check(&results, &format!("{rows} rows of {length} {dtype}"));
+        }
+    }
+}
+
+/// The fusion pass frees the traces of the groups that nothing can join any more.
+#[test]
+fn a_sibling_joins_across_hundreds_of_other_fusions() {
+    let mut case = Case::new();
+    let [x, mut chain] = [[50, 60], [8, 8]].map(|dims| integers(&mut case, DType::S32, &dims));
+    let reduce = |combiner| Op::Reduce { combiner, axes: [1][..].into() };
+    let first = case.add(reduce(BinaryOp::Add), &[x]);
+    for link in 0..300 {
+        chain = case.add(Op::Scan { combiner: BinaryOp::Add, axis: link % 2 }, &[chain]);
+    }
+    let results = [first, chain, case.add(reduce(BinaryOp::Max), &[x])];
+    let root = case.add(Op::Tuple, &results);
+    let executable = Executable::compile(&case.builder.clone().build(root).unwrap()).unwrap();
+    let bodies =
+        Vec::from_iter(executable.computation().instructions().flat_map(|(_, own)| &own.regions));
+    assert_eq!(bodies.len(), 301);
+    // The links have two bodies between them.
+    assert_eq!(HashSet::<_>::from_iter(bodies.into_iter().map(Arc::as_ptr)).len(), 3);
+    case.check(&results, "siblings");
 }

@@ -39,7 +39,8 @@ pub struct Weights(Mutex<Watch>);
 struct Watch {
     /// Each array's addresses at the last look, and at how many in a row it has had those.
     seen: Vec<(Range<usize>, usize)>,
-    spent: Duration,
+    /// Until the next look.
+    patience: Duration,
     /// The addresses of the huge pages that are yet to be made.
     due: Vec<usize>,
 }
@@ -73,12 +74,11 @@ impl Weights {
 
 impl Watch {
     fn note<'a>(&mut self, arrays: impl Iterator<Item = &'a [u8]> + Clone, time: Duration) {
-        self.spent += time;
-        let bytes: usize = arrays.clone().map(<[u8]>::len).sum();
-        if !self.seen.is_empty() && self.spent < Duration::from_nanos(bytes as u64) {
+        self.patience = self.patience.saturating_sub(time);
+        if !self.patience.is_zero() {
             return;
         }
-        self.spent = Duration::ZERO;
+        self.patience = Duration::from_nanos(arrays.clone().map(|own| own.len() as u64).sum());
         self.seen.resize(arrays.clone().count(), (0..0, 0));
         for ((before, looks), own) in self.seen.iter_mut().zip(arrays) {
             let now = own.as_ptr().addr()..own.as_ptr().addr() + own.len();

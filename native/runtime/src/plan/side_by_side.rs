@@ -11,6 +11,8 @@ const MOST_BYTES: usize = 16 << 20;
 const LEAST_WORK: Work = WORTH_OFFERING;
 /// With a share of less than this times their number, threads spend much of a step waiting for the last.
 const SHORT_SHARE: Work = 2 * WORTH_OFFERING;
+/// However few they are, each also prepares for the step by itself.
+const SHORTEST_SHARE: Work = 8 * SHORT_SHARE;
 
 pub fn mark_independent(plan: &mut Plan) {
     for first in 0..plan.steps.len() {
@@ -43,7 +45,9 @@ impl Plan {
             work = step.work.saturating_add(work);
             let has_few_tasks =
                 matches!(&step.action, Action::Compute(own) if own.most_threads() < threads);
-            work <= most && (has_few_tasks || step.work / threads < threads * SHORT_SHARE)
+            work <= most
+                && (has_few_tasks
+                    || step.work / threads < SHORTEST_SHARE.max(threads * SHORT_SHARE))
         };
         let count = independent.iter().take_while(leaves_threads).count();
         (count > 1).then(|| &independent[..count])

@@ -8,7 +8,7 @@ defmodule Rexla.Defn.Expression do
   alias Nx.Defn.{Composite, Expr, Tree}
   alias Nx.Tensor
   alias Rexla.{Backend, Builder, Computation, Lowering, Op}
-  alias Rexla.Defn.{Branches, Callbacks, Scope, SourceLines}
+  alias Rexla.Defn.{Branches, Callbacks, Scope, SourceLines, Subroutine}
   alias Rexla.Lowering.{Inlined, Operand}
 
   # Their vectors' signs are a matter of method, so a gradient must see the method that it assumes.
@@ -136,6 +136,12 @@ defmodule Rexla.Defn.Expression do
 
   ## Closed scopes
 
+  defp lower_node(:block, [%Subroutine{shared?: true}, inputs, body, _fun], _node, scope) do
+    {operands, scope} = lower_all(List.to_tuple(inputs), scope)
+    {callee, scope} = callee(scope, inputs, body)
+    {Op.call(scope.builder, operands, callee), scope}
+  end
+
   defp lower_node(:block, [%name{} = block, inputs, body, _fun], node, scope) do
     {inputs, scope} = inputs |> Enum.reject(&is_list/1) |> Enum.map_reduce(scope, &operand/2)
 
@@ -240,6 +246,18 @@ defmodule Rexla.Defn.Expression do
       {%Computation{} = function, scope} -> {function, scope}
       {op, scope} -> {%{Nx.devectorize(node) | data: op}, scope}
     end
+  end
+
+  defp callee(%Scope{lowered: lowered} = scope, _inputs, %Tensor{data: %Expr{id: id}})
+       when is_map_key(lowered, id),
+       do: {lowered[id], scope}
+
+  defp callee(scope, inputs, body) do
+    builder = Builder.new(scope.builder, "subroutine")
+    parameters = Enum.with_index(inputs, &Op.parameter(builder, &2, Operand.shape(&1), "operand"))
+    {[result], scope} = lower_closed(scope, builder, body, parameters)
+    callee = Builder.build(result)
+    {callee, %{scope | lowered: Map.put(scope.lowered, body.data.id, callee)}}
   end
 
   defp call_hook({_passed, scope} = acc, hook, hooked),

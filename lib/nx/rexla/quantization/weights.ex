@@ -10,6 +10,7 @@ defmodule Rexla.Quantization.Weights do
   #   * "mins" and "submins" - the same for the min, which is otherwise zero. They have a column for
   #     each output, since a matmul sums them by themselves.
 
+  alias Rexla.Defn.Subroutine
   alias Rexla.Quantization.{Rounding, Wide}
 
   @type t :: %{String.t() => Nx.Tensor.t()}
@@ -39,8 +40,14 @@ defmodule Rexla.Quantization.Weights do
   @doc "A dense layer's matmul, in f32."
   @spec multiply(Nx.t(), t, :int8 | :float) :: Nx.t()
   def multiply(input, weights, activations) do
+    {names, parts} = Enum.unzip(weights)
+    shape = put_elem(Nx.shape(input), Nx.rank(input) - 1, Nx.axis_size(weights["values"], 0))
+    Subroutine.call(&dense/2, [input | parts], {names, activations}, Nx.template(shape, :f32))
+  end
+
+  defp dense([input | parts], {names, activations}) do
     rows = Nx.reshape(input, {:auto, Nx.axis_size(input, -1)})
-    matmul = matmul(rows, weights, activations)
+    matmul = matmul(rows, Map.new(Enum.zip(names, parts)), activations)
     Nx.reshape(matmul, put_elem(Nx.shape(input), Nx.rank(input) - 1, :auto))
   end
 

@@ -185,7 +185,7 @@ defmodule Bench.Language do
     IO.puts("\n| File | Its size | Cache | Peak over an idle VM | Over both |")
     IO.puts("|---|--:|--:|--:|--:|")
 
-    for {title, folder} <- [{"135M", folder()}, {"1.2B", ""}], kind <- ~w(Q8_0 Q4_K_M) do
+    for {title, folder} <- [{"135M", folder()}, {"1.2B", ""}], kind <- ~w(Q8_0 Q4_0 Q4_K_M) do
       path = file(peer, kind, folder)
       call = "Bench.Language.measure_memory(#{inspect(path)})"
       [cache, peak] = Bench.Memory.in_new_vm(~w(generation language), call)
@@ -197,8 +197,7 @@ defmodule Bench.Language do
 
   @doc "Prints the bytes of the cache, and of the growth from before loading."
   def measure_memory(path) do
-    File.write!("/proc/self/clear_refs", "5")
-    before = Bench.Memory.peak_resident()
+    before = Bench.Memory.settled_resident()
     %{spec: spec} = info = load(path)
     Generation.compile(info, 128, @steps).()
     features = spec.num_blocks * spec.num_attention_heads * spec.attention_head_size

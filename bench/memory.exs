@@ -37,16 +37,20 @@ defmodule Bench.Memory do
     compiled = Rexla.compile(fun, args)
     given = args |> Nx.Defn.Composite.flatten_list() |> Enum.map(&Nx.byte_size/1) |> Enum.sum()
 
-    # The VM gives back what loading freed only after a while.
-    :erlang.garbage_collect()
-    Process.sleep(12_000)
-    File.write!("/proc/self/clear_refs", "5")
-    before = peak_resident()
+    before = settled_resident()
     for _run <- 1..3, do: apply(compiled, args)
     taken = peak_resident() - before
 
     {_result, %{modules: [module]}} = Rexla.profile(fn -> apply(compiled, args) end)
     IO.write(:json.encode([given, max(module.peak_memory - given, 0), taken]))
+  end
+
+  @doc "The resident size once the VM has given back what it had freed. The peak starts from there."
+  def settled_resident do
+    :erlang.garbage_collect()
+    Process.sleep(12_000)
+    File.write!("/proc/self/clear_refs", "5")
+    peak_resident()
   end
 
   def peak_resident do

@@ -102,6 +102,24 @@ defmodule Rexla.MemoryTest do
     assert Enum.min(Enum.take(later, -2)) <= early + 20
   end
 
+  test "the segments that long work frees go back at once, and those of other work do not" do
+    on start() do
+      kept = fn ->
+        for {:instance, _number, own} <- :erlang.system_info({:allocator, :mseg_alloc}),
+            reduce: 0,
+            do: (sum -> sum + own[:memkind][:status][:cached_segments])
+      end
+
+      # One scheduler, so that the work cannot leave some with another.
+      :erlang.system_flag(:schedulers_online, 1)
+      outgrow_heaps = fn -> length(Enum.map(1..1_000_000, &{&1})) && Process.sleep(30) end
+      outgrow_heaps.()
+      before = kept.()
+      Rexla.Garbage.shedding(outgrow_heaps)
+      assert before - kept.() >= 5
+    end
+  end
+
   test "idle scratch and dropped constants go back, and are reported meanwhile" do
     on start() do
       alias Rexla.Op

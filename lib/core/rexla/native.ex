@@ -56,6 +56,15 @@ defmodule Rexla.Native do
   @spec memory() :: memory
   def memory, do: :erlang.nif_error(:not_loaded)
 
+  @spec unmap_segments() :: {}
+  def unmap_segments, do: :erlang.nif_error(:not_loaded)
+
+  @spec unmap_shared_segments() :: {}
+  def unmap_shared_segments, do: :erlang.nif_error(:not_loaded)
+
+  @spec trim_heap() :: {}
+  def trim_heap, do: :erlang.nif_error(:not_loaded)
+
   @spec is_here(reference) :: boolean
   def is_here(_reference), do: :erlang.nif_error(:not_loaded)
 

@@ -4,8 +4,9 @@ defmodule Rexla.Defn do
 
   require Logger
 
-  alias Rexla.{Backend, Cache, Computation, Deadline, DiskCache, Native, Run}
-  alias Rexla.Defn.{Callbacks, Expression, Options, Recompilation, SourceLines, Template}
+  alias Rexla.{Backend, Cache, Computation, Deadline, DiskCache, Garbage, Native, Run}
+  alias Rexla.Defn.{Callbacks, Expression, Options, Recompilation, SourceLines}
+  alias Rexla.Defn.{Subroutine, Template}
 
   @tables [:rexla_functions, :rexla_eager_ops]
 
@@ -72,13 +73,18 @@ defmodule Rexla.Defn do
     end
   end
 
-  defp build(key, vars, trace, options) do
+  defp build(key, vars, trace, options),
+    do: Garbage.shedding(fn -> trace_and_compile(key, vars, trace, options) end)
+
+  defp trace_and_compile(key, vars, trace, options) do
     # A profile finds the lines of a cached function afterwards.
     located? = options.check != [] or (options.cache == false and Native.is_profiling())
 
     {eval_time, {expressions, lines}} =
       :timer.tc(fn ->
-        if located?, do: SourceLines.gather(key, vars, trace), else: {trace.(vars), nil}
+        if located?,
+          do: SourceLines.gather(key, vars, trace),
+          else: {Subroutine.sharing(fn -> trace.(vars) end), nil}
       end)
 
     {compile_time, program} = :timer.tc(fn -> compile(expressions, options, lines) end)

@@ -17,7 +17,7 @@ const WORTH_ALIGNING: usize = 1024;
 const COMPARED_BRIEFLY: usize = 1 << 20;
 
 /// A binary that starts uninitialised, which `OwnedBinary` would lend as a slice all the same.
-struct Allocation {
+pub struct Allocation {
     binary: OwnedBinary,
     memory: NonNull<[MaybeUninit<u8>]>,
 }
@@ -27,7 +27,7 @@ unsafe impl Send for Allocation {}
 
 impl Allocation {
     /// `OwnedBinary::new` aborts the VM when memory runs out.
-    fn new(bytes: usize) -> Option<Self> {
+    pub fn new(bytes: usize) -> Option<Self> {
         let mut raw = MaybeUninit::uninit();
         // SAFETY: on success `enif_alloc_binary` initialises `raw`, which nothing else owns.
         unsafe {

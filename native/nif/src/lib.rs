@@ -11,6 +11,7 @@ mod computation;
 mod elements;
 mod error;
 mod formats;
+mod garbage;
 mod host;
 mod janitor;
 mod job;

@@ -57,7 +57,7 @@ impl<'a> Emitter<'a> {
                 .collect();
         }
         let cuts = if may_cut { &self.schedule.cuts[axis.0][..] } else { &[] };
-        let (mut runs, step) = (Vec::new(), step.unwrap_or(self.schedule.jammed(axis)));
+        let (mut runs, step) = (Vec::new(), step.unwrap_or(self.schedule.jammed[axis.0]));
         for (&first, &end) in [0].iter().chain(cuts).zip(cuts.iter().chain([&size])) {
             if self.is_ragged(axis) {
                 let mut steps: SmallVec<[usize; 3]> =

@@ -34,7 +34,8 @@ pub struct Schedule {
     /// Whether a loop's last vector may go back over elements that are done.
     pub(crate) may_overlap: bool,
     pub(crate) unrolled: Axes,
-    pub(crate) jam: Option<Jam>,
+    /// For each axis, how many of its iterations are written side by side.
+    pub(crate) jammed: Vec<usize>,
     pub(crate) cuts: Vec<Vec<usize>>,
     /// The axes whose ranges each call is given.
     pub(crate) given: Vec<Axis>,
@@ -97,6 +98,8 @@ impl Schedule {
         let lanes = vector | nest.lanes_of_sums();
         let may_jam = !is_inlined && tile.is_none();
         let jam = Jam::choose(model, [vector, unrolled], step, size).filter(|_| may_jam);
+        let mut jammed = vec![1; nest.sizes.len()];
+        jam.iter().for_each(|jam| jammed[jam.axis.0] = jam.rows);
         // Without a loop, the builder finds the values that an earlier pass has computed.
         let straight = jam.map_or(unrolled, |jam| unrolled | jam.inside);
         let mut passes = Passes::new(model, lanes, straight, step.max(most_accumulators(target)));
@@ -110,7 +113,7 @@ impl Schedule {
             step,
             may_overlap: !is_inlined,
             unrolled,
-            jam,
+            jammed,
             cuts,
             given,
             tile,
@@ -144,11 +147,6 @@ impl Schedule {
         accumulator_lanes(self.target, nest, reduction)
     }
 
-    /// How many iterations along an axis that is not in the lanes are written side by side.
-    pub(crate) fn jammed(&self, axis: Axis) -> usize {
-        self.jam.filter(|jam| jam.axis == axis).map_or(1, |jam| jam.rows)
-    }
-
     /// What is left of a stretch after its whole steps is taken this many lanes at a time.
     pub(crate) fn ragged_step(&self) -> usize {
         self.target.register_bytes().map_or(16, |bytes| (bytes / 4).min(8))
@@ -177,8 +175,8 @@ impl Schedule {
         for &axis in nest.order.iter().filter(|axis| !self.cuts[axis.0].is_empty()) {
             _ = write!(text, " {} cut at {:?};", nest.axis_name(axis), self.cuts[axis.0]);
         }
-        if let Some(Jam { axis, rows, .. }) = self.jam {
-            _ = write!(text, " {rows} of {} at a time;", nest.axis_name(axis));
+        for &axis in nest.order.iter().filter(|axis| self.jammed[axis.0] > 1) {
+            _ = write!(text, " {} of {} at a time;", self.jammed[axis.0], nest.axis_name(axis));
         }
         self.tile.iter().for_each(|tile| _ = write!(text, " in tiles of {tile:?};"));
         self.passes.kept.iter().for_each(|kept| _ = write!(text, " %{} kept;", kept.node));

@@ -48,7 +48,11 @@ fn nests() {
 
 #[test]
 fn vector_ir() {
-    check("vector_ir", |graph| explain(&graph, Detail::VectorIr, Target::Avx2).unwrap());
+    check("vector_ir", |graph| {
+        let text = explain(&graph, Detail::VectorIr, Target::Avx2).unwrap();
+        // A matmul's strategy depends on the host.
+        text.split_inclusive('\n').filter(|line| !line.starts_with("matmul: ")).collect()
+    });
 }
 
 #[test]

@@ -173,16 +173,17 @@ impl ScaledMatmul {
             work,
             m.div_ceil(band) * n.div_ceil(columns),
             || {
-                let memory = Workspace::take(scratch::bytes(sizes) + own_bytes)?;
-                Ok((scales.reader()?, epilogue.worker()?, memory, shared.is_some()))
+                let mut memory = Workspace::take(scratch::bytes(sizes) + own_bytes)?;
+                let own = &mut memory[scratch::bytes(sizes)..];
+                if shared.is_none() {
+                    self.arrange_alone(inputs, cast_slice_mut::<_, L>(own));
+                }
+                Ok((scales.reader()?, epilogue.worker()?, memory))
             },
-            |(scales, epilogue, memory, is_arranged), number| {
+            |(scales, epilogue, memory), number| {
                 let across = n.div_ceil(columns);
                 let (top, first) = (number / across * band, number % across * columns);
                 let (memory, own) = memory.split_at_mut(scratch::bytes(sizes));
-                if !std::mem::replace(is_arranged, true) {
-                    self.arrange_alone(inputs, cast_slice_mut::<_, L>(own));
-                }
                 let left: &[L] = cast_slice(shared.as_deref().unwrap_or(own));
                 let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
                 for columns in ranges(first..n.min(first + columns), width) {

@@ -102,7 +102,7 @@ defmodule Rexla.MemoryTest do
     assert Enum.min(Enum.take(later, -2)) <= early + 20
   end
 
-  test "the segments that long work frees go back at once, and those of other work do not" do
+  test "long work leaves the BEAM fewer dead segments when it sheds them" do
     on start() do
       kept = fn ->
         for {:instance, _number, own} <- :erlang.system_info({:allocator, :mseg_alloc}),

@@ -191,6 +191,7 @@ fn a_replay_shares_tasks_and_nothing_else() {
     };
     let serial = record(&nap);
     assert_eq!(serial.replay(8, costs), serial.replay(1, costs));
+    assert!(serial.replay(8, costs) >= Duration::from_millis(1));
 
     let shared = record(&|| {
         parallel::for_each(Work::MAX, 0..2, |_| parallel::for_each(Work::MAX, 0..32, |_| nap()))

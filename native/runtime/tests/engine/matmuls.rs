@@ -249,10 +249,7 @@ fn attention_runs_as_one_kernel() {
 
 #[test]
 fn attention_holds_no_scores_and_has_the_same_bits_on_any_threads() {
-    let long = || attention(F32, [1, 2100, 2100, 64]);
-    let (case, result) = long();
-    let (graph, arguments) = case.finish(&[result]);
-    assert!(Executable::compile(&graph).unwrap().footprint(&[]) < 4 * arguments[0].bytes().len());
-    let (case, result) = long();
+    let (case, result) = attention(F32, [1, 2100, 2100, 64]);
+    assert!(footprint(&case, result) < 4 * case.arguments[0].bytes().len());
     case.check_on_threads(&[result], &[1, 3]);
 }

@@ -9,6 +9,7 @@ defmodule Bench.Threads do
   @simulated [16, 64]
   @too_many 64
   @pace %Bench.Timing.Pace{fewest: 3}
+  @recordings %Bench.Timing.Pace{rounds: 15, patience: 20}
 
   def report(xla, only) do
     {_instruction_set, usual} = Native.host()
@@ -92,16 +93,19 @@ defmodule Bench.Threads do
       around = with run when is_function(run, 0) <- load.(), do: & &1.(run)
       real = for threads <- [1, 2], do: fn -> on_part(threads, around, &side(&1).(1)) end
 
-      replayed =
-        for n <- [1, 2 | @simulated], do: fn -> on_part(1, around, &replay(&1, n, costs)) end
-
+      counts = [1, 2 | @simulated]
+      recorded = for n <- counts, do: fn -> on_part(1, around, &record(&1, n)) end
       settle(hd(real))
-      [one, two, as_one, as_two | more] = alternate(real ++ replayed, @pace)
+      {times, runs} = Enum.split(in_turns(real ++ recorded, @recordings), 2)
+      [one, two] = Enum.map(times, &median/1)
+
+      [as_one, as_two | more] =
+        Enum.zip_with(runs, counts, &Native.replay_tasks(&1, &2, costs))
 
       row([
         name,
         format(one)
-        | Enum.map([as_one / one, as_two / two] ++ Enum.map(more, &(one / &1)), &digits/1)
+        | Enum.map([as_one / one, as_two / two] ++ Enum.map(more, &(as_one / &1)), &digits/1)
       ])
     end
   end
@@ -112,10 +116,10 @@ defmodule Bench.Threads do
     around.(measure)
   end
 
-  defp replay(run, threads, costs) do
+  defp record(run, threads) do
     recording = Native.record_tasks(threads)
     run.()
-    Native.replay_tasks(recording, costs)
+    Native.finish_tasks(recording)
   end
 
   defp heading(cells) do

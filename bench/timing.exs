@@ -42,7 +42,10 @@ defmodule Bench.Timing do
   end
 
   @doc "The median of what each function measures, taking turns. Slow ones get fewer turns."
-  def alternate(measures, pace \\ %Pace{}) do
+  def alternate(measures, pace \\ %Pace{}), do: Enum.map(in_turns(measures, pace), &median/1)
+
+  @doc "All that each function gives in those turns."
+  def in_turns(measures, pace) do
     deadline = System.monotonic_time(:millisecond) + 1000 * pace.patience
 
     rounds =
@@ -55,8 +58,10 @@ defmodule Bench.Timing do
         end
       end
 
-    Enum.zip_with(rounds, &Enum.at(Enum.sort(&1), div(length(rounds), 2)))
+    Enum.zip_with(rounds, & &1)
   end
+
+  def median(values), do: Enum.at(Enum.sort(values), div(length(values), 2))
 
   def format(seconds) when seconds < 1.0e-3, do: "#{digits(seconds * 1.0e6)} µs"
   def format(seconds), do: "#{digits(seconds * 1.0e3)} ms"

@@ -324,6 +324,9 @@ defmodule Rexla.Native do
   @spec record_tasks(pos_integer) :: reference
   def record_tasks(_threads), do: :erlang.nif_error(:not_loaded)
 
-  @spec replay_tasks(reference, costs) :: float
-  def replay_tasks(_recording, _costs), do: :erlang.nif_error(:not_loaded)
+  @spec finish_tasks(reference) :: reference
+  def finish_tasks(_recording), do: :erlang.nif_error(:not_loaded)
+
+  @spec replay_tasks([reference], pos_integer, costs) :: float
+  def replay_tasks(_runs, _threads, _costs), do: :erlang.nif_error(:not_loaded)
 end

@@ -2,7 +2,7 @@
 
 use crate::error::{Failure, guarded};
 use rexla_scheduler::lock;
-use rexla_scheduler::simulation::{Costs, Recording};
+use rexla_scheduler::simulation::{Costs, Recording, Timings, Trace};
 use rustler::{NifResult, Resource, ResourceArc};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -12,8 +12,13 @@ const MOST_THREADS: usize = 1024;
 /// In seconds: `{wake, call, join, steal}`.
 type Seconds = (f64, f64, f64, f64);
 
-/// Ends when it is replayed or collected.
-pub struct TaskRecording(Mutex<Option<Recording>>, usize);
+pub struct TaskTimings(Timings);
+
+#[rustler::resource_impl]
+impl Resource for TaskTimings {}
+
+/// Ends when it is finished or collected.
+pub struct TaskRecording(Mutex<Option<Recording>>);
 
 #[rustler::resource_impl]
 impl Resource for TaskRecording {}
@@ -29,17 +34,29 @@ fn scheduler_costs() -> Option<Seconds> {
 fn record_tasks(threads: usize) -> NifResult<ResourceArc<TaskRecording>> {
     let recording = Some(threads).filter(|threads| (1..=MOST_THREADS).contains(threads));
     let recording = recording.and_then(Recording::start).ok_or(rustler::Error::BadArg)?;
-    Ok(ResourceArc::new(TaskRecording(Mutex::new(Some(recording)), threads)))
+    Ok(ResourceArc::new(TaskRecording(Mutex::new(Some(recording)))))
 }
 
-/// The seconds that the recorded work would take on its threads.
+/// Waking a dirty scheduler would count as the run's time.
+#[rustler::nif]
+fn finish_tasks(recording: ResourceArc<TaskRecording>) -> NifResult<ResourceArc<TaskTimings>> {
+    let recording = lock(&recording.0).take().ok_or(rustler::Error::BadArg)?;
+    Ok(ResourceArc::new(TaskTimings(recording.finish())))
+}
+
+/// The seconds that work would take on so many threads, from some `runs` of it that were cut for those.
 #[rustler::nif(schedule = "DirtyCpu")]
-fn replay_tasks(recording: ResourceArc<TaskRecording>, costs: Seconds) -> NifResult<f64> {
+fn replay_tasks(
+    runs: Vec<ResourceArc<TaskTimings>>,
+    threads: usize,
+    costs: Seconds,
+) -> NifResult<f64> {
     let [wake, call, join, steal] = <[f64; 4]>::from(costs).map(Duration::try_from_secs_f64);
     guarded(|| {
         let costs = Costs { wake: wake?, call: call?, join: join?, steal: steal? };
-        let ended = || Failure::Argument("the recording has already ended".into());
-        let trace = lock(&recording.0).take().ok_or_else(ended)?.finish();
-        Ok(trace.replay(recording.1, costs).as_secs_f64())
+        let unlike = || Failure::Argument("the runs were not cut into the same tasks".into());
+        let runs: Vec<&Timings> = runs.iter().map(|run| &run.0).collect();
+        let trace = Trace::median(&runs).ok_or_else(unlike)?;
+        Ok(trace.replay(threads.min(MOST_THREADS), costs).as_secs_f64())
     })
 }

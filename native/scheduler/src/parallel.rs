@@ -50,7 +50,7 @@ pub fn for_each_number<State, Error: Send>(
     run: impl Fn(&mut State, usize) + Sync,
 ) -> Result<(), Error> {
     let seats = threads_for(work).min(count);
-    if seats <= 1 {
+    if stays_alone(work, seats) {
         return alone(work, 0..count, &mut start()?, run);
     }
     together(work, count, seats, &|tasks| {
@@ -67,7 +67,7 @@ pub fn for_each_with<Task: Send, State, Error: Send>(
     start: impl Fn() -> Result<State, Error> + Sync,
     run: impl Fn(&mut State, Task) + Sync,
 ) -> Result<(), Error> {
-    if threads_for(work).min(tasks.len()) <= 1 {
+    if stays_alone(work, threads_for(work).min(tasks.len())) {
         return alone(work, tasks, &mut start()?, run);
     }
     let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
@@ -99,6 +99,12 @@ pub fn try_for_each<Task: Send, Error: Send>(
         }
     });
     std::mem::replace(&mut lock(&outcome), Ok(()))
+}
+
+/// A recording for one thread times each task too, so that it compares with those for more.
+#[inline]
+fn stays_alone(work: Work, seats: usize) -> bool {
+    seats == 0 || seats == 1 && (work < WORTH_SHARING || simulation::recorded_threads() != Some(1))
 }
 
 #[inline]

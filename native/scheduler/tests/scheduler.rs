@@ -1,7 +1,7 @@
 //! The scheduler's promises on real threads, by counts and by the order of events.
 
 use rexla_scheduler::parallel::{self, Work};
-use rexla_scheduler::simulation::{Costs, Recording};
+use rexla_scheduler::simulation::{Costs, Recording, Timings, Trace};
 use rexla_scheduler::{
     Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, renew, set_threads,
 };
@@ -179,27 +179,52 @@ fn a_library_call_holds_up_nothing_before_or_after_it_is_cancelled() {
     may_end.wait();
 }
 
+const FREE: Costs = Costs {
+    wake: Duration::ZERO,
+    call: Duration::ZERO,
+    join: Duration::ZERO,
+    steal: Duration::ZERO,
+};
+
+fn record(threads: usize, work: impl FnOnce()) -> Timings {
+    let recording = Recording::start(threads).unwrap();
+    work();
+    recording.finish()
+}
+
 #[test]
 fn a_replay_shares_tasks_and_nothing_else() {
     let _turn = with_threads(1);
-    let (nap, free) = (|| std::thread::sleep(Duration::from_millis(1)), Duration::ZERO);
-    let costs = Costs { wake: free, call: free, join: free, steal: free };
-    let record = |work: &dyn Fn()| {
-        let recording = Recording::start(8).unwrap();
-        work();
-        recording.finish()
-    };
-    let serial = record(&nap);
-    assert_eq!(serial.replay(8, costs), serial.replay(1, costs));
-    assert!(serial.replay(8, costs) >= Duration::from_millis(1));
+    let nap = || std::thread::sleep(Duration::from_millis(1));
+    let serial = record(8, nap);
+    assert_eq!(Trace::median(&[&serial]).unwrap().replay(8, FREE), serial.total());
 
-    let shared = record(&|| {
+    let shared = record(8, || {
         parallel::for_each(Work::MAX, 0..2, |_| parallel::for_each(Work::MAX, 0..32, |_| nap()))
     });
-    let [one, eight] = [1, 8].map(|threads| shared.replay(threads, costs));
+    let shared = Trace::median(&[&shared]).unwrap();
+    let [one, eight] = [1, 8].map(|threads| shared.replay(threads, FREE));
     assert!(one >= 64 * Duration::from_millis(1) && eight < one && 8 * eight >= one);
-    let slow = Costs { wake: Duration::from_secs(1000), ..costs };
+    let slow = Costs { wake: Duration::from_secs(1000), ..FREE };
     assert_eq!(shared.replay(8, slow), one);
+}
+
+#[test]
+fn a_task_is_replayed_with_its_median_time_for_one_thread_too() {
+    let _turn = with_threads(1);
+    let nap = Duration::from_millis(20);
+    for threads in [1, 4] {
+        let held_up = |late: usize| {
+            let task = |own| std::thread::sleep(nap * u32::from(own == late));
+            record(threads, || parallel::for_each(Work::MAX, 0..4, task))
+        };
+        let runs = [0, 1, 2].map(held_up);
+        let replay = |runs: &[&Timings]| Trace::median(runs).unwrap().replay(1, FREE);
+        let least = runs.iter().map(Timings::total).min().unwrap();
+        assert!(replay(&runs.each_ref()) < least);
+        assert!(replay(&[&runs[0], &runs[0], &runs[1]]) >= nap);
+        assert!(Trace::median(&[&runs[0], &record(threads, || ())]).is_none());
+    }
 }
 
 #[test]

@@ -9,5 +9,5 @@ mod record;
 mod replay;
 
 pub use costs::Costs;
-pub use record::{Recording, Trace};
+pub use record::{Recording, Timings, Trace};
 pub(crate) use record::{record_offer, recorded_threads};

@@ -3,10 +3,10 @@
 //! A run only adds marks to memory that is ready for them. Allocating meanwhile would have the system
 //! find fresh pages, in time that counted as the run's.
 
-use crate::lock;
 use crate::offer::Part;
 use crate::ranges::share_of;
-use crate::work::Work;
+use crate::work::{WORTH_SHARING, Work};
+use crate::{checkpoint, lock};
 use std::iter::Peekable;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -20,7 +20,7 @@ static THREADS: AtomicUsize = AtomicUsize::new(0);
 static LOG: Mutex<Vec<(Instant, Mark)>> = Mutex::new(Vec::new());
 
 /// What begins at some time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Mark {
     /// More of the run, or of the task that made the last offer.
     Serial,
@@ -32,6 +32,9 @@ enum Mark {
     /// A seat's cleaning up, and the next one's preparing.
     Between,
 }
+
+/// One run's marks, each with the time until the next.
+pub struct Timings(Vec<(Mark, Duration)>);
 
 /// Phases that each wait for the one before.
 #[derive(Default)]
@@ -64,10 +67,10 @@ impl Recording {
         Some(Self(()))
     }
 
-    pub fn finish(self) -> Trace {
+    pub fn finish(self) -> Timings {
         mark(Mark::Serial);
         let log = lock(&LOG);
-        Trace::read(&mut log.windows(2).map(|pair| (pair[0].1, pair[1].0 - pair[0].0)).peekable())
+        Timings(log.windows(2).map(|pair| (pair[0].1, pair[1].0 - pair[0].0)).collect())
     }
 }
 
@@ -98,13 +101,43 @@ pub fn record_offer(work: Work, count: usize, seats: usize, part: Part) {
         let mut share = share_of(seat, seats, count);
         part(&mut std::iter::from_fn(|| {
             mark(if share.is_empty() { Mark::Between } else { Mark::Task });
+            if work >= WORTH_SHARING && !share.is_empty() {
+                checkpoint();
+            }
             share.next()
         }));
     }
     mark(Mark::Serial);
 }
 
+impl Timings {
+    pub fn total(&self) -> Duration {
+        self.0.iter().map(|&(_, time)| time).sum()
+    }
+
+    /// How many there were, in all offers.
+    pub fn tasks(&self) -> usize {
+        self.marks().filter(|&mark| mark == Mark::Task).count()
+    }
+
+    fn marks(&self) -> impl Iterator<Item = Mark> {
+        self.0.iter().map(|&(mark, _)| mark)
+    }
+}
+
 impl Trace {
+    /// Gives each task, and each stretch between offers, its median time in several runs. Otherwise whatever
+    /// interrupts the one real core would hold up all the simulated ones. Nothing unless the runs are cut alike.
+    pub fn median(runs: &[&Timings]) -> Option<Self> {
+        let first = runs.first()?;
+        let median = |(at, mark): (usize, Mark)| {
+            let mut times: Vec<Duration> = runs.iter().map(|run| run.0[at].1).collect();
+            (mark, *times.select_nth_unstable(runs.len() / 2).1)
+        };
+        let are_alike = runs.iter().all(|run| run.marks().eq(first.marks()));
+        are_alike.then(|| Self::read(&mut first.marks().enumerate().map(median).peekable()))
+    }
+
     /// Of the next mark and the offers that follow it. Each mark comes with the time until the next.
     fn read(marks: &mut Peekable<impl Iterator<Item = (Mark, Duration)>>) -> Self {
         let mut phases = Vec::new();

@@ -11,6 +11,7 @@ pub use strided::Strided;
 pub use transpose::{Transposition, transpose};
 
 use crate::number::match_width;
+use crate::simd::CACHE_LINE;
 use crate::streaming::{self, Streams};
 use crate::with_simd;
 use bytemuck::cast_slice_mut;
@@ -46,14 +47,16 @@ pub fn fill_array(out: &mut [u8], element: &[u8]) {
 #[allow(unsafe_code)]
 pub fn copy_array(from: &[u8], to: &mut Destination) {
     assert_eq!(from.len(), to.size());
-    let (bytes, size) = (from.len(), parallel::items_per_task(WORK_PER_BYTE));
+    // Each byte is read and written.
+    let (bytes, work) = (from.len(), 2 * from.len() * WORK_PER_BYTE);
     // SAFETY: it is only given copies of bytes.
     let memory = unsafe { to.memory() };
-    if bytes <= size {
+    if work < parallel::SMALLEST_OFFER {
         memory.write_copy_of_slice(from);
     } else {
+        let size = parallel::even_task(work, bytes, CACHE_LINE);
         let tasks = from.chunks(size).zip(memory.chunks_mut(size));
-        parallel::for_each(bytes * WORK_PER_BYTE, tasks, |(from, to)| {
+        parallel::for_each(work, tasks, |(from, to)| {
             if streaming::is_worthwhile(bytes) {
                 Streams::default().write(from, to);
             } else {

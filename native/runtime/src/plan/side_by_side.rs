@@ -9,10 +9,11 @@ const MOST_STEPS: usize = 16;
 const MOST_BYTES: usize = 16 << 20;
 /// A smaller step takes less than handing it to another thread does.
 const LEAST_WORK: Work = WORTH_OFFERING;
-/// With a share of less than this times their number, threads spend much of a step waiting for the last.
-const SHORT_SHARE: Work = 2 * WORTH_OFFERING;
+/// With a share of less than this times their number, threads spend much of a step waiting for the last,
+/// and for the next step.
+const SHORT_SHARE: Work = 6 * WORTH_OFFERING;
 /// However few they are, each also prepares for the step by itself.
-const SHORTEST_SHARE: Work = 8 * SHORT_SHARE;
+const SHORTEST_SHARE: Work = 16 * WORTH_OFFERING;
 
 pub fn mark_independent(plan: &mut Plan) {
     for first in 0..plan.steps.len() {

@@ -16,9 +16,9 @@ test:
 
 # The kernels' tests again: on each narrower instruction set, without machine code, and under valgrind.
 test-repeats:
-	REXLA_SIMD=avx2 scripts/cargo-test --workspace --test engine --test matmul
+	REXLA_SIMD=avx2 scripts/cargo-test --workspace --test engine --test matmul --test many_threads
 	REXLA_MACHINE_CODE=off scripts/cargo-test --workspace --test engine
-	REXLA_SIMD=baseline scripts/cargo-test --workspace --test engine --test matmul
+	REXLA_SIMD=baseline scripts/cargo-test --workspace --test engine --test matmul --test many_threads
 	scripts/valgrind-tests in_a_vector optimised_graphs small_nests misaligned
 
 # Rewrites what the compiler's text tests expect. Read the difference before you commit it.

@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, Weak};
 
 /// Larger buffers go back to the system.
-const LARGEST_KEPT: usize = 4 << 20;
+pub const LARGEST_KEPT: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Spares {

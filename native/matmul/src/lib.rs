@@ -13,11 +13,12 @@
 //! while it goes across them. Finished rows go through a loop nest, the epilogue, while they are hot.
 //!
 //! The order of each sum follows from the strategy alone. Tasks may follow the thread count, since
-//! they never cut the inner axis elsewhere.
+//! they cut the inner axis only where a pass or a part ends.
 
 mod attention;
 mod block;
 mod blocking;
+mod by_passes;
 mod encoding;
 mod interleaved;
 mod matmul;
@@ -30,6 +31,7 @@ mod partial;
 mod plan;
 mod scaled;
 mod scratch;
+mod shared_panels;
 mod shuffles;
 mod slices;
 mod sources;

@@ -1,16 +1,18 @@
 //! Shares a matmul among threads, and feeds its result to the epilogue.
 #![allow(unsafe_code)]
 
+use crate::by_passes::Passes;
 use crate::interleaved::Interleaving;
-use crate::multiplier::{Memory, Task};
+use crate::multiplier::Memory;
 use crate::operand::Operand;
 use crate::partial;
 use crate::plan::Plan;
+use crate::shared_panels::SharedPanels;
 use crate::sources::Sources;
 use crate::strategy::may_come_from_memory;
 use crate::tasks::Grid;
 use rexla_kernels::workspace::Workspace;
-use rexla_loops::{Bound, LoopKernel, Worker};
+use rexla_loops::{Bound, LoopKernel};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
 use std::fmt;
@@ -73,10 +75,13 @@ impl Matmul {
 
     /// The epilogue and computed operands each take all the `inputs`.
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
-        let (sources, epilogue) =
+        let (mut sources, epilogue) =
             (Sources::new(&self.plan, inputs), self.epilogue.bind(inputs, outputs));
         match &self.route {
-            &Route::InTasks(lone_grid) => self.run_in_tasks(lone_grid, &sources, &epilogue)?,
+            &Route::InTasks(lone_grid) => match parallel::threads_for(self.work) {
+                1 => self.run_in_tasks(lone_grid, &sources, &epilogue)?,
+                threads => self.share(threads, &mut sources, &epilogue)?,
+            },
             Route::Whole => {
                 let sums = partial::multiply(&self.plan, self.work, || sources.multiplier())?;
                 self.feed_whole(&sums, &epilogue)?
@@ -91,17 +96,31 @@ impl Matmul {
         Ok(())
     }
 
+    /// All three ways give the same bits.
+    fn share(
+        &self,
+        threads: usize,
+        sources: &mut Sources,
+        epilogue: &Bound,
+    ) -> Result<(), OutOfMemory> {
+        let (plan, has_rows) = (&self.plan, self.epilogue.has_rows());
+        if Passes::suit(plan, threads) {
+            self.feed_passes(&Passes::multiply(plan, self.work, sources)?, epilogue)
+        } else if SharedPanels::suit(plan, threads) {
+            sources.share_panels()?;
+            self.run_in_tasks(Grid::on_shared_panels(plan, threads, has_rows), sources, epilogue)
+        } else {
+            self.run_in_tasks(Grid::new(plan, threads, has_rows), sources, epilogue)
+        }
+    }
+
     fn run_in_tasks(
         &self,
-        lone_grid: Grid,
+        grid: Grid,
         sources: &Sources,
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let (plan, [m, _, n]) = (&self.plan, self.plan.sizes);
-        let grid = match parallel::threads_for(self.work) {
-            1 => lone_grid,
-            threads => Grid::new(plan, threads, self.epilogue.has_rows()),
-        };
         let (element, matrix_bytes) = (plan.element(), m * n * plan.element());
         let is_bunched = plan.batch > 1 && grid.count() == 1 && 2 * matrix_bytes <= BUNCH_BYTES;
         let bunch = if is_bunched {
@@ -140,11 +159,31 @@ impl Matmul {
                     return unsafe { worker.feed(first * matrix_bytes, sums) };
                 }
                 let task = grid.task(plan, first);
-                // SAFETY: tasks do not overlap.
-                let mut feed = |top: usize, rows: &[u8]| unsafe {
-                    feed_rows(worker, &task, [m, n, element], top, rows)
+                let spacing = [task.columns.len() * element, n * element];
+                let mut feed = |top: usize, rows: &[u8]| {
+                    let first = ((task.matrix * m + top) * n + task.columns.start) * element;
+                    // SAFETY: tasks do not overlap.
+                    unsafe { worker.feed_apart(first, rows, spacing) }
                 };
                 multiplier.multiply(&task, Memory { scratch, sums, left: None }, Some(&mut feed));
+            },
+        )
+    }
+
+    fn feed_passes(&self, passes: &Passes, epilogue: &Bound) -> Result<(), OutOfMemory> {
+        let ([m, _, n], element) = (self.plan.sizes, self.plan.element());
+        let work = self.epilogue.work().saturating_add(passes.bytes() * FETCHING);
+        let rows = (m / parallel::threads_for(work)).clamp(1, parallel::items_per_task(work / m));
+        parallel::for_each_number(
+            work,
+            m.div_ceil(rows),
+            || Ok((epilogue.worker()?, Workspace::take(rows * n * element)?)),
+            |(worker, sums), number| {
+                let top = number * rows;
+                let sums = &mut sums[..rows.min(m - top) * n * element];
+                passes.add_up(top, sums);
+                // SAFETY: each task has rows of its own.
+                unsafe { worker.feed(top * n * element, sums) }
             },
         )
     }
@@ -164,26 +203,6 @@ impl Matmul {
                 unsafe { worker.feed(number * size, rows) }
             },
         )
-    }
-}
-
-/// # Safety
-/// No other worker may be fed any of this task's elements.
-#[inline]
-unsafe fn feed_rows(
-    worker: &mut Worker,
-    task: &Task,
-    [m, n, element]: [usize; 3],
-    top: usize,
-    rows: &[u8],
-) {
-    // Whole rows are one stretch of the result.
-    let length = if task.columns.len() == n { rows.len() } else { task.columns.len() * element };
-    let mut first = ((task.matrix * m + top) * n + task.columns.start) * element;
-    for stretch in rows.chunks(length) {
-        // SAFETY: passed on from the caller.
-        unsafe { worker.feed(first, stretch) };
-        first += n * element;
     }
 }
 

@@ -7,6 +7,7 @@ use crate::operand::{Pass, Reader};
 use crate::packing;
 use crate::plan::Plan;
 use crate::scratch;
+use crate::shared_panels::SharedPanels;
 use crate::strategy::{GROUP, Method};
 use crate::subnormals::LeastExponent;
 use rexla_kernels::simd::CACHE_LINE;
@@ -43,6 +44,9 @@ pub struct Multiplier<'a> {
     plan: &'a Plan,
     left: Reader<'a>,
     right: Reader<'a>,
+    shared: Option<&'a SharedPanels>,
+    /// The block that this thread is likely to read after its task, for prefetching.
+    pub next: Option<(Range<usize>, Pass)>,
     /// Which block is in the panels: its matrix's origin, its columns and its pass.
     packed: Option<(isize, Range<usize>, Pass)>,
     /// Of those panels, if they hold bf16.
@@ -97,8 +101,12 @@ impl Plan {
 
 impl<'a> Multiplier<'a> {
     #[inline]
-    pub fn new(plan: &'a Plan, [left, right]: [Reader<'a>; 2]) -> Self {
-        Self { plan, left, right, packed: None, least_exponent: None }
+    pub fn new(
+        plan: &'a Plan,
+        [left, right]: [Reader<'a>; 2],
+        shared: Option<&'a SharedPanels>,
+    ) -> Self {
+        Self { plan, left, right, shared, next: None, packed: None, least_exponent: None }
     }
 
     /// Without `finished`, the task's whole result is left in the sums.
@@ -138,15 +146,18 @@ impl<'a> Multiplier<'a> {
                 continue;
             }
             let (terms, is_last) = (pass(number), blocks.peek().is_none());
-            let mut upcoming = match blocks.peek() {
-                Some((next, number)) if strategy.prefetches && strategy.method.has_blocks() => {
-                    let tiles = task.rows.len().div_ceil(strategy.height)
-                        * columns.len().div_ceil(plan.panel());
-                    let calls = tiles * (plan.encoding.depth(terms.range.len()) / UNROLLED);
-                    self.right.upcoming(origin, next.clone(), &pass(*number)).over(calls)
-                }
-                _ => Upcoming::NONE,
+            let next = match blocks.peek() {
+                _ if !strategy.prefetches || !strategy.method.has_blocks() => None,
+                _ if self.shared.is_some() => None,
+                Some((next, number)) => Some((next.clone(), pass(*number))),
+                None => self.next.clone(),
             };
+            let mut upcoming = next.map_or(Upcoming::NONE, |(next, pass)| {
+                let tiles = task.rows.len().div_ceil(strategy.height)
+                    * columns.len().div_ceil(plan.panel());
+                let calls = tiles * (plan.encoding.depth(terms.range.len()) / UNROLLED);
+                self.right.upcoming(origin, next, &pass).over(calls)
+            });
             let mut right =
                 self.read_right(origin, &columns, &terms, scratch.computed_right, scratch.panels);
             if let (Method::Streamed, Right::Panels(panels)) = (strategy.method, &mut right)
@@ -220,6 +231,9 @@ impl<'a> Multiplier<'a> {
         'a: 'b,
     {
         let (plan, vectors) = (self.plan, self.plan.strategy.vectors);
+        if let Some(shared) = self.shared {
+            return Right::Panels(shared.block(plan, columns, pass));
+        }
         let terms =
             if pass.step == 1 { pass.range.len() } else { pass.range.len().div_ceil(pass.step) };
         let key = Some((origin, columns.clone(), pass.clone()));

@@ -76,7 +76,7 @@ pub fn add_parts(plan: &Plan, results: &mut [u8], joined: Joined) {
     });
 }
 
-fn add(plan: &Plan, sums: &mut [u8], other: &[u8]) {
+pub fn add(plan: &Plan, sums: &mut [u8], other: &[u8]) {
     fn add_as<T: Pod>(sums: &mut [u8], other: &[u8], plus: impl Fn(T, T) -> T) {
         let pairs = cast_slice_mut(sums).iter_mut().zip(cast_slice::<_, T>(other));
         with_simd!(_ => pairs.for_each(|(sum, other)| *sum = plus(*sum, *other)))

@@ -52,6 +52,7 @@ pub fn multiply_into<T: Pod + Send + Sync>(
                 operand,
                 supply: Supply::Memory(cast_slice(data)),
             }),
+            None,
         ))
     };
     let update = |out: &mut ArrayViewMut2<T>, top: usize, sums: &[u8]| {

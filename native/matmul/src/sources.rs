@@ -3,6 +3,7 @@
 use crate::multiplier::Multiplier;
 use crate::operand::{Operand, Reader, Source, Supply};
 use crate::plan::Plan;
+use crate::shared_panels::SharedPanels;
 use rexla_loops::Bound;
 use rexla_tensor::OutOfMemory;
 
@@ -35,16 +36,25 @@ impl<'a> Supplier<'a> {
 pub struct Sources<'a> {
     plan: &'a Plan,
     suppliers: [Supplier<'a>; 2],
+    panels: Option<SharedPanels>,
 }
 
 impl<'a> Sources<'a> {
     #[inline]
     pub fn new(plan: &'a Plan, inputs: &'a [&'a [u8]]) -> Self {
-        Self { plan, suppliers: [&plan.left, &plan.right].map(|own| Supplier::new(own, inputs)) }
+        let suppliers = [&plan.left, &plan.right].map(|own| Supplier::new(own, inputs));
+        Self { plan, suppliers, panels: None }
+    }
+
+    /// Packs the right operand now, for all later multipliers.
+    pub fn share_panels(&mut self) -> Result<(), OutOfMemory> {
+        self.panels = Some(SharedPanels::pack(self.plan, &self.suppliers[1])?);
+        Ok(())
     }
 
     #[inline]
     pub fn multiplier(&self) -> Result<Multiplier<'_>, OutOfMemory> {
-        Ok(Multiplier::new(self.plan, [self.suppliers[0].reader()?, self.suppliers[1].reader()?]))
+        let readers = [self.suppliers[0].reader()?, self.suppliers[1].reader()?];
+        Ok(Multiplier::new(self.plan, readers, self.panels.as_ref()))
     }
 }

@@ -54,8 +54,10 @@ impl Grid {
         let tallest = match keeps_panels {
             true if threads > 1 && strategy.method != Method::InPlace => {
                 let by_work = parallel::TASK * 4 / (plan.work() / plan.batch / m / across).max(1);
+                let share = m * across * plan.batch / threads;
                 by_work
-                    .max(m * across * plan.batch / (2 * TASKS_PER_THREAD * threads))
+                    .min(2 * share / TASKS_PER_THREAD)
+                    .max(share / (2 * TASKS_PER_THREAD))
                     .clamp(GROUP, MOST_ROWS)
             }
             true => MOST_ROWS,
@@ -71,6 +73,18 @@ impl Grid {
             m.div_ceil(down).next_multiple_of(strategy.height.min(m / down / 8).max(1))
         };
         Self { rows: rows.min(m), columns, down: m.div_ceil(rows), across }
+    }
+
+    /// Short tasks, whose panels stay in the second level of cache for the thread's next.
+    pub fn on_shared_panels(plan: &Plan, threads: usize, needs_whole_rows: bool) -> Self {
+        let ([m, k, n], height) = (plan.sizes, plan.strategy.height);
+        let panels = (caches()[1] / 4 / (k * plan.panel() * plan.element())).max(1);
+        let across = if needs_whole_rows { 1 } else { n.div_ceil(panels * plan.panel()) };
+        let columns = n.div_ceil(across).next_multiple_of(plan.panel()).min(n);
+        let across = n.div_ceil(columns);
+        let tiles = (m * across / (height * TASKS_PER_THREAD * threads)).clamp(1, GROUP / height);
+        let rows = (tiles * height).min(m);
+        Self { rows, columns, down: m.div_ceil(rows), across }
     }
 
     /// In each matrix.

@@ -1,10 +1,11 @@
 //! A fusion that is ready to run.
 #![allow(unsafe_code)]
 
-use super::bound::{Bound, Compiled, Worker};
+use super::bound::{Bound, Compiled};
 use super::boxes::{Group, Ranges};
 use super::parts::{Partial, Parts};
 use super::scatter::ScatterParts;
+use super::worker::Worker;
 use crate::emit;
 use crate::nest::Nest;
 use crate::schedule::Schedule;

@@ -5,6 +5,8 @@ mod boxes;
 mod kernel;
 mod parts;
 mod scatter;
+mod worker;
 
-pub use bound::{Bound, Worker};
+pub use bound::Bound;
 pub use kernel::LoopKernel;
+pub use worker::Worker;

@@ -48,6 +48,14 @@ impl<'a> Panels<'a> {
         }
     }
 
+    /// Only these rows of each panel.
+    #[inline]
+    pub fn terms(self, terms: Range<usize>) -> Self {
+        assert!(terms.start < terms.end && terms.end <= self.depth);
+        let skipped = terms.start as isize * self.row_stride * self.kernel.right_cell() as isize;
+        Self { first: self.first.wrapping_offset(skipped), depth: terms.len(), ..self }
+    }
+
     /// A block where it is. The last vector of each row may take in whatever follows, if that is
     /// inside the buffer.
     #[inline]

@@ -2,6 +2,7 @@
 
 use super::image::Images;
 use super::plan::{Blocks, PADDING};
+use super::tasks::Cut;
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use crate::block::{Block, Segments, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
@@ -12,17 +13,22 @@ use rexla_kernels::simd::prefetch_far;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::checkpoint;
+use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
 const CELL: usize = size_of::<f32>();
 /// How many channels ahead to prefetch the weights.
 const AHEAD: usize = 4;
+/// Of transforming pixels, for each byte that gives.
+const WORK_PER_BYTE: Work = 4;
 
 pub struct Convolver<'a> {
     plan: &'a Blocks,
     images: &'a [f32],
     weights: &'a [f32],
+    /// Those of all squares, if they have been transformed.
+    pixels: Option<&'a [f32]>,
     memory: Workspace,
     /// Of each part of the memory, in bytes.
     sizes: [usize; 5],
@@ -47,18 +53,17 @@ impl Blocks {
 }
 
 impl<'a> Convolver<'a> {
-    /// For tasks of up to so many `squares` and `outputs`.
     pub fn new(
         plan: &'a Blocks,
         [images, weights]: [&'a [f32]; 2],
-        squares: usize,
-        outputs: usize,
+        pixels: Option<&'a [f32]>,
+        Cut { group: squares, columns: outputs, .. }: Cut,
     ) -> Result<Self, OutOfMemory> {
         let (passes, blocks) =
             (plan.images.channels.div_ceil(plan.depth), plan.images.outputs.div_ceil(plan.width));
         let sizes = [
             plan.pixels_stride(),
-            squares * POINTS * plan.pixels_stride(),
+            if pixels.is_some() { 0 } else { plan.pixel_bytes(squares) / CELL },
             if plan.keeps_weights { passes * blocks } else { 1 } * POINTS * plan.weights_stride(),
             squares * POINTS * plan.sums_stride(),
             squares * SIDE * SIDE * outputs,
@@ -66,10 +71,11 @@ impl<'a> Convolver<'a> {
         .map(|cells| cells * CELL);
         let mut memory = Workspace::take(scratch::bytes(sizes))?;
         memory[..sizes[0]].fill(0);
-        Ok(Self { plan, images, weights, memory, sizes, squares: 0..0, kept: vec![0..0; blocks] })
+        let kept = vec![0..0; blocks];
+        Ok(Self { plan, images, weights, pixels, memory, sizes, squares: 0..0, kept })
     }
 
-    /// `finished` takes stretches of the result, each with the number of its first element.
+    /// `finished` takes these outputs of neighbouring pixels, with the number of their first element.
     pub fn convolve(
         &mut self,
         squares: Range<usize>,
@@ -81,13 +87,18 @@ impl<'a> Convolver<'a> {
             scratch::split(&mut self.memory, self.sizes).map(cast_slice_mut);
         let pixels_of = |square| plan.images.pixels(square, self.images, zeros);
 
-        if std::mem::replace(&mut self.squares, squares.clone()) != squares {
-            let stride = plan.pixels_stride();
-            for (square, data) in squares.clone().zip(pixels.chunks_mut(POINTS * stride)) {
-                let (from, to) = (pixels_of(square), Rows { data, stride });
-                with_simd!(simd => transforms::pixels(simd, from, channels, to));
+        let pixels: &[f32] = match self.pixels {
+            Some(all) => &all[plan.pixel_bytes(squares.start) / CELL..],
+            None if std::mem::replace(&mut self.squares, squares.clone()) == squares => pixels,
+            None => {
+                for (square, to) in
+                    squares.clone().zip(pixels.chunks_mut(plan.pixel_bytes(1) / CELL))
+                {
+                    plan.transform_pixels(pixels_of(square), to);
+                }
+                pixels
             }
-        }
+        };
 
         let (block_size, square_size) =
             (POINTS * plan.weights_stride(), SIDE * SIDE * outputs.len());
@@ -135,19 +146,35 @@ impl<'a> Convolver<'a> {
 
         for (square, result) in squares.zip(results.chunks(square_size)) {
             for (pixels, row) in plan.images.rows(square).zip(result.chunks(SIDE * outputs.len())) {
-                // With all of their outputs, neighbouring pixels are one stretch.
-                let together = if outputs.len() == all { pixels.len() } else { 1 };
-                for (pixel, values) in
-                    pixels.step_by(together).zip(row.chunks(together * outputs.len()))
-                {
-                    finished(pixel * all + outputs.start, values);
-                }
+                finished(pixels.start * all + outputs.start, &row[..pixels.len() * outputs.len()]);
             }
         }
     }
 }
 
 impl Blocks {
+    /// Of so many squares, once they are transformed.
+    pub fn pixel_bytes(&self, squares: usize) -> usize {
+        squares * POINTS * self.pixels_stride() * CELL
+    }
+
+    /// Transforms those of every square, on all threads.
+    pub fn all_pixels(&self, images: &[f32]) -> Result<Workspace, OutOfMemory> {
+        let (bytes, zeros) =
+            (self.pixel_bytes(self.images.squares()), vec![0.0; self.pixels_stride()]);
+        let mut all = Workspace::take(bytes)?;
+        let squares = all.chunks_mut(self.pixel_bytes(1)).enumerate();
+        parallel::for_each(bytes * WORK_PER_BYTE, squares, |(square, to)| {
+            self.transform_pixels(self.images.pixels(square, images, &zeros), cast_slice_mut(to))
+        });
+        Ok(all)
+    }
+
+    fn transform_pixels(&self, from: [&[f32]; POINTS], data: &mut [f32]) {
+        let to = Rows { data, stride: self.pixels_stride() };
+        with_simd!(simd => transforms::pixels(simd, from, self.images.channels, to))
+    }
+
     /// Turns a block of the weights into panels for each point.
     #[inline(always)]
     fn transform<S: Simd>(

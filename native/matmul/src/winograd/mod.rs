@@ -6,41 +6,58 @@
 //! channels by outputs, and a third transform turns the 36 sums into the square.
 //!
 //! A task takes a group of squares through all of that for some outputs, so nothing that is
-//! transformed leaves its thread's cache.
+//! transformed leaves its thread's cache. Only where many threads have few outputs each do they first
+//! transform the pixels together.
 #![allow(unsafe_code)]
 
 mod convolver;
 mod image;
 mod plan;
+mod tasks;
 mod transforms;
 
 pub use image::Images;
 pub use plan::Winograd;
 
-use crate::block::ranges;
 use convolver::Convolver;
 use rexla_scheduler::parallel;
 use rexla_tensor::{Destination, OutOfMemory};
+use tasks::Cut;
 
 impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
-        let [group, columns] = self.task_sizes(parallel::threads_for(self.work()));
+        let cut @ Cut { group, columns, .. } = self.cut(parallel::threads_for(self.work()));
         let blocks = self.blocks.for_outputs(columns);
-        let tasks: Vec<_> = ranges(0..squares, group)
-            .flat_map(|squares| ranges(0..all, columns).map(move |own| (squares.clone(), own)))
-            .collect();
+        let (down, across) = (squares.div_ceil(group), all.div_ceil(columns));
 
         let epilogue = self.epilogue.bind(inputs, outputs);
         let operands = self.positions.map(|position| bytemuck::cast_slice(inputs[position]));
-        parallel::for_each_with(
+        let pixels = cut.shares_pixels.then(|| blocks.all_pixels(operands[0])).transpose()?;
+        let pixels = pixels.as_deref().map(bytemuck::cast_slice);
+        parallel::for_each_number(
             self.work(),
-            tasks.into_iter(),
-            || Ok((Convolver::new(&blocks, operands, group, columns)?, epilogue.worker()?)),
-            |(convolver, worker), (squares, columns)| {
+            down * across,
+            || Ok((Convolver::new(&blocks, operands, pixels, cut)?, epilogue.worker()?)),
+            |(convolver, worker), number| {
+                // A thread's next task has what it transformed for this one.
+                let [row, column] = match cut.shares_pixels {
+                    true => [number % down, number / down],
+                    false => [number / across, number % across],
+                };
+                let (first, left) = (row * group, column * columns);
+                let (squares, columns) =
+                    (first..squares.min(first + group), left..all.min(left + columns));
+                let sizes = [columns.len(), all].map(|count| count * size_of::<f32>());
                 convolver.convolve(squares, columns, |first, values| {
                     // SAFETY: tasks do not overlap.
-                    unsafe { worker.feed(first * size_of::<f32>(), bytemuck::cast_slice(values)) }
+                    unsafe {
+                        worker.feed_apart(
+                            first * size_of::<f32>(),
+                            bytemuck::cast_slice(values),
+                            sizes,
+                        )
+                    }
                 })
             },
         )?;

@@ -1,4 +1,4 @@
-//! How a convolution is cut into blocks and tasks.
+//! How a convolution is cut into blocks.
 
 use super::image::Images;
 use super::transforms::POINTS;
@@ -17,14 +17,6 @@ const SQUARES_WITH_KEPT_WEIGHTS: usize = 24;
 /// Otherwise each group transforms them again, so groups are as large as this allows.
 const MOST_SQUARES: usize = 64;
 const MOST_PIXEL_BYTES: usize = 2 << 20;
-const MOST_OUTPUTS_OF_A_TASK: usize = 128;
-const ENOUGH_TASKS_PER_THREAD: usize = 4;
-/// What it takes to transform a channel of a square, or of one output's weights, in multiplications
-/// of a square by an output.
-const PIXEL_COST: usize = 8;
-const WEIGHT_COST: usize = 8;
-/// A tile of fewer vectors loads more for each multiplication.
-const NARROW_TILE_COST: usize = 4;
 
 #[derive(Debug)]
 pub struct Winograd {
@@ -72,7 +64,8 @@ impl Winograd {
         let panel = (widest * kernel.lanes()).clamp(PADDING, outputs.next_multiple_of(PADDING));
         let keeps_weights = channels * outputs <= MOST_KEPT_WEIGHTS;
         let width = if keeps_weights { 64 } else { 32 }.min(outputs).next_multiple_of(panel);
-        let deepest = (caches()[1] / (POINTS * width * size_of::<f32>())).max(32);
+        // A block of transformed weights leaves half of the second level to the pixels and the sums.
+        let deepest = (caches()[1] / 2 / (POINTS * width * size_of::<f32>())).max(32);
         let depth = channels.div_ceil(channels.div_ceil(if keeps_weights { 256 } else { deepest }));
         let fitting = MOST_PIXEL_BYTES / (POINTS * channels * size_of::<f32>());
         let group =
@@ -87,35 +80,6 @@ impl Winograd {
         let vectors = images.outputs.div_ceil(kernel.lanes());
         let products = [images.squares(), POINTS, images.channels + 16, vectors];
         products.into_iter().fold(5, Work::saturating_mul).saturating_add(self.epilogue.work())
-    }
-
-    /// The squares and the outputs of a task.
-    pub(super) fn task_sizes(&self, threads: usize) -> [usize; 2] {
-        let Blocks { images, width, keeps_weights, .. } = self.blocks;
-        let (squares, all) = (images.squares(), images.outputs);
-        let (groups, panel) = (squares.div_ceil(self.group), self.blocks.panel());
-        let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
-        let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
-        let count = |[group, columns]: [usize; 2]| squares.div_ceil(group) * all.div_ceil(columns);
-        let usual = [squares.div_ceil(groups), widest];
-        if count(usual) >= ENOUGH_TASKS_PER_THREAD * threads || count(usual).is_multiple_of(threads)
-        {
-            return usual;
-        }
-        // Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
-        let time = |&sizes @ [group, columns]: &[usize; 2]| {
-            let (rounds, columns) = (count(sizes).div_ceil(threads), columns.min(all));
-            let weights =
-                WEIGHT_COST * columns * if keeps_weights && columns == all { 1 } else { rounds };
-            let loading = if columns < panel { NARROW_TILE_COST } else { 0 };
-            rounds * group * (PIXEL_COST + columns + loading) + weights
-        };
-        let groups = (groups..groups + threads).map(|groups| squares.div_ceil(groups));
-        let widths = (PADDING..=widest).rev().step_by(PADDING);
-        let widths = widths.filter(|&columns| columns < panel || columns.is_multiple_of(panel));
-        let all_sizes =
-            groups.flat_map(|group| widths.clone().map(move |columns| [group, columns]));
-        all_sizes.min_by_key(time).unwrap_or(usual)
     }
 }
 

@@ -1,0 +1,100 @@
+//! Few rows of many terms, on more threads than the columns can keep busy.
+//!
+//! A task is one pass over some columns, so no block is read twice. The passes' sums are then added in
+//! order, as one thread's accumulators would add them, and so have the same bits.
+
+use crate::block::ranges;
+use crate::multiplier::{Memory, Task};
+use crate::operand::{COLUMN_GRANULE, Pass};
+use crate::pairwise::add;
+use crate::plan::Plan;
+use crate::sources::Sources;
+use crate::strategy::Method;
+use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
+use rexla_scheduler::parallel::{self, Work};
+use rexla_tensor::OutOfMemory;
+
+/// A pass has so many terms for each row, or its sums would cost more than its block.
+const TERMS_PER_ROW: usize = 4;
+const TASKS_PER_THREAD: usize = 4;
+/// Fewer have wide shares of the columns.
+const FEWEST_THREADS: usize = 3;
+
+/// The sums of each pass, in blocks of `width` columns.
+pub struct Passes<'a> {
+    plan: &'a Plan,
+    width: usize,
+    sums: Workspace,
+}
+
+fn count(plan: &Plan) -> usize {
+    plan.sizes[1].div_ceil(plan.strategy.depth)
+}
+
+fn bytes_of_each(plan: &Plan) -> usize {
+    plan.sizes[0] * plan.sizes[2] * plan.element()
+}
+
+impl<'a> Passes<'a> {
+    pub fn suit(plan: &Plan, threads: usize) -> bool {
+        let ([m, _, n], strategy) = (plan.sizes, &plan.strategy);
+        let (panels, passes) = (n.div_ceil(plan.panel()), count(plan));
+        threads >= FEWEST_THREADS
+            && plan.batch == 1
+            && strategy.method == Method::Packed
+            && passes > 1
+            && TERMS_PER_ROW * m <= strategy.depth
+            && panels < TASKS_PER_THREAD * threads
+            && passes.saturating_mul(bytes_of_each(plan)) <= LARGEST_KEPT
+    }
+
+    pub fn multiply(plan: &'a Plan, work: Work, sources: &Sources) -> Result<Self, OutOfMemory> {
+        let ([m, k, n], panel) = (plan.sizes, plan.panel().next_multiple_of(COLUMN_GRANULE));
+        let across = (TASKS_PER_THREAD * parallel::threads_for(work)).div_ceil(count(plan));
+        let width = n.div_ceil(across).next_multiple_of(panel).min(plan.strategy.width);
+        let (across, depth) = (n.div_ceil(width), plan.strategy.depth);
+        let task = |number: usize| {
+            let (first, left) = (number / across * depth, number % across * width);
+            let (inner, columns) = (first..k.min(first + depth), left..n.min(left + width));
+            (first < k).then_some(Task { matrix: 0, rows: 0..m, inner, columns })
+        };
+        let mut sums = Workspace::take(count(plan) * bytes_of_each(plan))?;
+        let each = sums.chunks_mut(bytes_of_each(plan));
+        let places =
+            Vec::from_iter(each.flat_map(|own| own.chunks_mut(m * width * plan.element())));
+        parallel::for_each_with(
+            work,
+            places.into_iter().enumerate(),
+            || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
+            |(multiplier, scratch), (number, sums)| {
+                let own = task(number).expect("each place has a task");
+                multiplier.next = task(number + 1)
+                    .map(|next| (next.columns, Pass { range: next.inner, step: 1 }));
+                multiplier.multiply(&own, Memory { scratch, sums, left: None }, None);
+            },
+        )?;
+        Ok(Self { plan, width, sums })
+    }
+
+    /// What adding them reads.
+    pub fn bytes(&self) -> usize {
+        self.sums.len()
+    }
+
+    /// Fills `out` with the result's rows from `top` on.
+    pub fn add_up(&self, top: usize, out: &mut [u8]) {
+        let ([m, _, n], element) = (self.plan.sizes, self.plan.element());
+        for (pass, sums) in self.sums.chunks(bytes_of_each(self.plan)).enumerate() {
+            for columns in ranges(0..n, self.width) {
+                let (start, length) = (columns.start * element, columns.len() * element);
+                let rows = sums[m * start + top * length..].chunks(length);
+                for (out, row) in out.chunks_mut(n * element).zip(rows) {
+                    match &mut out[start..start + length] {
+                        out if pass == 0 => out.copy_from_slice(row),
+                        out => add(self.plan, out, row),
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The whole right operand in panels, which all threads pack together.
+//!
+//! Threads with few rows each would otherwise spend much of their time packing the same blocks. Once
+//! nothing is repeated, tasks can also be short, and so end together.
+
+use crate::block::ranges;
+use crate::encoding::Encoding;
+use crate::microkernel::Panels;
+use crate::operand::{COLUMN_GRANULE, INNER_GRANULE, Pass};
+use crate::packing;
+use crate::plan::Plan;
+use crate::sources::Supplier;
+use crate::strategy::Method;
+use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
+use rexla_scheduler::parallel::{self, Work};
+use rexla_tensor::OutOfMemory;
+use std::ops::Range;
+
+/// Of the threads that would share one block. Two pack it sooner than one fetches it from the other.
+const FEWEST_PACKERS: usize = 3;
+/// Fewer rows do not repay a trip of the panels through the shared cache.
+const FEWEST_ROWS: usize = 96;
+/// Beside so many rows of its own, a thread's packing costs little.
+const AMPLE_ROWS: usize = 256;
+/// Less takes no longer to pack than to wait for.
+const FEWEST_BYTES: usize = 96 << 10;
+/// Weights come from memory.
+const WORK_PER_BYTE: Work = 4;
+const TASKS_PER_THREAD: usize = 2;
+
+/// Each panel has all the terms.
+pub struct SharedPanels(Workspace);
+
+impl SharedPanels {
+    pub fn suit(plan: &Plan, threads: usize) -> bool {
+        let [m, _, n] = plan.sizes;
+        let packers = threads.div_ceil(n.div_ceil(plan.strategy.width));
+        packers >= FEWEST_PACKERS
+            && (FEWEST_ROWS..AMPLE_ROWS * packers).contains(&m)
+            && (FEWEST_BYTES..=LARGEST_KEPT).contains(&Self::bytes(plan))
+            && plan.batch == 1
+            && plan.strategy.method == Method::Packed
+            && plan.encoding == Encoding::Plain
+            && plan.panel().is_multiple_of(COLUMN_GRANULE)
+    }
+
+    fn bytes(plan: &Plan) -> usize {
+        let [_, k, n] = plan.sizes;
+        [n.next_multiple_of(plan.panel()), plan.element()]
+            .into_iter()
+            .fold(k, usize::saturating_mul)
+    }
+
+    pub fn pack(plan: &Plan, right: &Supplier) -> Result<Self, OutOfMemory> {
+        let ([_, k, n], panel, bytes) = (plan.sizes, plan.panel(), Self::bytes(plan));
+        let (work, across) = (bytes * WORK_PER_BYTE + plan.right.work(), n.div_ceil(panel));
+        let down = (TASKS_PER_THREAD * parallel::threads_for(work)).div_ceil(across);
+        let depth = k.div_ceil(down).next_multiple_of(INNER_GRANULE);
+        let (mut all, term_bytes) = (Workspace::take(bytes)?, panel * plan.element());
+
+        // A thread's tasks are side by side in the rows of the operand.
+        let mut panels: Vec<_> =
+            all.chunks_mut(k * term_bytes).map(|own| own.chunks_mut(depth * term_bytes)).collect();
+        let mut tasks = Vec::with_capacity(across * k.div_ceil(depth));
+        for terms in ranges(0..k, depth) {
+            let places = panels.iter_mut().flat_map(Iterator::next);
+            tasks.extend(ranges(0..n, panel).zip(places).map(|own| (terms.clone(), own)));
+        }
+        let origin = plan.right.matrices.batch.offset_of(0) as isize;
+        parallel::for_each_with(
+            work,
+            tasks.into_iter(),
+            || Ok((right.reader()?, Workspace::take(plan.right.scratch_bytes(panel, depth))?)),
+            |(reader, computed), (range, (columns, out))| {
+                let block = reader.read(origin, columns, &Pass { range, step: 1 }, computed);
+                packing::pack(&block, panel, out)
+            },
+        )?;
+        Ok(Self(all))
+    }
+
+    /// `columns` start with a panel.
+    #[inline]
+    pub fn block<'a>(&'a self, plan: &'a Plan, columns: &Range<usize>, pass: &Pass) -> Panels<'a> {
+        let k = plan.sizes[1];
+        let data = &self.0[columns.start * k * plan.element()..];
+        Panels::packed(&plan.kernel, data, [k, columns.len(), plan.strategy.vectors])
+            .terms(pass.range.clone())
+    }
+}

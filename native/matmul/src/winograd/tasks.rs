@@ -1,0 +1,73 @@
+//! Cuts a convolution into tasks for the threads that there are.
+
+use super::plan::{Blocks, PADDING, Winograd};
+use rexla_kernels::workspace::LARGEST_KEPT;
+
+const MOST_OUTPUTS_OF_A_TASK: usize = 128;
+const ENOUGH_TASKS_PER_THREAD: usize = 4;
+/// What it takes to transform a channel of a square, or of one output's weights, in multiplications
+/// of a square by an output.
+const PIXEL_COST: usize = 8;
+const WEIGHT_COST: usize = 16;
+/// A tile of fewer vectors loads more for each multiplication.
+const NARROW_TILE_COST: usize = 4;
+/// Fewer repeat too little of each other's work to share it.
+const MANY_THREADS: usize = 3;
+
+/// The squares and the outputs of a task.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub group: usize,
+    pub columns: usize,
+    /// Whether the threads first transform all the pixels together.
+    pub shares_pixels: bool,
+}
+
+impl Winograd {
+    pub(super) fn cut(&self, threads: usize) -> Cut {
+        let Blocks { images, width, keeps_weights, .. } = self.blocks;
+        let (squares, all) = (images.squares(), images.outputs);
+        let (groups, panel) = (squares.div_ceil(self.group), self.blocks.panel());
+        let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
+        let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
+        let count = |cut: &Cut| squares.div_ceil(cut.group) * all.div_ceil(cut.columns);
+        let usual = Cut { group: squares.div_ceil(groups), columns: widest, shares_pixels: false };
+        if count(&usual) >= ENOUGH_TASKS_PER_THREAD * threads
+            || count(&usual).is_multiple_of(threads)
+        {
+            return usual;
+        }
+        // Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
+        let time = |cut: &Cut| {
+            let (rounds, columns) = (count(cut).div_ceil(threads), cut.columns.min(all));
+            let weights =
+                WEIGHT_COST * columns * if keeps_weights && columns == all { 1 } else { rounds };
+            let loading = if columns < panel { NARROW_TILE_COST } else { 0 };
+            let (pixel, shared) = match cut.shares_pixels {
+                true => (0, 2 * PIXEL_COST * squares.div_ceil(threads)),
+                false => (PIXEL_COST, 0),
+            };
+            rounds * cut.group * (pixel + columns + loading) + weights + shared
+        };
+        let may_share = threads >= MANY_THREADS && self.blocks.pixel_bytes(squares) <= LARGEST_KEPT;
+        let widths = (PADDING..=widest).rev().step_by(PADDING);
+        let widths = widths.filter(|&columns| columns < panel || columns.is_multiple_of(panel));
+        let cuts = widths.flat_map(|columns| {
+            // The fewest groups, and the most that take no more rounds.
+            let across = all.div_ceil(columns);
+            let filling = (groups * across).next_multiple_of(threads) / across;
+            [groups, filling].into_iter().flat_map(move |groups| {
+                let group = squares.div_ceil(groups);
+                [false, may_share].map(|shares_pixels| Cut { group, columns, shares_pixels })
+            })
+        });
+        let cut = cuts.min_by_key(time).unwrap_or(usual);
+        if !keeps_weights || threads < MANY_THREADS || count(&cut) > threads {
+            return cut;
+        }
+        // A thread keeps its weights for a second task, which another can take if it is late.
+        let tallest =
+            self.blocks.kernel.tallest(cut.columns.min(panel) / self.blocks.kernel.lanes());
+        Cut { group: (cut.group / 2 / tallest * tallest).max(tallest).min(cut.group), ..cut }
+    }
+}

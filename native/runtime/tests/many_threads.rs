@@ -1,0 +1,143 @@
+//! Kernels that are cut for more threads than the host has give one thread's bits.
+//!
+//! A recording has them cut so. There is one at a time in a process, so these tests have their own.
+
+#[expect(dead_code, reason = "the engine's tests use the rest")]
+#[path = "engine/harness.rs"]
+mod harness;
+
+use fastrand::Rng;
+use harness::{Case, run};
+use rexla_compose::{Value, compose};
+use rexla_hlo::{BinaryOp, Convolution, Id, Op, Padding};
+use rexla_runtime::Executable;
+use rexla_scheduler::simulation::Recording;
+use rexla_tensor::DType::{self, *};
+use rexla_tensor::{ArrayShape, Scalar};
+use std::sync::{Arc, Mutex};
+
+fn fractions(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
+    let mut rng = Rng::with_seed(case.arguments.len() as u64);
+    let values = std::iter::repeat_with(|| Scalar::Float(200.0 * rng.f64() - 100.0));
+    case.argument(ArrayShape::new(dtype, dims), values)
+}
+
+/// Gives the number of tasks for each number of threads.
+fn check<const N: usize>(case: Case, result: Id, threads: [usize; N], context: &str) -> [usize; N] {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = rexla_scheduler::lock(&TURN);
+    let (graph, arguments) = case.finish(&[result]);
+    let executable = Arc::new(Executable::compile(&graph).unwrap());
+    let cut_for = |threads| {
+        let recording = Recording::start(threads).unwrap();
+        (run(&executable, &arguments).0, recording.finish().tasks())
+    };
+    let (expected, _) = cut_for(1);
+    threads.map(|threads| {
+        let (results, tasks) = cut_for(threads);
+        assert!(results == expected, "{context}, on {threads} threads");
+        tasks
+    })
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Epilogue {
+    None,
+    BiasAndResidual,
+    WholeRows,
+}
+
+/// `types` are those of the rows, the weights and the sums.
+fn dense(
+    types: [DType; 3],
+    sizes: [usize; 3],
+    is_transposed: bool,
+    epilogue: Epilogue,
+) -> (Case, Id) {
+    let ([m, k, n], mut case) = (sizes, Case::new());
+    let arguments = [
+        fractions(&mut case, types[0], &[m, k]),
+        fractions(&mut case, types[1], &if is_transposed { [n, k] } else { [k, n] }),
+        fractions(&mut case, types[2], &[n]),
+        fractions(&mut case, types[2], &[m, n]),
+    ];
+    let result = compose(&mut case.builder, "dense", &arguments, |_, x: &[Value]| {
+        let weights = x[1].convert(types[2]);
+        let sums = x[0].convert(types[2]).dot(if is_transposed {
+            weights.transpose([1, 0])
+        } else {
+            weights
+        });
+        match epilogue {
+            Epilogue::None => sums,
+            Epilogue::BiasAndResidual => sums + x[2].broadcast(&[m, n], &[1]) + x[3],
+            Epilogue::WholeRows => sums - sums.reduce(BinaryOp::Add, &[1]).broadcast(&[m, n], &[0]),
+        }
+    });
+    (case, result.unwrap())
+}
+
+#[test]
+fn matmuls_of_every_type_and_epilogue() {
+    let types = [
+        [F32; 3],
+        [F32; 3],
+        [F64; 3],
+        [C64; 3],
+        [S32; 3],
+        [F32, BF16, F32],
+        [BF16, BF16, F32],
+        [S8, S8, S32],
+    ];
+    let epilogues = [Epilogue::None, Epilogue::BiasAndResidual, Epilogue::WholeRows];
+    for seed in 0..48 {
+        let mut rng = Rng::with_seed(seed as u64);
+        let sizes = match seed / 24 {
+            0 => [rng.usize(33..50), rng.usize(1600..2500), rng.usize(100..300)],
+            _ => [rng.usize(90..260), rng.usize(100..900), rng.usize(60..400)],
+        };
+        let (types, is_transposed, epilogue) = (types[seed % 8], rng.bool(), epilogues[seed % 3]);
+        let (case, result) = dense(types, sizes, is_transposed, epilogue);
+        check(
+            case,
+            result,
+            [3, 16, 64],
+            &format!("{types:?} {sizes:?} {is_transposed} {epilogue:?}"),
+        );
+    }
+}
+
+#[test]
+fn a_small_result_of_many_terms_has_several_tasks_for_each_thread() {
+    for sizes in [[196, 1024, 256], [784, 512, 128]] {
+        let (case, result) = dense([F32; 3], sizes, true, Epilogue::BiasAndResidual);
+        let [tasks] = check(case, result, [16], &format!("{sizes:?}"));
+        assert!(tasks >= 3 * 16, "{tasks} for {sizes:?}");
+    }
+}
+
+#[test]
+fn winograd_with_pixels_of_its_own_and_shared_ones() {
+    for [side, channels, outputs] in [[14, 200, 130], [28, 100, 128], [45, 40, 64], [17, 33, 250]] {
+        let mut case = Case::new();
+        let spec = Convolution {
+            input_order: [0, 3, 1, 2][..].into(),
+            kernel_order: [3, 2, 0, 1][..].into(),
+            output_order: [0, 3, 1, 2][..].into(),
+            padding: vec![Padding { low: 1, high: 1, interior: 0 }; 2],
+            strides: [1, 1][..].into(),
+            kernel_dilations: [1, 1][..].into(),
+            feature_groups: 1,
+            batch_groups: 1,
+            highest_precision: false,
+        };
+        let [images, weights, bias] =
+            [&[1, side, side, channels][..], &[3, 3, channels, outputs], &[outputs]]
+                .map(|dims| fractions(&mut case, F32, dims));
+        let sums = case.add(Op::Convolution(Box::new(spec)), &[images, weights]);
+        let biased = compose(&mut case.builder, "biased", &[sums, bias], |_, x| {
+            x[0] + x[1].broadcast(&[1, side, side, outputs], &[3])
+        });
+        check(case, biased.unwrap(), [3, 7, 16, 64], &format!("{side} {channels} {outputs}"));
+    }
+}

@@ -8,8 +8,7 @@ defmodule Bench.Threads do
   @kernels ~r/^matmul 1024|^convolution 3|^attention|^f64 exp/
   @simulated [16, 64]
   @too_many 64
-  @pace %Bench.Timing.Pace{fewest: 3}
-  @recordings %Bench.Timing.Pace{rounds: 15, patience: 20}
+  @turns %Bench.Timing.Pace{rounds: 15, patience: 20}
 
   def report(xla, only) do
     {_instruction_set, usual} = Native.host()
@@ -50,12 +49,15 @@ defmodule Bench.Threads do
   defp measured(workloads, usual) do
     doubling = Enum.take_while(Stream.iterate(2, &(2 * &1)), &(&1 < usual))
     counts = Enum.uniq(doubling ++ [max(usual, 2), max(@too_many, 2 * usual)])
-    heading(["Gain over one thread", "One thread" | Enum.map(counts, &"#{&1} threads")])
+    columns = ["#{usual} runs at once" | Enum.map(counts, &"#{&1} threads")]
+    heading(["Gain over one thread", "One thread" | columns])
 
     for {name, load} <- workloads do
       run = load.()
       settle(run)
-      [one | others] = batches(for(threads <- [1 | counts], do: on(threads, run)), @pace)
+      shared = for threads <- counts, do: on(threads, in_new_process(run))
+      sides = [on(1, in_new_process(run)), on(usual, at_once(usual, run)) | shared]
+      [one | others] = batches(sides, @turns)
       row([name, format(one) | Enum.map(others, &digits(one / &1))])
     end
   end
@@ -66,12 +68,20 @@ defmodule Bench.Threads do
     Process.sleep(1000)
   end
 
-  defp on(threads, run) do
+  defp on(threads, side) do
     fn calls ->
       # New threads have yet to touch their stacks and scratch memory.
       Native.set_threads(threads)
-      in_new_process(run).(2)
-      in_new_process(run).(calls)
+      side.(2)
+      side.(calls)
+    end
+  end
+
+  # Each run has a core to itself, so this is what the host's cores gain when nothing is shared.
+  defp at_once(count, run) do
+    fn calls ->
+      tasks = for _ <- 1..count, do: Task.async(fn -> side(run).(calls) end)
+      1 / Enum.sum(for time <- Task.await_many(tasks, :infinity), do: 1 / time)
     end
   end
 
@@ -96,7 +106,7 @@ defmodule Bench.Threads do
       counts = [1, 2 | @simulated]
       recorded = for n <- counts, do: fn -> on_part(1, around, &record(&1, n)) end
       settle(hd(real))
-      {times, runs} = Enum.split(in_turns(real ++ recorded, @recordings), 2)
+      {times, runs} = Enum.split(in_turns(real ++ recorded, @turns), 2)
       [one, two] = Enum.map(times, &median/1)
 
       [as_one, as_two | more] =
@@ -110,9 +120,13 @@ defmodule Bench.Threads do
     end
   end
 
-  # `around` prepares a run, and gives what `measure` makes of it.
+  # `around` prepares a run, and gives what `measure` makes of it. New threads get one to warm up.
   defp on_part(threads, around, measure) do
-    if threads != elem(Native.host(), 1), do: Native.set_threads(threads)
+    if threads != elem(Native.host(), 1) do
+      Native.set_threads(threads)
+      around.(& &1.())
+    end
+
     around.(measure)
   end
 

@@ -54,9 +54,9 @@ fn replay_tasks(
     let [wake, call, join, steal] = <[f64; 4]>::from(costs).map(Duration::try_from_secs_f64);
     guarded(|| {
         let costs = Costs { wake: wake?, call: call?, join: join?, steal: steal? };
-        let unlike = || Failure::Argument("the runs were not cut into the same tasks".into());
+        let none = || Failure::Argument("there is no run to replay".into());
         let runs: Vec<&Timings> = runs.iter().map(|run| &run.0).collect();
-        let trace = Trace::median(&runs).ok_or_else(unlike)?;
+        let trace = Trace::median(&runs).ok_or_else(none)?;
         Ok(trace.replay(threads.min(MOST_THREADS), costs).as_secs_f64())
     })
 }

@@ -222,8 +222,8 @@ fn a_task_is_replayed_with_its_median_time_for_one_thread_too() {
         let replay = |runs: &[&Timings]| Trace::median(runs).unwrap().replay(1, FREE);
         let least = runs.iter().map(Timings::total).min().unwrap();
         assert!(replay(&runs.each_ref()) < least);
-        assert!(replay(&[&runs[0], &runs[0], &runs[1]]) >= nap);
-        assert!(Trace::median(&[&runs[0], &record(threads, || ())]).is_none());
+        let other = record(threads, || ());
+        assert!(replay(&[&other, &other, &runs[0], &runs[0], &runs[1]]) >= nap);
     }
 }
 

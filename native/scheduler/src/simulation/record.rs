@@ -127,15 +127,18 @@ impl Timings {
 
 impl Trace {
     /// Gives each task, and each stretch between offers, its median time in several runs. Otherwise whatever
-    /// interrupts the one real core would hold up all the simulated ones. Nothing unless the runs are cut alike.
+    /// interrupts the one real core would hold up all the simulated ones. Only the runs with the commonest
+    /// tasks count, since fresh memory adds some.
     pub fn median(runs: &[&Timings]) -> Option<Self> {
-        let first = runs.first()?;
+        let like = |own: &&Timings| {
+            Vec::from_iter(runs.iter().filter(|other| other.marks().eq(own.marks())))
+        };
+        let runs = runs.iter().map(like).max_by_key(Vec::len)?;
         let median = |(at, mark): (usize, Mark)| {
             let mut times: Vec<Duration> = runs.iter().map(|run| run.0[at].1).collect();
             (mark, *times.select_nth_unstable(runs.len() / 2).1)
         };
-        let are_alike = runs.iter().all(|run| run.marks().eq(first.marks()));
-        are_alike.then(|| Self::read(&mut first.marks().enumerate().map(median).peekable()))
+        Some(Self::read(&mut runs[0].marks().enumerate().map(median).peekable()))
     }
 
     /// Of the next mark and the offers that follow it. Each mark comes with the time until the next.

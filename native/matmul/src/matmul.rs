@@ -75,13 +75,17 @@ impl Matmul {
 
     /// The epilogue and computed operands each take all the `inputs`.
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+        let threads = parallel::threads_for(self.work);
+        if threads > 1 && self.plan.sizes[2] > self.plan.strategy.width {
+            outputs.iter_mut().for_each(Destination::fault_in);
+        }
         let (mut sources, epilogue) =
             (Sources::new(&self.plan, inputs), self.epilogue.bind(inputs, outputs));
         match &self.route {
-            &Route::InTasks(lone_grid) => match parallel::threads_for(self.work) {
-                1 => self.run_in_tasks(lone_grid, &sources, &epilogue)?,
-                threads => self.share(threads, &mut sources, &epilogue)?,
-            },
+            &Route::InTasks(grid) if threads == 1 => {
+                self.run_in_tasks(grid, &sources, &epilogue)?
+            }
+            Route::InTasks(_) => self.share(threads, &mut sources, &epilogue)?,
             Route::Whole => {
                 let sums = partial::multiply(&self.plan, self.work, || sources.multiplier())?;
                 self.feed_whole(&sums, &epilogue)?

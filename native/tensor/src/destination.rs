@@ -2,6 +2,7 @@
 //! of its time, so a destination may start uninitialised, and knows whether it still is.
 #![allow(unsafe_code)]
 
+use crate::huge_pages::HUGE_PAGE;
 use rexla_scheduler::parallel;
 use std::mem::MaybeUninit;
 
@@ -53,6 +54,16 @@ impl<'a> Destination<'a> {
         unsafe { self.memory.assume_init_mut() }
     }
 
+    /// Has threads each fault in some of its huge pages, if nothing has been written yet. It is for a kernel
+    /// whose tasks all write to every page, and would wait for the same fault.
+    #[inline]
+    pub fn fault_in(&mut self) {
+        if self.size() >= 4 * HUGE_PAGE && matches!(self.is_written, Some(false)) {
+            let pages = self.memory.chunks_mut(HUGE_PAGE);
+            parallel::for_each(pages.len() * HUGE_PAGE, pages, |page| _ = page[0].write(0));
+        }
+    }
+
     #[inline]
     pub fn reborrow(&mut self) -> Destination<'_> {
         Destination { memory: self.memory, is_written: self.is_written.as_deref_mut() }
@@ -88,5 +99,18 @@ mod tests {
         assert_eq!(destination.bytes(), [0, 5, 0]);
         assert!(is_written);
         assert_eq!(Destination::from(&mut [7, 8][..]).bytes(), [7, 8]);
+    }
+
+    #[test]
+    fn faulting_in_spares_what_is_written() {
+        for was_written in [false, true] {
+            let (mut memory, mut is_written) =
+                (vec![MaybeUninit::new(9); 4 * HUGE_PAGE], was_written);
+            // SAFETY: all of it is initialised.
+            unsafe { Destination::new(&mut memory, &mut is_written) }.fault_in();
+            // SAFETY: it still is.
+            let last_page = unsafe { memory[3 * HUGE_PAGE].assume_init() };
+            assert_eq!((last_page, is_written), (if was_written { 9 } else { 0 }, was_written));
+        }
     }
 }

@@ -16,8 +16,8 @@ use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
-/// Of the threads that would share one block. Two pack it sooner than one fetches it from the other.
-const FEWEST_PACKERS: usize = 3;
+/// Of the threads that would pack the same block. Fewer do that sooner than they fetch it from each other.
+const FEWEST_PACKERS: usize = 4;
 /// Fewer rows do not repay a trip of the panels through the shared cache.
 const FEWEST_ROWS: usize = 96;
 /// Beside so many rows of its own, a thread's packing costs little.

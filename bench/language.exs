@@ -137,7 +137,7 @@ defmodule Bench.Language do
     turns =
       for _turn <- 1..3, do: for(side <- sides, do: tap(side.(), fn _ -> Process.sleep(100) end))
 
-    Enum.zip_with(turns, fn own -> Enum.zip_with(own, &Enum.at(Enum.sort(&1), 1)) end)
+    Enum.zip_with(turns, fn own -> Enum.zip_with(own, &median/1) end)
   end
 
   def quality(peer) do

@@ -5,7 +5,7 @@
 
 use crate::block::ranges;
 use crate::multiplier::{Memory, Task};
-use crate::operand::{COLUMN_GRANULE, Pass};
+use crate::operand::Pass;
 use crate::pairwise::add;
 use crate::plan::Plan;
 use crate::sources::Sources;
@@ -49,9 +49,9 @@ impl<'a> Passes<'a> {
     }
 
     pub fn multiply(plan: &'a Plan, work: Work, sources: &Sources) -> Result<Self, OutOfMemory> {
-        let ([m, k, n], panel) = (plan.sizes, plan.panel().next_multiple_of(COLUMN_GRANULE));
+        let [m, k, n] = plan.sizes;
         let across = (TASKS_PER_THREAD * parallel::threads_for(work)).div_ceil(count(plan));
-        let width = n.div_ceil(across).next_multiple_of(panel).min(plan.strategy.width);
+        let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
         let (across, depth) = (n.div_ceil(width), plan.strategy.depth);
         let task = |number: usize| {
             let (first, left) = (number / across * depth, number % across * width);

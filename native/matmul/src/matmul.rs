@@ -76,8 +76,9 @@ impl Matmul {
     /// The epilogue and computed operands each take all the `inputs`.
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let threads = parallel::threads_for(self.work);
-        if threads > 1 && self.plan.sizes[2] > self.plan.strategy.width {
-            outputs.iter_mut().for_each(Destination::fault_in);
+        let is_wide = self.plan.sizes[2] > self.plan.strategy.width;
+        if threads > 1 && is_wide && matches!(self.route, Route::InTasks(_)) {
+            outputs.iter_mut().for_each(Destination::touch_huge_pages);
         }
         let (mut sources, epilogue) =
             (Sources::new(&self.plan, inputs), self.epilogue.bind(inputs, outputs));

@@ -4,7 +4,7 @@
 use crate::block::ranges;
 use crate::blocking::STREAMS;
 use crate::multiplier::{Memory, Multiplier, Task};
-use crate::operand::{COLUMN_GRANULE, INNER_GRANULE};
+use crate::operand::INNER_GRANULE;
 use crate::pairwise::{Joined, add_parts};
 use crate::plan::Plan;
 use crate::strategy::{GROUP, Method};
@@ -39,8 +39,7 @@ pub fn multiply<'a>(
     let height = if is_symmetric && parts == 1 { SYMMETRIC_ROWS.min(m.div_ceil(3)) } else { ROWS };
     let height = height.min(m.div_ceil(shares).next_multiple_of(plan.strategy.height));
     // Only in one row are some of the columns one stretch of the result.
-    let panel = plan.panel().next_multiple_of(COLUMN_GRANULE);
-    let width = if m == 1 { n.div_ceil(shares).next_multiple_of(panel) } else { n };
+    let width = if m == 1 { n.div_ceil(shares).next_multiple_of(plan.granule()) } else { n };
     for (inner, matrix) in (0..parts)
         .map(|part| edge(part)..edge(part + 1))
         .flat_map(|inner| (0..plan.batch).map(move |matrix| (inner.clone(), matrix)))

@@ -2,7 +2,7 @@
 
 use crate::encoding::Encoding;
 use crate::microkernel::Microkernel;
-use crate::operand::{Operand, Source};
+use crate::operand::{COLUMN_GRANULE, Operand, Source};
 use crate::strategy::{Problem, Strategy};
 use rexla_scheduler::parallel::Work;
 
@@ -53,6 +53,12 @@ impl Plan {
     #[inline]
     pub fn panel(&self) -> usize {
         self.strategy.vectors * self.kernel.lanes() / self.encoding.cells()
+    }
+
+    /// Tasks start at multiples of so many columns.
+    #[inline]
+    pub fn granule(&self) -> usize {
+        self.panel().next_multiple_of(COLUMN_GRANULE)
     }
 
     pub fn work(&self) -> Work {

@@ -6,7 +6,7 @@
 use crate::block::ranges;
 use crate::encoding::Encoding;
 use crate::microkernel::Panels;
-use crate::operand::{COLUMN_GRANULE, INNER_GRANULE, Pass};
+use crate::operand::{INNER_GRANULE, Pass};
 use crate::packing;
 use crate::plan::Plan;
 use crate::sources::Supplier;
@@ -41,7 +41,7 @@ impl SharedPanels {
             && plan.batch == 1
             && plan.strategy.method == Method::Packed
             && plan.encoding == Encoding::Plain
-            && plan.panel().is_multiple_of(COLUMN_GRANULE)
+            && plan.panel() == plan.granule()
     }
 
     fn bytes(plan: &Plan) -> usize {

@@ -2,7 +2,6 @@
 
 use crate::blocking::caches;
 use crate::multiplier::Task;
-use crate::operand::COLUMN_GRANULE;
 use crate::plan::Plan;
 use crate::strategy::{GROUP, Method};
 use rexla_scheduler::parallel;
@@ -26,8 +25,7 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(plan: &Plan, threads: usize, needs_whole_rows: bool) -> Self {
-        let ([m, k, n], strategy, panel) =
-            (plan.sizes, &plan.strategy, plan.panel().next_multiple_of(COLUMN_GRANULE));
+        let ([m, k, n], strategy) = (plan.sizes, &plan.strategy);
         let is_uneven = |tasks: usize| {
             let tasks = plan.batch * tasks;
             tasks < TASKS_PER_THREAD * threads && !tasks.is_multiple_of(threads)
@@ -42,12 +40,10 @@ impl Grid {
         let mut across = if needs_whole_rows { 1 } else { n.div_ceil(widest) };
         // Cutting by rows reads the right operand again, but keeps the epilogue's stretches long.
         let is_wide = m < 2 * n && k * n > ELEMENTS_PER_STRETCH * m;
-        while !needs_whole_rows && is_wide && is_uneven(across) && across < n / panel {
+        while !needs_whole_rows && is_wide && is_uneven(across) && across < n / plan.granule() {
             across += 1;
         }
-        let columns =
-            if across == 1 { n } else { n.div_ceil(across).next_multiple_of(panel).min(n) };
-        let across = n.div_ceil(columns);
+        let [columns, across] = cut_columns(plan, across);
 
         let keeps_panels =
             k <= strategy.depth && columns <= strategy.width || strategy.method == Method::Dots;
@@ -80,8 +76,7 @@ impl Grid {
         let ([m, k, n], height) = (plan.sizes, plan.strategy.height);
         let panels = (caches()[1] / 4 / (k * plan.panel() * plan.element())).max(1);
         let across = if needs_whole_rows { 1 } else { n.div_ceil(panels * plan.panel()) };
-        let columns = n.div_ceil(across).next_multiple_of(plan.panel()).min(n);
-        let across = n.div_ceil(columns);
+        let [columns, across] = cut_columns(plan, across);
         let tiles = (m * across / (height * TASKS_PER_THREAD * threads)).clamp(1, GROUP / height);
         let rows = (tiles * height).min(m);
         Self { rows, columns, down: m.div_ceil(rows), across }
@@ -105,4 +100,11 @@ impl Grid {
             columns: left..n.min(left + self.columns),
         }
     }
+}
+
+/// The columns of a task, and how many tasks that makes, for up to so many `across`.
+fn cut_columns(plan: &Plan, across: usize) -> [usize; 2] {
+    let n = plan.sizes[2];
+    let columns = n.div_ceil(across).next_multiple_of(plan.granule()).min(n);
+    [columns, n.div_ceil(columns)]
 }

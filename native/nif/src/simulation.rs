@@ -32,8 +32,7 @@ fn scheduler_costs() -> Option<Seconds> {
 
 #[rustler::nif]
 fn record_tasks(threads: usize) -> NifResult<ResourceArc<TaskRecording>> {
-    let recording = Some(threads).filter(|threads| (1..=MOST_THREADS).contains(threads));
-    let recording = recording.and_then(Recording::start).ok_or(rustler::Error::BadArg)?;
+    let recording = Recording::start(checked(threads)?).ok_or(rustler::Error::BadArg)?;
     Ok(ResourceArc::new(TaskRecording(Mutex::new(Some(recording)))))
 }
 
@@ -51,12 +50,17 @@ fn replay_tasks(
     threads: usize,
     costs: Seconds,
 ) -> NifResult<f64> {
+    let threads = checked(threads)?;
     let [wake, call, join, steal] = <[f64; 4]>::from(costs).map(Duration::try_from_secs_f64);
     guarded(|| {
         let costs = Costs { wake: wake?, call: call?, join: join?, steal: steal? };
         let none = || Failure::Argument("there is no run to replay".into());
         let runs: Vec<&Timings> = runs.iter().map(|run| &run.0).collect();
         let trace = Trace::median(&runs).ok_or_else(none)?;
-        Ok(trace.replay(threads.min(MOST_THREADS), costs).as_secs_f64())
+        Ok(trace.replay(threads, costs).as_secs_f64())
     })
+}
+
+fn checked(threads: usize) -> NifResult<usize> {
+    (1..=MOST_THREADS).contains(&threads).then_some(threads).ok_or(rustler::Error::BadArg)
 }

@@ -13,14 +13,7 @@ use rexla_hlo::{BinaryOp, Convolution, Id, Op, Padding};
 use rexla_runtime::Executable;
 use rexla_scheduler::simulation::Recording;
 use rexla_tensor::DType::{self, *};
-use rexla_tensor::{ArrayShape, Scalar};
 use std::sync::{Arc, Mutex};
-
-fn fractions(case: &mut Case, dtype: DType, dims: &[usize]) -> Id {
-    let mut rng = Rng::with_seed(case.arguments.len() as u64);
-    let values = std::iter::repeat_with(|| Scalar::Float(200.0 * rng.f64() - 100.0));
-    case.argument(ArrayShape::new(dtype, dims), values)
-}
 
 /// Gives the number of tasks for each number of threads.
 fn check<const N: usize>(case: Case, result: Id, threads: [usize; N], context: &str) -> [usize; N] {
@@ -56,10 +49,10 @@ fn dense(
 ) -> (Case, Id) {
     let ([m, k, n], mut case) = (sizes, Case::new());
     let arguments = [
-        fractions(&mut case, types[0], &[m, k]),
-        fractions(&mut case, types[1], &if is_transposed { [n, k] } else { [k, n] }),
-        fractions(&mut case, types[2], &[n]),
-        fractions(&mut case, types[2], &[m, n]),
+        case.fractions(types[0], &[m, k]),
+        case.fractions(types[1], &if is_transposed { [n, k] } else { [k, n] }),
+        case.fractions(types[2], &[n]),
+        case.fractions(types[2], &[m, n]),
     ];
     let result = compose(&mut case.builder, "dense", &arguments, |_, x: &[Value]| {
         let weights = x[1].convert(types[2]);
@@ -133,7 +126,7 @@ fn winograd_with_pixels_of_its_own_and_shared_ones() {
         };
         let [images, weights, bias] =
             [&[1, side, side, channels][..], &[3, 3, channels, outputs], &[outputs]]
-                .map(|dims| fractions(&mut case, F32, dims));
+                .map(|dims| case.fractions(F32, dims));
         let sums = case.add(Op::Convolution(Box::new(spec)), &[images, weights]);
         let biased = compose(&mut case.builder, "biased", &[sums, bias], |_, x| {
             x[0] + x[1].broadcast(&[1, side, side, outputs], &[3])

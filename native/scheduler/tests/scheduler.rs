@@ -197,6 +197,7 @@ fn a_replay_shares_tasks_and_nothing_else() {
     let _turn = with_threads(1);
     let nap = || std::thread::sleep(Duration::from_millis(1));
     let serial = record(8, nap);
+    assert!(serial.total() >= Duration::from_millis(1));
     assert_eq!(Trace::median(&[&serial]).unwrap().replay(8, FREE), serial.total());
 
     let shared = record(8, || {

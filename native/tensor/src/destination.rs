@@ -57,7 +57,7 @@ impl<'a> Destination<'a> {
     /// Has threads each fault in some of its huge pages, if nothing has been written yet. It is for a kernel
     /// whose tasks all write to every page, and would wait for the same fault.
     #[inline]
-    pub fn fault_in(&mut self) {
+    pub fn touch_huge_pages(&mut self) {
         if self.size() >= 4 * HUGE_PAGE && matches!(self.is_written, Some(false)) {
             let pages = self.memory.chunks_mut(HUGE_PAGE);
             parallel::for_each(pages.len() * HUGE_PAGE, pages, |page| _ = page[0].write(0));
@@ -107,7 +107,7 @@ mod tests {
             let (mut memory, mut is_written) =
                 (vec![MaybeUninit::new(9); 4 * HUGE_PAGE], was_written);
             // SAFETY: all of it is initialised.
-            unsafe { Destination::new(&mut memory, &mut is_written) }.fault_in();
+            unsafe { Destination::new(&mut memory, &mut is_written) }.touch_huge_pages();
             // SAFETY: it still is.
             let last_page = unsafe { memory[3 * HUGE_PAGE].assume_init() };
             assert_eq!((last_page, is_written), (if was_written { 9 } else { 0 }, was_written));

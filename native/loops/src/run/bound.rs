@@ -22,10 +22,10 @@ pub struct Compiled {
     pub(super) loops: Vec<GivenLoop>,
     /// The bytes of a matmul's result for each point of those axes.
     pub(super) fed_bytes: Option<usize>,
-    /// The other buffers of that result's size, which are likely to be in its order.
-    like_fed: SmallVec<[usize; 2]>,
     /// The same of a matmul's operand, if it computes one.
     pub(super) operand_bytes: Option<usize>,
+    /// The other buffers as large as a matmul's result, which are likely to be in its order.
+    like_fed: SmallVec<[usize; 2]>,
     pub(super) scratch_bytes: usize,
     pub(super) has_checkpoints: bool,
 }

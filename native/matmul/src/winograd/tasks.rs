@@ -58,7 +58,8 @@ impl Winograd {
             let filling = (groups * across).next_multiple_of(threads) / across;
             [groups, filling].into_iter().flat_map(move |groups| {
                 let group = squares.div_ceil(groups);
-                [false, may_share].map(|shares_pixels| Cut { group, columns, shares_pixels })
+                let ways = [false].into_iter().chain(may_share.then_some(true));
+                ways.map(move |shares_pixels| Cut { group, columns, shares_pixels })
             })
         });
         let cut = cuts.min_by_key(time).unwrap_or(usual);

@@ -128,11 +128,8 @@ fn an_infinite_last_position_is_added_once() {
 
 #[test]
 fn no_bit_of_attending_depends_on_the_threads() {
-    let (mut rng, mut case) = (Rng::with_seed(1), Case::new());
-    let results = both_ways(&mut case, Sizes { positions: 1003, ..LONG }, |case, dims| {
-        let fractions = std::iter::repeat_with(|| Scalar::Float(rng.f64() - 0.5));
-        case.argument(ArrayShape::new(F32, dims), fractions)
-    });
+    let (mut case, sizes) = (Case::new(), Sizes { positions: 1003, ..LONG });
+    let results = both_ways(&mut case, sizes, |case, dims| case.fractions(F32, dims));
     case.check_on_threads(&results, &[1, 2, 7]);
 }
 

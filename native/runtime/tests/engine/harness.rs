@@ -1,10 +1,11 @@
 //! Runs a computation both ways and compares.
 
+use fastrand::Rng;
 use rexla_hlo::{Builder, Computation, Id, Op};
 use rexla_reference::{Interpreter, Value};
 use rexla_runtime::{Executable, Output, Progress, Run, RunError, Service, TimeSlice};
 use rexla_scheduler::set_threads;
-use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar, packing};
+use rexla_tensor::{ArrayShape, Buffer, DType, Literal, Scalar, packing};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,13 @@ impl Case {
     pub fn argument(&mut self, shape: ArrayShape, values: impl IntoIterator<Item = Scalar>) -> Id {
         self.arguments.push(Literal::from_scalars(shape.clone(), values).unwrap());
         self.builder.parameter(self.arguments.len() - 1, shape.into()).unwrap()
+    }
+
+    /// An argument whose sums round differently in each order. As integers they are not all zero.
+    pub fn fractions(&mut self, dtype: DType, dims: &[usize]) -> Id {
+        let mut rng = Rng::with_seed(self.arguments.len() as u64);
+        let values = std::iter::repeat_with(|| Scalar::Float(200.0 * rng.f64() - 100.0));
+        self.argument(ArrayShape::new(dtype, dims), values)
     }
 
     pub fn add(&mut self, op: Op, operands: &[Id]) -> Id {

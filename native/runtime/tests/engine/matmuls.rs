@@ -105,11 +105,8 @@ fn a_few_rows_stream_weights_that_no_cache_holds() {
 /// One thread joins all the parts as it goes, and many join few or none.
 #[test]
 fn parts_are_added_in_one_order_whoever_makes_them() {
-    let (mut rng, mut case) = (Rng::with_seed(1), Case::new());
-    let arguments = [[1, 1300], [1300, 330]].map(|dims| {
-        let fractions = std::iter::repeat_with(|| Scalar::Float(rng.f64() - 0.5));
-        case.argument(ArrayShape::new(F32, &dims), fractions)
-    });
+    let mut case = Case::new();
+    let arguments = [[1, 1300], [1300, 330]].map(|dims| case.fractions(F32, &dims));
     let result = compose(&mut case.builder, "dense", &arguments, |_, x| x[0].dot(x[1])).unwrap();
     assert!(explained(&case, result).contains("8 parts"));
     case.check_on_threads(&[result], &[1, 2, 3, 5, 64]);

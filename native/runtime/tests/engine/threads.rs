@@ -96,16 +96,15 @@ fn a_scatter_of_many_updates_goes_by_parts() {
 
 #[test]
 fn no_bit_depends_on_how_many_threads_share() {
-    let (mut case, fraction) = (Case::new(), |rng: &mut Rng| Scalar::Float(rng.f64() - 0.5));
-    let [table, long] =
-        [100, 200_001].map(|rows| drawn(&mut case, DType::F32, &[rows, 1], fraction));
+    let mut case = Case::new();
+    let [table, long] = [100, 200_001].map(|rows| case.fractions(DType::F32, &[rows, 1]));
     let mut results = vec![
         scatter(&mut case, [table, long], 200_001, BinaryOp::Add),
         case.add(Op::Scan { combiner: BinaryOp::Add, axis: 0 }, &[long]),
     ];
     // These need nothing of each other, and none can use many threads.
     for size in [3000, 5000, 7000, 9000] {
-        let x = drawn(&mut case, DType::F32, &[size], fraction);
+        let x = case.fractions(DType::F32, &[size]);
         let sort = Sort { axis: 0, descending: false, keep: size, positions: false };
         results.push(case.add(Op::Sort(sort), &[x]));
     }

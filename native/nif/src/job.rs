@@ -102,7 +102,7 @@ pub fn on_graph<'a>(
     work: impl for<'b> FnOnce(Env<'b>) -> Result<Term<'b>> + Send + 'static,
 ) -> Term<'a> {
     let mut work = Some(work);
-    start(tag, Kind::Graph, false, move |env| {
+    start(tag, Job::default(), Kind::Graph, false, move |env| {
         work.take().expect("it has one time slice")(env).map(Outcome::Done)
     })
 }
@@ -112,13 +112,14 @@ pub fn on_graph<'a>(
 /// at first.
 pub fn start<'a>(
     Tag(tag): Tag<'a>,
+    job: Job,
     kind: Kind,
     is_attended: bool,
     mut time_slice: impl for<'b> FnMut(Env<'b>) -> Result<Outcome<'b>> + Send + 'static,
 ) -> Term<'a> {
     let env = tag.get_env();
     let pending = ResourceArc::new(Pending {
-        job: Job::default(),
+        job,
         caller: env.pid(),
         state: Mutex::new(State::Attended),
         has_ended: AtomicBool::new(false),

@@ -9,8 +9,8 @@ use crate::job::{self, Outcome, Saved, Tag};
 use crate::terms::encode_shape;
 use crate::{janitor, time_slices};
 use rexla_runtime::{Executable, Output, Progress, Run, Service, TimeSlice};
-use rexla_scheduler::lock;
 use rexla_scheduler::parallel::Work;
+use rexla_scheduler::{Job, lock};
 use rexla_tensor::ArrayShape;
 use rustler::types::atom::{nil, ok};
 use rustler::{
@@ -25,6 +25,8 @@ rustler::atoms! { infeed, outfeed, unknown }
 /// Memory that has never been touched can cost a millisecond for each megabyte.
 const SMALL_FOOTPRINT: usize = 1 << 20;
 const FEW_ARGUMENTS: usize = 2_000;
+/// More arguments would delay the reply by microseconds, so they are freed after it, with the job.
+const MOST_FREED_AT_ONCE: usize = 32;
 /// About a microsecond. Reading the clock would be a tenth of a shorter run.
 const WORTH_TIMING: Work = 30_000;
 
@@ -192,31 +194,36 @@ fn resume<'a>(
     run.prepare_results();
     let mut kind = time_slices::first_kind(run.executable().work(), run.pending_work());
     let is_attended = may_attend && run.executable().task_margin() <= time_slices::short_work() / 4;
+    let job = Job::expecting(run.imminent_work());
     let kept = lock(&paused.arguments).take();
     let arguments =
         kept.unwrap_or_else(|| Arguments { saved: Saved::new(arguments), leave_copies: None });
-    let (mut state, mut answer) = (Some((run, arguments)), answer.map(Saved::new));
-    Ok(job::start(tag, kind, is_attended, move |env| {
-        let (mut run, mut arguments) = state.take().expect("a run that goes on is put back");
+    let (mut next, mut kept, mut answer) = (Some(run), Some(arguments), answer.map(Saved::new));
+    Ok(job::start(tag, job, kind, is_attended, move |env| {
+        let (mut run, arguments) =
+            next.take().zip(kept.as_mut()).expect("a run that goes on is put back");
         if let Some(answer) = answer.take() {
             answer.read(|values| run.answer(&slices(&binaries_of(values))))?;
         }
-        let pause = arguments.saved.read(|list| -> Result<_> {
+        let (pause, count) = arguments.saved.read(|list| -> Result<_> {
             let given = binaries_of(list);
             let progress = run.resume(&slices(&given), time_slices::on_worker(kind));
-            Ok(Pause::new(env, progress.map_err(Failure::of_run)?, &given))
+            Ok((Pause::new(env, progress.map_err(Failure::of_run)?, &given), given.len()))
         })?;
         match pause {
-            Pause::Finished(results) => return Ok(Outcome::Done(results)),
+            Pause::Finished(results) => {
+                kept.take_if(|_| count <= MOST_FREED_AT_ONCE);
+                return Ok(Outcome::Done(results));
+            }
             _ => arguments.free_copies(),
         }
         Ok(match pause {
             Pause::Suspended(run) => {
                 kind = time_slices::kind(run.pending_work());
-                state = Some((run, arguments));
+                next = Some(run);
                 Outcome::More(kind)
             }
-            call => Outcome::Done(call.encode(env, Some(arguments))),
+            call => Outcome::Done(call.encode(env, kept.take())),
         })
     }))
 }

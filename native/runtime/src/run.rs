@@ -96,6 +96,11 @@ impl<B: ResultBuffer> Run<B> {
         self.plan().steps.get(self.position).map_or(0, |step| step.work)
     }
 
+    /// The work of the largest step among those that begin very soon.
+    pub fn imminent_work(&self) -> Work {
+        self.plan().imminent_work(self.position + usize::from(self.is_waiting))
+    }
+
     fn plan(&self) -> &Plan {
         self.executable.plan(self.meter.is_some())
     }

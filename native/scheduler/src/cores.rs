@@ -6,11 +6,20 @@
 use crate::CORES;
 use crate::placement::{available_threads, processors};
 use crate::queue::{Kind, Queue, Signal, TimeSlices, Waiting, What};
+use crate::ranges::share_of;
 use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Pool, Relaxed, SeqCst};
 use crate::sync::{thread, unpoisoned};
 use crossbeam_utils::CachePadded;
 use rayon::ThreadPoolBuildError;
 use std::sync::Arc;
+
+/// Each thread that is woken wakes so many more, so that all are awake after a few wake-ups' time.
+pub const WOKEN_AT_ONCE: usize = 3;
+
+/// How many of the `wanted` workers are left for each of those that are `woken` first to recruit.
+pub fn delegate(wanted: usize, woken: usize) -> impl Iterator<Item = usize> {
+    (0..woken).map(move |own| share_of(own, woken, wanted - woken).len())
+}
 
 pub struct Cores {
     /// What a new worker does.
@@ -51,10 +60,13 @@ impl Threads {
         self.asleep.fetch_update(SeqCst, SeqCst, |asleep| asleep.checked_sub(1)).is_ok()
     }
 
-    /// One must have been reserved.
-    fn wake(self: &Arc<Self>, work: fn(Home)) {
+    /// One must have been reserved. It first recruits so many `more`.
+    fn wake(self: &Arc<Self>, work: fn(Home), more: usize) {
         let home = Home(Some(Arc::clone(self)));
-        self.pool.spawn(move || work(home));
+        self.pool.spawn(move || {
+            CORES.recruit(more);
+            work(home)
+        });
     }
 }
 
@@ -196,7 +208,7 @@ impl Cores {
         self.set_idle(true);
         let work = self.work;
         match state.pool.as_ref().filter(|threads| threads.reserve()) {
-            Some(threads) => threads.wake(work),
+            Some(threads) => threads.wake(work, 0),
             None if sync::spawn("rexla-stand-in", sync::STACK_BYTES, move || work(Home(None)))
                 .is_ok() => {}
             None => {
@@ -214,18 +226,22 @@ impl Cores {
         (self.spare().max(0) as usize).saturating_sub(threads().saturating_sub(processors()))
     }
 
-    /// Wakes up to so many workers to help, if there are cores for them.
+    /// Has up to so many workers woken to help, if there are cores for them.
     pub fn recruit(&self, wanted: usize) {
+        let wanted = wanted.min(self.spare_for_helpers());
+        if wanted == 0 {
+            return;
+        }
         let mut state = self.lock();
         let Some(threads) = state.pool.clone() else { return };
-        let most = wanted.min(self.spare_for_helpers());
+        let most = wanted.min(WOKEN_AT_ONCE).min(self.spare_for_helpers());
         let woken = (0..most).take_while(|_| threads.reserve()).count();
         for _ in 0..woken {
             self.take_core(&mut state);
             self.set_idle(true);
         }
         drop(state);
-        (0..woken).for_each(|_| threads.wake(self.work));
+        delegate(wanted, woken).for_each(|more| threads.wake(self.work, more));
     }
 
     pub fn submit(&self, job: Waiting) {

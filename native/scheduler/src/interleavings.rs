@@ -4,7 +4,7 @@
 use crate::inbox::Inbox;
 use crate::parallel::{self, Work};
 use crate::sync::{AtomicBool, AtomicUsize, SeqCst, thread};
-use crate::{Attendant, Job, Kind, checkpoint, set_threads};
+use crate::{Attendant, Job, Kind, checkpoint, most_at_once, set_threads};
 use shuttle::scheduler::RandomScheduler;
 use shuttle::sync::{Barrier, mpsc};
 use std::sync::Arc;
@@ -32,7 +32,11 @@ fn count_tasks(tasks: usize, each: impl Fn() + Sync) {
 
 /// The receiver gets a message if the work returns, and an error if the job ends otherwise.
 fn start(kind: Kind, work: impl Fn() + Send + 'static) -> (Job, mpsc::Receiver<()>) {
-    let (job, (done, receiver)) = (Job::default(), mpsc::channel());
+    start_as(Job::default(), kind, work)
+}
+
+fn start_as(job: Job, kind: Kind, work: impl Fn() + Send + 'static) -> (Job, mpsc::Receiver<()>) {
+    let (done, receiver) = mpsc::channel();
     job.start(kind, move || {
         work();
         _ = done.send(());
@@ -72,6 +76,16 @@ fn no_more_compute_than_there_are_cores_and_all_finish() {
             })
         });
         jobs.iter().for_each(|(_, done)| done.recv().unwrap());
+    });
+}
+
+#[test]
+fn helpers_that_wake_each_other_keep_to_the_cores_and_leave_no_job_waiting() {
+    explore(6, || {
+        let jobs = [Work::MAX, 0, Work::MAX]
+            .map(|work| start_as(Job::expecting(work), Kind::Steps, || count_tasks(3, || ())));
+        jobs.iter().for_each(|(_, done)| done.recv().unwrap());
+        assert!(most_at_once() <= 6);
     });
 }
 

@@ -4,26 +4,45 @@ use crate::CORES;
 use crate::courtesy;
 use crate::lookahead::spin;
 use crate::offer::BOARD;
+use crate::parallel::threads_for;
 use crate::placement::Processor;
 use crate::queue::{Kind, Signal, Waiting, What};
+use crate::simulation;
 use crate::sync::Instant;
-use crate::work::Work;
+use crate::work::{TASK, WORTH_SHARING, Work};
 use std::time::Duration;
 
 #[derive(Clone, Default)]
-pub struct Job(Signal);
+pub struct Job {
+    signal: Signal,
+    /// Of the largest kernel among its first.
+    first_work: Work,
+}
 
 impl Job {
+    /// Helpers for a kernel of this much work are woken along with it, and not only by that kernel.
+    pub fn expecting(first_work: Work) -> Self {
+        Self { first_work, ..Self::default() }
+    }
+
     /// Has `time_slice` called on a worker, and again for as long as it gives a kind. A panic ends the job.
     pub fn start(&self, kind: Kind, time_slice: impl FnMut() -> Option<Kind> + Send + 'static) {
-        CORES
-            .submit(Waiting { signal: self.0.clone(), what: What::Job(kind, Box::new(time_slice)) })
+        let threads = match self.first_work {
+            work @ WORTH_SHARING.. => threads_for(work).min(work / TASK),
+            _ => 1,
+        };
+        simulation::record_waking(threads - 1);
+        // Unless one is idle, a worker is woken for the job itself.
+        let awake = CORES.awake() + usize::from(CORES.idle() == 0);
+        let what = What::Job(kind, Box::new(time_slice));
+        CORES.submit(Waiting { signal: self.signal.clone(), what });
+        CORES.recruit(threads.saturating_sub(awake));
     }
 
     /// A time slice that is under way unwinds from its next checkpoint. One that is not is given back
     /// unrun, to be dropped where there is time.
     pub fn cancel(&self) -> impl Send + use<> {
-        CORES.cancel(&self.0)
+        CORES.cancel(&self.signal)
     }
 }
 
@@ -74,7 +93,7 @@ impl Attendant {
                 spin(&mut looks);
                 continue;
             }
-            let Some(offer) = BOARD.find(|offer| offer.is_for(&job.0)) else {
+            let Some(offer) = BOARD.find(|offer| offer.is_for(&job.signal)) else {
                 seen = posted;
                 continue;
             };

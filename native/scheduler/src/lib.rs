@@ -23,6 +23,7 @@ mod queue;
 mod ranges;
 pub mod simulation;
 mod sync;
+mod taper;
 mod time_slice;
 mod work;
 mod worker;

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use crate::CORES;
+use crate::cores::WOKEN_AT_ONCE;
 use crate::lookahead::{self, Regions, spin};
 use crate::placement::Processor;
 use crate::queue::Signal;
@@ -24,8 +25,6 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Each thread that joins wakes so many more, so that all are awake after a few wake-ups' time.
-pub const WOKEN_AT_ONCE: usize = 3;
 /// How long the last tasks of helpers are awaited by spinning, and then between naps.
 const PATIENCE: Duration = Duration::from_millis(1);
 const NAP: Duration = Duration::from_micros(200);
@@ -209,9 +208,8 @@ impl Offer {
         if self.work >= WORTH_SHARING && CORES.spare_for_helpers() > 0 {
             let unpaid = self.is_taken.len().saturating_sub(self.work / work::TASK);
             let wanted = self.vacancies().saturating_sub(CORES.idle() + unpaid);
-            if wanted > 0 {
-                CORES.recruit(wanted.min(WOKEN_AT_ONCE));
-            }
+            // Those that join do the same.
+            CORES.recruit(wanted.min(WOKEN_AT_ONCE));
         }
     }
 

@@ -7,6 +7,8 @@ use crate::{checkpoint, lock, offer, processors, simulation};
 use std::convert::Infallible;
 use std::sync::Mutex;
 
+pub use crate::ranges::share_of;
+pub use crate::taper::Taper;
 pub use crate::work::{SMALLEST_OFFER, TASK, WORTH_OFFERING, WORTH_SHARING, Work};
 
 /// Finer tasks repeat more of each other's work, for threads that could not run at once anyway.

@@ -1,18 +1,24 @@
 //! The tasks of one kernel, dealt out to *seats* in ranges.
 //!
 //! A thread takes its seat's tasks from the front, and then steals from the back of the others'. So
-//! it mostly has the data that it had in the previous kernel, and touches no other thread's counter.
+//! it mostly has the data that it had in the previous kernel, and touches no other thread's counter. A seat
+//! that nobody has come to is served from the front, which is the order that kernels prefetch and taper for.
 
-use crate::sync::{AtomicU64, Relaxed};
+use crate::sync::{AtomicBool, AtomicU64, Relaxed};
 use crossbeam_utils::CachePadded;
 use std::ops::Range;
 
 pub struct Ranges {
-    /// Of each seat: the first bundle that is left in the low half, and their end in the high half.
-    seats: Box<[CachePadded<AtomicU64>]>,
+    seats: Box<[CachePadded<Seat>]>,
     tasks: usize,
     /// The tasks of a bundle. It is one, unless they are more than a half can count.
     bundle: usize,
+}
+
+struct Seat {
+    /// The first bundle that is left in the low half, and their end in the high half.
+    left: AtomicU64,
+    has_owner: AtomicBool,
 }
 
 /// Where one thread looks for its next task.
@@ -28,9 +34,10 @@ impl Cursor {
     }
 }
 
-/// What a seat is dealt.
+/// What a seat is dealt. Shares differ by one at most, and so do runs of as many shares.
+#[inline]
 pub fn share_of(seat: usize, seats: usize, tasks: usize) -> Range<usize> {
-    let edge = |seat: usize| (tasks as u128 * seat as u128).div_ceil(seats as u128) as usize;
+    let edge = |seat: usize| tasks / seats * seat + (tasks % seats * seat).div_ceil(seats);
     edge(seat)..edge(seat + 1)
 }
 
@@ -39,7 +46,8 @@ impl Ranges {
         let bundle = tasks.div_ceil(u32::MAX as usize).max(1);
         let packed = |seat| {
             let share = share_of(seat, seats, tasks.div_ceil(bundle));
-            CachePadded::new(AtomicU64::new((share.end as u64) << 32 | share.start as u64))
+            let left = AtomicU64::new((share.end as u64) << 32 | share.start as u64);
+            CachePadded::new(Seat { left, has_owner: AtomicBool::new(false) })
         };
         Self { seats: (0..seats).map(packed).collect(), tasks, bundle }
     }
@@ -48,14 +56,17 @@ impl Ranges {
     #[inline]
     pub fn take(&self, cursor: &mut Cursor) -> Option<Range<usize>> {
         while cursor.passed < self.seats.len() {
-            let is_own = cursor.passed == 0;
             let seat = &self.seats[(cursor.seat + cursor.passed) % self.seats.len()];
+            if cursor.passed == 0 {
+                seat.has_owner.store(true, Relaxed);
+            }
+            let in_front = cursor.passed == 0 || !seat.has_owner.load(Relaxed);
             let shorten = |packed: u64| {
                 let is_left = (packed as u32) < (packed >> 32) as u32;
-                is_left.then(|| if is_own { packed + 1 } else { packed - (1 << 32) })
+                is_left.then(|| if in_front { packed + 1 } else { packed - (1 << 32) })
             };
-            if let Ok(packed) = seat.fetch_update(Relaxed, Relaxed, shorten) {
-                let number = if is_own { packed as u32 } else { (packed >> 32) as u32 - 1 };
+            if let Ok(packed) = seat.left.fetch_update(Relaxed, Relaxed, shorten) {
+                let number = if in_front { packed as u32 } else { (packed >> 32) as u32 - 1 };
                 let first = number as usize * self.bundle;
                 return Some(first..self.tasks.min(first + self.bundle));
             }

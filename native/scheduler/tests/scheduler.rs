@@ -59,6 +59,34 @@ fn a_large_kernel_gets_every_processor_and_a_small_one_wakes_none() {
 }
 
 #[test]
+fn a_job_wakes_helpers_only_if_it_expects_a_large_kernel() {
+    let _turn = with_threads(3);
+    let woken = |work| {
+        std::thread::sleep(Duration::from_millis(2));
+        set_threads(3).unwrap();
+        let (sender, ended) = channel();
+        Job::expecting(work).start(Kind::Steps, move || sender.send(()).ok().and(None));
+        ended.recv().unwrap();
+        most_at_once()
+    };
+    // Workers that still linger are not woken, so it may take some tries.
+    let all = rexla_scheduler::processors().min(3);
+    for (work, threads) in [(parallel::WORTH_SHARING - 1, 1), (Work::MAX, all)] {
+        assert!((0..500).any(|_| woken(work) == threads), "{threads}");
+    }
+}
+
+#[test]
+fn tasks_that_no_helper_comes_for_are_run_in_order() {
+    let _turn = with_threads(2);
+    let endless = || (0..u64::MAX).for_each(|_| checkpoint());
+    let (other, order) = (start(Kind::LongStep, endless), Mutex::new(Vec::new()));
+    parallel::for_each(Work::MAX, 0..100, |task| lock(&order).push(task));
+    stop(other);
+    assert!(lock(&order).iter().copied().eq(0..100));
+}
+
+#[test]
 fn a_time_slice_is_renewed_only_while_no_other_job_waits() {
     let _turn = with_threads(1);
     let turns = Arc::new(Barrier::new(2));
@@ -208,6 +236,24 @@ fn a_replay_shares_tasks_and_nothing_else() {
     assert!(one >= 64 * Duration::from_millis(1) && eight < one && 8 * eight >= one);
     let slow = Costs { wake: Duration::from_secs(1000), ..FREE };
     assert_eq!(shared.replay(8, slow), one);
+}
+
+#[test]
+fn helpers_that_are_woken_with_a_job_cost_its_own_thread_nothing() {
+    let _turn = with_threads(1);
+    let costs = Costs { call: Duration::from_secs(1000), ..FREE };
+    let [late, early] = [0, Work::MAX].map(|expected| {
+        let timings = record(4, || {
+            let (sender, ended) = channel();
+            Job::expecting(expected).start(Kind::Steps, move || {
+                parallel::for_each(Work::MAX, 0..4, |_| ());
+                sender.send(()).ok().and(None)
+            });
+            ended.recv().unwrap()
+        });
+        Trace::median(&[&timings]).unwrap().replay(4, costs)
+    });
+    assert!(late >= 3 * costs.call && early < costs.call);
 }
 
 #[test]

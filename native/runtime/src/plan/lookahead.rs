@@ -1,11 +1,14 @@
-//! Finds the large arrays that each shared step's successors read, for waiting threads to prefetch.
+//! Looks ahead in a plan: for the large arrays that waiting threads prefetch, and for work to wake them for.
 
 use super::{Action, Plan, Slot};
 use rexla_scheduler::lookahead::MOST_REGIONS;
-use rexla_scheduler::parallel::SMALLEST_OFFER;
+use rexla_scheduler::parallel::{SMALLEST_OFFER, TASK, Work};
 
 const SMALLEST: usize = 64 << 10;
 const FURTHEST: usize = 16;
+/// A helper that is woken now still lingers after so much work, or so many small steps.
+const SOON: Work = 2_000_000;
+const STEPS_SOON: usize = 100;
 
 /// An array, and whether threads will share the step that reads it.
 pub type Upcoming = Box<[(Slot, bool)]>;
@@ -33,5 +36,23 @@ pub fn mark_upcoming(plan: &mut Plan) {
                 && !step.writes.contains(slot)
         };
         plan.steps[position].upcoming = reads.filter(is_cold).take(MOST_REGIONS).collect();
+    }
+}
+
+impl Plan {
+    /// Of the largest step that begins soon after this one does. Loops are taken to go on.
+    pub fn imminent_work(&self, mut position: usize) -> Work {
+        let (mut largest, mut before) = (0, 0);
+        for _ in 0..STEPS_SOON {
+            let Some(step) = self.steps.get(position).filter(|_| before < SOON) else { break };
+            position = match step.action {
+                Action::HostCall { .. } | Action::Switch(_) => break,
+                Action::Jump(target) => target,
+                _ => position + 1,
+            };
+            // More than a task is shared.
+            (largest, before) = (step.work.max(largest), before + step.work.min(TASK));
+        }
+        largest
     }
 }

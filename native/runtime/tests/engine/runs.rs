@@ -120,3 +120,22 @@ fn a_misaligned_argument_is_read_and_the_result_takes_one_buffer() {
     assert_eq!(**result, (-1.5f32).to_ne_bytes().repeat(100));
     assert_eq!(ALLOCATIONS.get(), 1);
 }
+
+#[test]
+fn work_is_imminent_only_if_few_steps_come_before_it() {
+    let imminent = |rounds: usize| {
+        let mut case = Case::new();
+        let mut small = case.fractions(DType::F32, &[8, 8]);
+        for _ in 0..rounds {
+            let order = rexla_hlo::Sort { axis: 1, descending: false, keep: 8, positions: false };
+            let transposed = case.add(Op::Transpose([1, 0][..].into()), &[small]);
+            small = case.add(Op::Sort(order), &[transposed]);
+        }
+        let large = rexla_compose::compose(&mut case.builder, "large", &[small], |_, x| {
+            x[0].broadcast(&[100_000, 8, 8], &[1, 2]).unary(UnaryOp::Exp)
+        });
+        Run::<Buffer>::new(compile(case, &[large.unwrap()]).0).imminent_work()
+    };
+    let large = rexla_scheduler::parallel::WORTH_SHARING;
+    assert!(imminent(2) >= large && imminent(200) < large);
+}

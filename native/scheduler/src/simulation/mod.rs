@@ -10,4 +10,4 @@ mod replay;
 
 pub use costs::Costs;
 pub use record::{Recording, Timings, Trace};
-pub(crate) use record::{record_offer, recorded_threads};
+pub(crate) use record::{record_offer, record_waking, recorded_threads};

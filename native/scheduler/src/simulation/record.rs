@@ -28,6 +28,8 @@ enum Mark {
         work: Work,
         seats: u32,
     },
+    /// The same as `Serial`, while so many helpers are woken.
+    Waking(u32),
     Task,
     /// A seat's cleaning up, and the next one's preparing.
     Between,
@@ -42,6 +44,8 @@ pub struct Trace(pub(super) Vec<Phase>);
 
 pub(super) enum Phase {
     Serial(Duration),
+    /// Takes no time of the run.
+    Waking(usize),
     Offer(Offered),
 }
 
@@ -91,6 +95,12 @@ fn mark(mark: Mark) {
     // An offer may outlast its recording.
     if log.capacity() > 0 {
         log.push((Instant::now(), mark));
+    }
+}
+
+pub fn record_waking(helpers: usize) {
+    if helpers > 0 && recorded_threads().is_some() {
+        mark(Mark::Waking(helpers as u32));
     }
 }
 
@@ -146,7 +156,14 @@ impl Trace {
         let mut phases = Vec::new();
         while let Some((_, time)) = marks.next() {
             phases.push(Phase::Serial(time));
-            let Some(&(Mark::Offer { work, seats }, _)) = marks.peek() else { break };
+            let (work, seats) = match marks.peek() {
+                Some(&(Mark::Offer { work, seats }, _)) => (work, seats),
+                Some(&(Mark::Waking(helpers), _)) => {
+                    phases.push(Phase::Waking(helpers as usize));
+                    continue;
+                }
+                _ => break,
+            };
             let (mut tasks, mut around) = (Vec::new(), Duration::ZERO);
             loop {
                 match marks.peek() {

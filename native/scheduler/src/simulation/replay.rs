@@ -2,7 +2,7 @@
 
 use super::costs::Costs;
 use super::record::{Offered, Phase, Trace};
-use crate::offer::WOKEN_AT_ONCE;
+use crate::cores::{WOKEN_AT_ONCE, delegate};
 use crate::ranges::{Cursor, Ranges};
 use crate::work::{TASK, WORTH_SHARING};
 use crate::worker::LINGERING;
@@ -38,6 +38,12 @@ struct Worker<'a> {
     frames: Vec<Frame<'a>>,
     /// Since when it has had nothing to do, unless it has an event to come.
     idle: Option<Duration>,
+}
+
+impl Worker<'_> {
+    fn is_asleep(&self, now: Duration) -> bool {
+        self.frames.is_empty() && self.idle.is_some_and(|since| now - since >= LINGERING)
+    }
 }
 
 struct Replay<'a> {
@@ -79,6 +85,10 @@ impl<'a> Replay<'a> {
         match frames.last_mut() {
             Some(Frame::Phases(phases)) => match phases.next() {
                 Some(&Phase::Serial(time)) => return Some(time),
+                // Its caller wakes the run's own worker first.
+                Some(&Phase::Waking(helpers)) => {
+                    _ = self.wake(helpers.saturating_sub(self.lingerers().len()), self.costs.call)
+                }
                 Some(Phase::Offer(offered)) => return Some(self.post(worker, offered)),
                 None => _ = frames.pop(),
             },
@@ -122,15 +132,14 @@ impl<'a> Replay<'a> {
             is_closed: false,
         });
         self.open.push(offer);
-        let now = self.now;
-        let is_awake = |worker: &Worker| {
-            worker.idle.is_some_and(|since| !worker.frames.is_empty() || now - since < LINGERING)
-        };
-        let awake: Vec<usize> =
-            (0..self.workers.len()).filter(|&worker| is_awake(&self.workers[worker])).collect();
         // Those that find no seat still linger anew.
-        awake.into_iter().for_each(|worker| self.rouse(worker, self.costs.join));
+        self.lingerers().into_iter().for_each(|worker| self.rouse(worker, self.costs.join));
         offered.start + self.recruit(offer)
+    }
+
+    fn lingerers(&self) -> Vec<usize> {
+        let lingers = |own: &Worker| own.idle.is_some() && !own.is_asleep(self.now);
+        (0..self.workers.len()).filter(|&worker| lingers(&self.workers[worker])).collect()
     }
 
     fn rouse(&mut self, worker: usize, delay: Duration) {
@@ -148,10 +157,18 @@ impl<'a> Replay<'a> {
         let free = || (0..self.workers.len()).filter(|&at| self.workers[at].frames.is_empty());
         let coming = free().filter(|&worker| self.workers[worker].idle.is_none()).count();
         let wanted = offered.seats.min(offered.work / TASK).saturating_sub(seated + coming);
-        let asleep = free().filter(|&worker| self.workers[worker].idle.is_some());
+        self.wake(wanted.min(WOKEN_AT_ONCE), Duration::ZERO)
+    }
+
+    /// Has so many workers woken, by one that begins after a `delay`. Gives the time that takes of it.
+    fn wake(&mut self, wanted: usize, delay: Duration) -> Duration {
+        let asleep = (0..self.workers.len()).filter(|&at| self.workers[at].is_asleep(self.now));
         let woken: Vec<usize> = asleep.take(wanted.min(WOKEN_AT_ONCE)).collect();
-        for (before, &worker) in (0..).zip(&woken) {
-            self.rouse(worker, self.costs.wake + self.costs.call * before);
+        woken.iter().for_each(|&worker| self.workers[worker].idle = None);
+        for ((before, &worker), more) in (0..).zip(&woken).zip(delegate(wanted, woken.len())) {
+            let awake = delay + self.costs.call * before + self.costs.wake;
+            let ready = self.now + awake + self.wake(more, awake);
+            self.events.push(Reverse((ready, worker)));
         }
         self.costs.call * woken.len() as u32
     }

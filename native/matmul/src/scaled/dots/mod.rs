@@ -7,7 +7,7 @@ mod row;
 pub use row::Cut;
 
 use super::instructions::WithMultiply;
-use super::{Format, ScaledMatmul, TASKS_PER_THREAD, scales};
+use super::{Format, ScaledMatmul, scales};
 use crate::operand::{Matrices, Pass, stretch};
 use crate::scratch;
 use crate::sources::Supplier;
@@ -15,16 +15,16 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use microkernel::{Dots, TOGETHER};
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::Bound;
-use rexla_scheduler::parallel;
+use rexla_scheduler::parallel::{self, Taper};
 use rexla_tensor::OutOfMemory;
 use row::{Arrangement, LeftVector};
 use smallvec::SmallVec;
 
 /// More would unpack each weight too often.
 const MOST_ROWS: usize = 2;
-/// The fewest and the most bytes of weights in a task. Short ones let a thread that has prefetched its
-/// share steal from the others.
-const STRETCHES: [usize; 2] = [24 << 10, 192 << 10];
+/// The fewest and the most bytes of weights in a task. The stream stalls between two, but short ones let a
+/// thread that has prefetched its share steal from the others.
+const STRETCHES: [usize; 2] = [48 << 10, 512 << 10];
 /// Tasks start at multiples of so many columns, which fill a line of the result.
 const GRANULE: usize = 16;
 
@@ -43,11 +43,10 @@ impl ScaledMatmul {
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let ([m, _, n], work, groups) = (self.sizes, self.work(), self.groups());
-        let threads = parallel::threads_for(work);
-        let bytes =
-            (n * cut.bytes / (2 * TASKS_PER_THREAD * threads)).clamp(STRETCHES[0], STRETCHES[1]);
-        let tasks = (n * cut.bytes).div_ceil(bytes).next_multiple_of(threads);
-        let width = n.div_ceil(tasks).next_multiple_of(GRANULE);
+        let [shortest, longest] = STRETCHES.map(|bytes| bytes / (GRANULE * cut.bytes));
+        let tasks =
+            Taper::new(n.div_ceil(GRANULE), parallel::threads_for(work), shortest..=longest);
+        let width = tasks.longest() * GRANULE;
         let sizes = [
             m * cut.vectors() * size_of::<LeftVector>(),
             m * width * size_of::<f32>(),
@@ -64,10 +63,11 @@ impl ScaledMatmul {
         };
         parallel::for_each_number(
             work,
-            n.div_ceil(width),
+            tasks.count(),
             start,
             |(reader, epilogue, memory), number| {
-                let columns = number * width..n.min((number + 1) * width);
+                let granules = tasks.task(number);
+                let columns = granules.start * GRANULE..n.min(granules.end * GRANULE);
                 let [rows, sums, computed, spread] = scratch::split(memory, sizes);
                 let stored = |at: usize, bytes: usize| match self.positions.get(at) {
                     Some(&own) => &inputs[own][columns.start * bytes..columns.end * bytes],
@@ -80,9 +80,9 @@ impl ScaledMatmul {
                     computed,
                 );
                 // This thread is likely to take the next task too.
-                let next = reader.upcoming_inputs(columns.end..columns.end + width);
+                let next = reader.upcoming_inputs(columns.end..columns.end + columns.len());
                 let mut upcoming: SmallVec<[_; 2]> =
-                    next.map(|own| own.over(width / TOGETHER)).collect();
+                    next.map(|own| own.over(columns.len() / TOGETHER)).collect();
                 Dots {
                     cut,
                     rows: cast_slice(rows),

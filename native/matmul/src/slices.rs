@@ -1,6 +1,6 @@
 //! A matmul of plain slices, for the updates of blocked factorisations.
 
-use crate::multiplier::{Memory, Multiplier, Task};
+use crate::multiplier::{Memory, Multiplier};
 use crate::operand::{Matrices, Operand, Reader, Source, Supply};
 use crate::partial;
 use crate::plan::Plan;
@@ -73,9 +73,9 @@ pub fn multiply_into<T: Pod + Send + Sync>(
     for columns in out.axis_chunks_iter_mut(Axis(1), grid.columns) {
         let mut rest = columns;
         while rest.nrows() > 0 {
-            let height = grid.rows.min(rest.nrows());
-            let (block, below) = rest.split_at(Axis(0), height);
-            tasks.push((grid.task(&plan, tasks.len()), block));
+            let task = grid.task(&plan, tasks.len());
+            let (block, below) = rest.split_at(Axis(0), task.rows.len());
+            tasks.push((task, block));
             rest = below;
         }
     }
@@ -90,7 +90,7 @@ pub fn multiply_into<T: Pod + Send + Sync>(
         plan.work(),
         tasks.into_iter(),
         start,
-        |(multiplier, memory), (task, mut block): (Task, _)| {
+        |(multiplier, memory), (task, mut block)| {
             let (scratch, sums) = memory.split_at_mut(scratch_bytes);
             let mut finished =
                 |top: usize, sums: &[u8]| update(&mut block, top - task.rows.start, sums);

@@ -17,8 +17,11 @@ const ELEMENTS_PER_STRETCH: usize = 768;
 /// A grid of tasks over each matrix. Rows vary fastest, so neighbours can use the same panels.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
+    /// The most in a task.
     pub rows: usize,
     pub columns: usize,
+    /// Tasks start at multiples of so many rows.
+    unit: usize,
     down: usize,
     across: usize,
 }
@@ -63,12 +66,7 @@ impl Grid {
         while is_uneven(across * down) && down < m / (2 * strategy.height) {
             down += 1;
         }
-        let rows = if down == 1 {
-            m
-        } else {
-            m.div_ceil(down).next_multiple_of(strategy.height.min(m / down / 8).max(1))
-        };
-        Self { rows: rows.min(m), columns, down: m.div_ceil(rows), across }
+        Self::even(plan, columns, [down, across])
     }
 
     /// Short tasks, whose panels stay in the second level of cache for the thread's next.
@@ -78,8 +76,17 @@ impl Grid {
         let across = if needs_whole_rows { 1 } else { n.div_ceil(panels * plan.panel()) };
         let [columns, across] = cut_columns(plan, across);
         let tiles = (m * across / (height * TASKS_PER_THREAD * threads)).clamp(1, GROUP / height);
-        let rows = (tiles * height).min(m);
-        Self { rows, columns, down: m.div_ceil(rows), across }
+        let down = m.div_ceil(tiles * height);
+        let even = (down..down + down / 4).find(|down| (down * across).is_multiple_of(threads));
+        Self::even(plan, columns, [even.unwrap_or(down), across])
+    }
+
+    /// The rows are shared as evenly as tiles allow, so threads that have as many tasks end together.
+    fn even(plan: &Plan, columns: usize, [down, across]: [usize; 2]) -> Self {
+        let (m, down) = (plan.sizes[0], down.min(plan.sizes[0]));
+        let unit = plan.strategy.height.min(m / down / 8).max(1);
+        let rows = (m.div_ceil(unit).div_ceil(down) * unit).min(m);
+        Self { rows, columns, unit, down, across }
     }
 
     /// In each matrix.
@@ -92,10 +99,11 @@ impl Grid {
     pub fn task(&self, plan: &Plan, number: usize) -> Task {
         let [m, k, n] = plan.sizes;
         let (matrix, within) = (number / self.count(), number % self.count());
-        let (top, left) = (within % self.down * self.rows, within / self.down * self.columns);
+        let units = parallel::share_of(within % self.down, self.down, m.div_ceil(self.unit));
+        let left = within / self.down * self.columns;
         Task {
             matrix,
-            rows: top..m.min(top + self.rows),
+            rows: units.start * self.unit..m.min(units.end * self.unit),
             inner: 0..k,
             columns: left..n.min(left + self.columns),
         }
@@ -107,4 +115,32 @@ fn cut_columns(plan: &Plan, across: usize) -> [usize; 2] {
     let n = plan.sizes[2];
     let columns = n.div_ceil(across).next_multiple_of(plan.granule()).min(n);
     [columns, n.div_ceil(columns)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operand::{Matrices, Operand, Source};
+    use rexla_tensor::{DType, Layout};
+
+    #[test]
+    fn rows_that_no_tile_divides_are_still_shared_evenly() {
+        let operand = |position, lines: usize| {
+            let layout =
+                Layout { offset: 0, dims: [lines, 256][..].into(), strides: [256, 1][..].into() };
+            let matrices = Matrices::left(&layout, [1, lines, 256]).unwrap();
+            Operand { dtype: DType::F32, source: Source::Input(position), matrices }
+        };
+        for m in [784, 1000, 2222, 3136] {
+            let plan = Plan::new(operand(0, m), operand(1, 64));
+            for grid in [Grid::new, Grid::on_shared_panels].map(|cut| cut(&plan, 16, true)) {
+                let rows = |task| grid.task(&plan, task).rows;
+                assert!((0..grid.count()).flat_map(rows).eq(0..m));
+                let share =
+                    |seat| parallel::share_of(seat, 16, grid.count()).flat_map(rows).count();
+                let most = (0..16).map(share).max().unwrap();
+                assert!(most < m.div_ceil(16) + plan.strategy.height, "{most} of {m}: {grid:?}");
+            }
+        }
+    }
 }

@@ -102,7 +102,7 @@ fn matmuls_of_every_type_and_epilogue() {
 
 #[test]
 fn a_small_result_of_many_terms_has_several_tasks_for_each_thread() {
-    for sizes in [[196, 1024, 256], [784, 512, 128]] {
+    for sizes in [[196, 1024, 256], [784, 512, 128], [49, 4608, 256]] {
         let (case, result) = dense([F32; 3], sizes, true, Epilogue::BiasAndResidual);
         let [tasks] = check(case, result, [16], &format!("{sizes:?}"));
         assert!(tasks >= 3 * 16, "{tasks} for {sizes:?}");

@@ -2,7 +2,6 @@
 
 use super::image::Images;
 use super::plan::{Blocks, PADDING};
-use super::tasks::Cut;
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
 use crate::block::{Block, Segments, ranges};
 use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
@@ -53,11 +52,12 @@ impl Blocks {
 }
 
 impl<'a> Convolver<'a> {
+    /// For tasks of up to so many squares and outputs.
     pub fn new(
         plan: &'a Blocks,
         [images, weights]: [&'a [f32]; 2],
         pixels: Option<&'a [f32]>,
-        Cut { group: squares, columns: outputs, .. }: Cut,
+        [squares, outputs]: [usize; 2],
     ) -> Result<Self, OutOfMemory> {
         let (passes, blocks) =
             (plan.images.channels.div_ceil(plan.depth), plan.images.outputs.div_ceil(plan.width));

@@ -27,9 +27,9 @@ use tasks::Cut;
 impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
-        let cut @ Cut { group, columns, .. } = self.cut(parallel::threads_for(self.work()));
+        let cut @ Cut { down, columns, .. } = self.cut(parallel::threads_for(self.work()));
         let blocks = self.blocks.for_outputs(columns);
-        let (down, across) = (squares.div_ceil(group), all.div_ceil(columns));
+        let (across, most) = (all.div_ceil(columns), [squares.div_ceil(down), columns]);
 
         let epilogue = self.epilogue.bind(inputs, outputs);
         let operands = self.positions.map(|position| bytemuck::cast_slice(inputs[position]));
@@ -38,16 +38,15 @@ impl Winograd {
         parallel::for_each_number(
             self.work(),
             down * across,
-            || Ok((Convolver::new(&blocks, operands, pixels, cut)?, epilogue.worker()?)),
+            || Ok((Convolver::new(&blocks, operands, pixels, most)?, epilogue.worker()?)),
             |(convolver, worker), number| {
                 // A thread's next task has what it transformed for this one.
                 let [row, column] = match cut.shares_pixels {
                     true => [number % down, number / down],
                     false => [number / across, number % across],
                 };
-                let (first, left) = (row * group, column * columns);
-                let (squares, columns) =
-                    (first..squares.min(first + group), left..all.min(left + columns));
+                let squares = parallel::share_of(row, down, squares);
+                let columns = column * columns..all.min((column + 1) * columns);
                 let sizes = [columns.len(), all].map(|count| count * size_of::<f32>());
                 convolver.convolve(squares, columns, |first, values| {
                     // SAFETY: tasks do not overlap.

@@ -14,10 +14,11 @@ const NARROW_TILE_COST: usize = 4;
 /// Fewer repeat too little of each other's work to share it.
 const MANY_THREADS: usize = 3;
 
-/// The squares and the outputs of a task.
 #[derive(Clone, Copy)]
 pub struct Cut {
-    pub group: usize,
+    /// The squares are shared evenly among so many groups.
+    pub down: usize,
+    /// The outputs of a task.
     pub columns: usize,
     /// Whether the threads first transform all the pixels together.
     pub shares_pixels: bool,
@@ -30,8 +31,8 @@ impl Winograd {
         let (groups, panel) = (squares.div_ceil(self.group), self.blocks.panel());
         let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
         let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
-        let count = |cut: &Cut| squares.div_ceil(cut.group) * all.div_ceil(cut.columns);
-        let usual = Cut { group: squares.div_ceil(groups), columns: widest, shares_pixels: false };
+        let count = |cut: &Cut| cut.down * all.div_ceil(cut.columns);
+        let usual = Cut { down: groups, columns: widest, shares_pixels: false };
         if count(&usual) >= ENOUGH_TASKS_PER_THREAD * threads
             || count(&usual).is_multiple_of(threads)
         {
@@ -47,7 +48,7 @@ impl Winograd {
                 true => (0, 2 * PIXEL_COST * squares.div_ceil(threads)),
                 false => (PIXEL_COST, 0),
             };
-            rounds * cut.group * (pixel + columns + loading) + weights + shared
+            rounds * squares.div_ceil(cut.down) * (pixel + columns + loading) + weights + shared
         };
         let may_share = threads >= MANY_THREADS && self.blocks.pixel_bytes(squares) <= LARGEST_KEPT;
         let widths = (PADDING..=widest).rev().step_by(PADDING);
@@ -57,9 +58,9 @@ impl Winograd {
             let across = all.div_ceil(columns);
             let filling = (groups * across).next_multiple_of(threads) / across;
             [groups, filling].into_iter().flat_map(move |groups| {
-                let group = squares.div_ceil(groups);
+                let down = groups.min(squares);
                 let ways = [false].into_iter().chain(may_share.then_some(true));
-                ways.map(move |shares_pixels| Cut { group, columns, shares_pixels })
+                ways.map(move |shares_pixels| Cut { down, columns, shares_pixels })
             })
         });
         let cut = cuts.min_by_key(time).unwrap_or(usual);
@@ -67,8 +68,6 @@ impl Winograd {
             return cut;
         }
         // A thread keeps its weights for a second task, which another can take if it is late.
-        let tallest =
-            self.blocks.kernel.tallest(cut.columns.min(panel) / self.blocks.kernel.lanes());
-        Cut { group: (cut.group / 2 / tallest * tallest).max(tallest).min(cut.group), ..cut }
+        Cut { down: (2 * cut.down).min(squares), ..cut }
     }
 }

@@ -2,26 +2,21 @@
 //! softmax with whatever scale, mask and bias, and then the values.
 //!
 //! A task takes a few queries through both, so the scores exist only as those rows, in cache. Rows
-//! are whole, so the softmax is the ordinary one and needs no running maximum. Where a task's last
-//! weights are all zero, as under a causal mask, their values are skipped unless one is not finite.
+//! are whole, so the softmax is the ordinary one and needs no running maximum.
 #![allow(unsafe_code)]
 
 use crate::multiplier::{Memory, Task};
-use crate::operand::{Operand, Source};
+use crate::operand::Operand;
 use crate::plan::Plan;
 use crate::scratch;
+use crate::skipping::Skipper;
 use crate::sources::Sources;
 use crate::strategy::GROUP;
-use bytemuck::cast_slice;
-use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::LoopKernel;
 use rexla_scheduler::parallel::{self, Work};
-use rexla_tensor::{DType, Destination, OutOfMemory};
+use rexla_tensor::{Destination, OutOfMemory};
 use std::fmt;
-use std::sync::LazyLock;
-
-const SKIPPED_TOGETHER: usize = 128;
 
 /// A matmul, and the nest that takes its result.
 #[derive(Debug)]
@@ -92,15 +87,15 @@ impl Attention {
                 multipliers,
                 [softmax.worker()?, epilogue.worker()?],
                 Workspace::take(scratch::bytes(sizes))?,
+                Skipper::new(second, inputs[1]),
             ))
         };
-        let are_values_finite = LazyLock::new(|| is_finite(&second.right, inputs[1]));
         let down = m.div_ceil(self.rows);
         parallel::for_each_number(
             self.work(),
             first.batch * down,
             start,
-            |(multipliers, [softmax, epilogue], memory), number| {
+            |(multipliers, [softmax, epilogue], memory, skipper), number| {
                 let [first_scratch, second_scratch, sums, weights] = scratch::split(memory, sizes);
                 let (matrix, top) = (number / down, number % down * self.rows);
                 let task = Task {
@@ -120,9 +115,7 @@ impl Attention {
                     Some(&mut to_weights),
                 );
 
-                let used =
-                    used_terms(&weights[..task.rows.len() * weight_row], keys, weight_row / keys);
-                let terms = if used < keys && *are_values_finite { used } else { keys };
+                let terms = skipper.terms(matrix, &weights[..task.rows.len() * weight_row]);
                 let task = Task { inner: 0..terms, columns: 0..n, ..task };
                 // SAFETY: each task has rows of its own.
                 let mut feed = |row: usize, values: &[u8]| unsafe {
@@ -140,32 +133,6 @@ impl Attention {
         unsafe { self.values.epilogue.finish(outputs) };
         Ok(())
     }
-}
-
-/// How many of the terms in these rows come before all that is zero, in whole steps.
-fn used_terms(rows: &[u8], terms: usize, width: usize) -> usize {
-    let is_zero = |start: usize, end: usize| {
-        let mut stretches =
-            rows.chunks(terms * width).rev().map(|row| &row[start * width..end * width]);
-        stretches.all(|stretch| stretch.iter().fold(0, |all, byte| all | byte) == 0)
-    };
-    let mut used = terms;
-    while let start @ 1.. = (used - 1) / SKIPPED_TOGETHER * SKIPPED_TOGETHER
-        && is_zero(start, used)
-    {
-        used = start;
-    }
-    used
-}
-
-/// Whether the whole of an operand's array is known to be.
-fn is_finite(operand: &Operand, inputs: &[&[u8]]) -> bool {
-    let Source::Input(position) = operand.source else { return false };
-    with_simd!(_ => match operand.dtype {
-        DType::F32 => cast_slice(inputs[position]).iter().fold(true, |all, x: &f32| all & x.is_finite()),
-        DType::F64 => cast_slice(inputs[position]).iter().fold(true, |all, x: &f64| all & x.is_finite()),
-        dtype => dtype.is_integer(),
-    })
 }
 
 impl fmt::Display for Attention {

@@ -33,6 +33,7 @@ mod scaled;
 mod scratch;
 mod shared_panels;
 mod shuffles;
+mod skipping;
 mod slices;
 mod sources;
 mod strategy;

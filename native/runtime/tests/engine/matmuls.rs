@@ -245,6 +245,22 @@ fn attention_runs_as_one_kernel() {
 }
 
 #[test]
+fn a_masked_value_that_is_infinite_is_not_skipped() {
+    let sizes @ [_, _, keys, width] = [3, 300, 300, 16];
+    for [head, key] in [[0, 128], [1, 299], [2, 255]] {
+        let (mut case, result) = attention(F32, sizes);
+        let mut values = Vec::from_iter(case.arguments[2].scalars());
+        values[(head * keys + key) * width + width - 1] = Scalar::Float(f64::INFINITY);
+        let shape = case.arguments[2].shape().clone();
+        case.arguments[2] = rexla_tensor::Literal::from_scalars(shape, values).unwrap();
+        case.check_with(&[result], &format!("head {head}, key {key}"), |a, b| {
+            let (a, b) = (a.to_f64(), b.to_f64());
+            (a - b).abs() <= 3e-6 || !a.is_finite() && !b.is_finite()
+        });
+    }
+}
+
+#[test]
 fn attention_holds_no_scores_and_has_the_same_bits_on_any_threads() {
     let (case, result) = attention(F32, [1, 2100, 2100, 64]);
     assert!(footprint(&case, result) < 4 * case.arguments[0].bytes().len());

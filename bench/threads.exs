@@ -64,7 +64,8 @@ defmodule Bench.Threads do
 
   # Weights that stay in use are moved to huge pages between runs, and a run may wait for one page.
   defp settle(run) do
-    for _ <- 1..4, do: run.()
+    {microseconds, _results} = :timer.tc(fn -> for _ <- 1..4, do: run.() end)
+    for _ <- 1..min(div(500_000, div(microseconds, 4) + 1), 100)//1, do: run.()
     Process.sleep(1000)
   end
 

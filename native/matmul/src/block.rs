@@ -109,11 +109,8 @@ impl Segments {
 
     #[inline]
     pub fn offsets(&self) -> Offsets<'_> {
-        Offsets {
-            later: &self.list,
-            segment: Segment { offset: 0, length: 0 },
-            stride: self.stride,
-        }
+        let (&segment, later) = self.list.split_first().expect("an axis has a segment");
+        Offsets { segment, later, stride: self.stride }
     }
 
     #[inline]
@@ -137,6 +134,21 @@ pub struct Offsets<'a> {
     segment: Segment,
     later: &'a [Segment],
     stride: isize,
+}
+
+impl Offsets<'_> {
+    /// Takes the next `count`, which must be there. The rest of the array is padding.
+    #[inline(always)]
+    pub fn next_few<const N: usize>(&mut self, count: usize) -> [isize; N] {
+        let Segment { offset, length } = self.segment;
+        if count > length {
+            let mut next = || self.next().expect("that many are left");
+            return std::array::from_fn(|at| if at < count { next() } else { 0 });
+        }
+        self.segment =
+            Segment { offset: offset + count as isize * self.stride, length: length - count };
+        std::array::from_fn(|at| offset.wrapping_add(self.stride.wrapping_mul(at as isize)))
+    }
 }
 
 impl Iterator for Offsets<'_> {

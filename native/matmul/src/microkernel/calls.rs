@@ -14,6 +14,8 @@ pub struct Panels<'a> {
     kernel: &'a Microkernel,
     depth: usize,
     columns: usize,
+    /// The panels that those fill. Dividing for each tile would be a tenth of a narrow matmul.
+    whole: usize,
     /// Of a whole panel.
     vectors: usize,
     /// In cells: from one row of a panel to the next, and from one panel to the next.
@@ -40,6 +42,7 @@ impl<'a> Panels<'a> {
             kernel,
             depth,
             columns,
+            whole: columns / width,
             vectors,
             row_stride,
             panel_stride,
@@ -73,6 +76,7 @@ impl<'a> Panels<'a> {
             kernel,
             depth,
             columns,
+            whole: columns / panel_stride,
             vectors,
             row_stride,
             panel_stride,
@@ -83,7 +87,7 @@ impl<'a> Panels<'a> {
 
     /// Multiplies the next `height` of a block's `rows` by the panels from column `skipped` on, which
     /// is rounded down to a panel's first.
-    #[inline]
+    #[inline(always)]
     pub fn multiply(
         &self,
         rows: &mut Rows,
@@ -97,7 +101,7 @@ impl<'a> Panels<'a> {
         assert!(left.width() == cell && left.inner().count() == self.depth);
         assert!(out.data.len() >= ((height - 1) * out.stride + self.columns) * cell);
         let mut call = Tiles {
-            rows: [std::ptr::null(); MOST_ROWS],
+            rows: rows.offsets.next_few::<MOST_ROWS>(height).map(|offset| left.address(offset)),
             segments: left.inner().list(),
             left_stride: left.inner().stride(),
             first_panel: self.first,
@@ -111,14 +115,11 @@ impl<'a> Panels<'a> {
             upcoming,
             lead: self.lead,
         };
-        for row in &mut call.rows[..height] {
-            *row = left.address(rows.offsets.next().expect("that many rows are left"));
-        }
 
         let table = if rows.may_underflow { kernel.tiles_keeping_subnormals } else { kernel.tiles };
         let (width, first_out) = (self.vectors * lanes, call.out);
         let mut run = |panel: usize, column: usize, panels: usize, columns: usize| {
-            let vectors = columns.div_ceil(lanes);
+            let vectors = (columns + lanes - 1) >> lanes.ilog2();
             call.first_panel =
                 self.first.wrapping_add((panel * self.panel_stride + column) * kernel.right_cell());
             call.out = first_out.wrapping_add((panel * width + column) * cell);
@@ -128,7 +129,7 @@ impl<'a> Panels<'a> {
             // have these vectors, and `out` has these columns. A microkernel suits the processor.
             unsafe { tiles(&mut call) }
         };
-        let (whole, rest) = (self.columns / width, self.columns % width);
+        let (whole, rest) = (self.whole, self.columns - self.whole * width);
         let first = if skipped == 0 { 0 } else { skipped / width };
         if first < whole {
             run(first, 0, whole - first, width);

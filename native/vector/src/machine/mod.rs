@@ -58,10 +58,11 @@ impl MachineCode {
         let (words, _) = frame.as_chunks_mut();
         let (of_buffers, of_ranges) = words.split_at_mut(buffers.len());
         for (word, buffer) in of_buffers.iter_mut().zip(buffers) {
-            *word = buffer.expose_provenance().to_ne_bytes();
+            *word = alone(buffer).expose_provenance().to_ne_bytes();
         }
         for (words, range) in of_ranges.chunks_exact_mut(2).zip(&ranges[..self.ranges]) {
-            (words[0], words[1]) = (range.start.to_ne_bytes(), range.end.to_ne_bytes());
+            words[0] = alone(&range.start).to_ne_bytes();
+            words[1] = alone(&range.end).to_ne_bytes();
         }
         // SAFETY: the code is for this processor and has this convention. It touches its frame, which
         // is large enough, and what the program does, for which the caller vouches.
@@ -71,6 +72,14 @@ impl MachineCode {
             entry(frame.as_mut_ptr())
         }
     }
+}
+
+/// Reads one word by itself. A vector load of words that were just stored apart would wait for all the last
+/// call's stores, which may miss the cache.
+#[inline(always)]
+fn alone<T: Copy>(word: &T) -> T {
+    // SAFETY: it is a reference.
+    unsafe { std::ptr::read_volatile(word) }
 }
 
 impl Target {

@@ -64,8 +64,9 @@ defmodule Bench.Threads do
 
   # Weights that stay in use are moved to huge pages between runs, and a run may wait for one page.
   defp settle(run) do
-    {microseconds, _results} = :timer.tc(fn -> for _ <- 1..4, do: run.() end)
-    for _ <- 1..min(div(500_000, div(microseconds, 4) + 1), 100)//1, do: run.()
+    until = System.monotonic_time(:millisecond) + 500
+    is_over = fn _result -> System.monotonic_time(:millisecond) >= until end
+    run |> Stream.repeatedly() |> Stream.drop(3) |> Enum.find(is_over)
     Process.sleep(1000)
   end
 
@@ -105,7 +106,7 @@ defmodule Bench.Threads do
       real = for threads <- [1, 2], do: fn -> on_part(threads, around, &side(&1).(1)) end
 
       counts = [1, 2 | @simulated]
-      recorded = for n <- counts, do: fn -> on_part(1, around, &record(&1, n)) end
+      recorded = for n <- counts, do: fn -> record(around, n) end
       settle(hd(real))
       {times, runs} = Enum.split(in_turns(real ++ recorded, @turns), 2)
       [one, two] = Enum.map(times, &median/1)
@@ -131,7 +132,14 @@ defmodule Bench.Threads do
     around.(measure)
   end
 
-  defp record(run, threads) do
+  # Tasks for many threads have scratch memory of their own, which the first run would fault in.
+  defp record(around, threads) do
+    once = fn -> on_part(1, around, &timings(&1, threads)) end
+    if threads in @simulated, do: once.()
+    once.()
+  end
+
+  defp timings(run, threads) do
     recording = Native.record_tasks(threads)
     run.()
     Native.finish_tasks(recording)

@@ -5,6 +5,7 @@ use crate::multiplier::Task;
 use crate::plan::Plan;
 use crate::strategy::{GROUP, Method};
 use rexla_scheduler::parallel;
+use std::ops::Range;
 
 /// The most rows in a task that packs blocks of its own: enough that doing so costs little.
 const MOST_ROWS: usize = 1536;
@@ -99,14 +100,18 @@ impl Grid {
     pub fn task(&self, plan: &Plan, number: usize) -> Task {
         let [m, k, n] = plan.sizes;
         let (matrix, within) = (number / self.count(), number % self.count());
-        let units = parallel::share_of(within % self.down, self.down, m.div_ceil(self.unit));
-        let left = within / self.down * self.columns;
-        Task {
-            matrix,
-            rows: units.start * self.unit..m.min(units.end * self.unit),
-            inner: 0..k,
-            columns: left..n.min(left + self.columns),
+        let (rows, left) = (self.rows_of(within % self.down, m), within / self.down * self.columns);
+        Task { matrix, rows, inner: 0..k, columns: left..n.min(left + self.columns) }
+    }
+
+    #[inline]
+    fn rows_of(&self, share: usize, m: usize) -> Range<usize> {
+        // A small matmul in a loop would notice the divisions.
+        if self.down == 1 {
+            return 0..m;
         }
+        let units = parallel::share_of(share, self.down, m.div_ceil(self.unit));
+        units.start * self.unit..m.min(units.end * self.unit)
     }
 }
 

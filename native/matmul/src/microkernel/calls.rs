@@ -14,7 +14,7 @@ pub struct Panels<'a> {
     kernel: &'a Microkernel,
     depth: usize,
     columns: usize,
-    /// The panels that those fill. Dividing for each tile would be a tenth of a narrow matmul.
+    /// The panels that those fill. It saves a division for each tile.
     whole: usize,
     /// Of a whole panel.
     vectors: usize,

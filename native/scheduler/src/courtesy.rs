@@ -13,8 +13,8 @@ use std::time::Duration;
 const INTERVAL: Duration = Duration::from_micros(1000);
 /// A yield that ran another thread takes longer than this.
 const SWITCH: Duration = Duration::from_nanos(1500);
-/// The system may turn down a few yields before it lets the other thread run.
-const MOST_REFUSED: usize = 3;
+/// The system may turn down several yields before it lets the other thread run. Recent Linux does.
+const MOST_REFUSED: usize = 12;
 /// A whole busy wait takes less. A thread that wants more has work to do.
 const LONGEST: Duration = Duration::from_millis(1);
 const BRIEFLY: Duration = Duration::from_micros(10);

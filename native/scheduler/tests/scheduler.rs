@@ -32,6 +32,17 @@ fn stop<T>((job, result): (Job, Receiver<T>)) {
     assert!(result.recv().is_err());
 }
 
+/// Whether `work` has so many workers at once. Those that still linger from earlier work are not counted, so it
+/// may take some tries.
+fn wakes(workers: usize, work: impl Fn()) -> bool {
+    (0..500).any(|_| {
+        std::thread::sleep(Duration::from_millis(2));
+        set_threads(rexla_scheduler::threads()).unwrap();
+        work();
+        most_at_once() == workers
+    })
+}
+
 fn until(condition: impl Fn() -> bool) {
     while !condition() {
         std::thread::yield_now();
@@ -53,26 +64,22 @@ fn a_large_kernel_gets_every_processor_and_a_small_one_wakes_none() {
     assert_eq!(most_at_once(), 0);
     let threads = rexla_scheduler::processors().min(16);
     let all_there = Barrier::new(threads);
-    parallel::for_each(Work::MAX, 0..threads, |_| _ = all_there.wait());
-    parallel::for_each(Work::MAX, 0..100, |_| std::thread::yield_now());
-    assert_eq!(most_at_once(), threads - 1);
+    assert!(wakes(threads - 1, || {
+        parallel::for_each(Work::MAX, 0..threads, |_| _ = all_there.wait());
+        parallel::for_each(Work::MAX, 0..100, |_| std::thread::yield_now());
+    }));
 }
 
 #[test]
 fn a_job_wakes_helpers_only_if_it_expects_a_large_kernel() {
     let _turn = with_threads(3);
-    let woken = |work| {
-        std::thread::sleep(Duration::from_millis(2));
-        set_threads(3).unwrap();
-        let (sender, ended) = channel();
-        Job::expecting(work).start(Kind::Steps, move || sender.send(()).ok().and(None));
-        ended.recv().unwrap();
-        most_at_once()
-    };
-    // Workers that still linger are not woken, so it may take some tries.
     let all = rexla_scheduler::processors().min(3);
-    for (work, threads) in [(parallel::WORTH_SHARING - 1, 1), (Work::MAX, all)] {
-        assert!((0..500).any(|_| woken(work) == threads), "{threads}");
+    for (work, workers) in [(parallel::WORTH_SHARING - 1, 1), (Work::MAX, all)] {
+        assert!(wakes(workers, || {
+            let (sender, ended) = channel();
+            Job::expecting(work).start(Kind::Steps, move || sender.send(()).ok().and(None));
+            ended.recv().unwrap()
+        }));
     }
 }
 

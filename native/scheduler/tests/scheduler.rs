@@ -67,6 +67,7 @@ fn a_large_kernel_gets_every_processor_and_a_small_one_wakes_none() {
     assert!(wakes(threads - 1, || {
         parallel::for_each(Work::MAX, 0..threads, |_| _ = all_there.wait());
         parallel::for_each(Work::MAX, 0..100, |_| std::thread::yield_now());
+        assert!(most_at_once() < threads);
     }));
 }
 

@@ -83,8 +83,22 @@ defmodule Rexla do
 
   """
   @spec compile(function, list, keyword) :: function
-  def compile(fun, templates, options \\ []),
-    do: Nx.Defn.compile(fun, templates, with_compiler(options))
+  def compile(fun, templates, options \\ []) do
+    # Nx gives back only its own function, which checks the arguments.
+    {caller, tag} = {self(), make_ref()}
+    options = [{Defn.Signature, &send(caller, {tag, &1})} | with_compiler(options)]
+    checking = Nx.Defn.compile(fun, templates, options)
+    {program, checked} = receive do: ({^tag, compiled} -> compiled)
+
+    if signature = Defn.Signature.new(templates, program.used_arguments) do
+      Nx.Defn.Compiler.fun(length(templates), fn args ->
+        tensors = if !Nx.Defn.Compiler.current(), do: Defn.Signature.tensors(signature, args)
+        if tensors, do: Defn.run_on(program, tensors, checked), else: apply(checking, args)
+      end)
+    else
+      checking
+    end
+  end
 
   @doc """
   Whether `fun` has been compiled for arguments like `args`, which may be templates.
@@ -195,6 +209,7 @@ defmodule Rexla do
   def __compile__(key, vars, fun, options) do
     checked = Defn.Options.new(options)
     program = Defn.fetch(key, vars, fun, checked)
+    if observer = options[Defn.Signature], do: observer.({program, checked})
     fn args_list -> Enum.map(args_list, &Defn.run(program, &1, checked)) end
   end
 

@@ -17,6 +17,8 @@ use rexla_tensor::OutOfMemory;
 /// A pass has so many terms for each row, or its sums would cost more than its block.
 const TERMS_PER_ROW: usize = 4;
 const TASKS_PER_THREAD: usize = 4;
+/// Of rows, in each block.
+const BANDS: usize = 2;
 /// Fewer have wide shares of the columns.
 const FEWEST_THREADS: usize = 3;
 
@@ -53,24 +55,51 @@ impl<'a> Passes<'a> {
         let across = (TASKS_PER_THREAD * parallel::threads_for(work)).div_ceil(count(plan));
         let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
         let (across, depth) = (n.div_ceil(width), plan.strategy.depth);
-        let task = |number: usize| {
+        let block = |number: usize| {
             let (first, left) = (number / across * depth, number % across * width);
-            let (inner, columns) = (first..k.min(first + depth), left..n.min(left + width));
-            (first < k).then_some(Task { matrix: 0, rows: 0..m, inner, columns })
+            (first < k).then(|| (first..k.min(first + depth), left..n.min(left + width)))
         };
+        // A thread keeps a block's panels for the next few rows, which another can take if it is late.
+        let (height, tiles) = (plan.strategy.height, m.div_ceil(plan.strategy.height));
+        let bands = BANDS.min(tiles);
         let mut sums = Workspace::take(count(plan) * bytes_of_each(plan))?;
+        let mut tasks = Vec::with_capacity(count(plan) * across * bands);
         let each = sums.chunks_mut(bytes_of_each(plan));
-        let places =
-            Vec::from_iter(each.flat_map(|own| own.chunks_mut(m * width * plan.element())));
+        for (number, mut sums) in
+            each.flat_map(|own| own.chunks_mut(m * width * plan.element())).enumerate()
+        {
+            let row_bytes = sums.len() / m;
+            for band in 0..bands {
+                let edge = |band: usize| {
+                    if band == bands {
+                        m
+                    } else {
+                        (band * m / bands + height / 2) / height * height
+                    }
+                };
+                let rows = edge(band)..edge(band + 1);
+                tasks.extend(
+                    sums.split_off_mut(..rows.len() * row_bytes)
+                        .map(|own| (number, band, rows, own)),
+                );
+            }
+        }
         parallel::for_each_with(
             work,
-            places.into_iter().enumerate(),
+            tasks.into_iter(),
             || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
-            |(multiplier, scratch), (number, sums)| {
-                let own = task(number).expect("each place has a task");
-                multiplier.next = task(number + 1)
-                    .map(|next| (next.columns, Pass { range: next.inner, step: 1 }));
-                multiplier.multiply(&own, Memory { scratch, sums, left: None }, None);
+            |(multiplier, scratch), (number, band, rows, sums)| {
+                let (inner, columns) = block(number).expect("each place has a block");
+                multiplier.fetch_first(columns.clone(), &Pass { range: inner.clone(), step: 1 });
+                multiplier.next = block(number + 1).map(|(inner, columns)| {
+                    let own = parallel::share_of(band, bands, inner.len());
+                    (
+                        columns,
+                        Pass { range: inner.start + own.start..inner.start + own.end, step: 1 },
+                    )
+                });
+                let task = Task { matrix: 0, rows, inner, columns };
+                multiplier.multiply(&task, Memory { scratch, sums, left: None }, None);
             },
         )?;
         Ok(Self { plan, width, sums })

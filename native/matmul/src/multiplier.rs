@@ -109,6 +109,14 @@ impl<'a> Multiplier<'a> {
         Self { plan, left, right, shared, next: None, packed: None, least_exponent: None }
     }
 
+    /// Of the first matrix. No block comes before a thread's first, to prefetch it.
+    pub fn fetch_first(&self, columns: Range<usize>, pass: &Pass) {
+        if self.packed.is_none() {
+            let origin = self.plan.right.matrices.batch.offset_of(0) as isize;
+            self.right.upcoming(origin, columns, pass).fetch_all();
+        }
+    }
+
     /// Without `finished`, the task's whole result is left in the sums.
     pub fn multiply(&mut self, task: &Task, memory: Memory, mut finished: Option<Finished>) {
         let Memory { scratch, sums, left: lent } = memory;

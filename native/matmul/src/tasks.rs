@@ -55,10 +55,12 @@ impl Grid {
             true if threads > 1 && strategy.method != Method::InPlace => {
                 let by_work = parallel::TASK * 4 / (plan.work() / plan.batch / m / across).max(1);
                 let share = m * across * plan.batch / threads;
+                // More than a few times that would be too long for the caller to help with.
+                let fewest = (share / (2 * TASKS_PER_THREAD)).min(4 * by_work);
                 by_work
-                    .min(2 * share / TASKS_PER_THREAD)
-                    .max(share / (2 * TASKS_PER_THREAD))
-                    .clamp(GROUP, MOST_ROWS)
+                    .min(share.div_ceil(TASKS_PER_THREAD))
+                    .max(fewest)
+                    .clamp(GROUP / 2, MOST_ROWS)
             }
             true => MOST_ROWS,
             false => (8 * held / columns).clamp(2 * GROUP, MOST_ROWS),

@@ -90,20 +90,25 @@ impl Interleaving {
         edge(part)..edge(part + 1).min(self.positions)
     }
 
+    /// Of a part's sums.
+    fn columns(&self, plan: &Plan) -> usize {
+        let n = plan.sizes[2];
+        if self.are_terms { n } else { n.div_ceil(self.parts).next_multiple_of(TOGETHER) }
+    }
+
     /// The result is at the start of what it gives.
     pub fn multiply(&self, plan: &Plan, inputs: &[&[u8]]) -> Result<Workspace, OutOfMemory> {
         let ([m, _, n], sequences) = (plan.sizes, plan.batch / self.heads);
-        let longest = n.div_ceil(self.parts).next_multiple_of(TOGETHER);
-        let (rows, columns) = (plan.batch * m, if self.are_terms { n } else { longest });
+        let (rows, columns) = (plan.batch * m, self.columns(plan));
         // Parts of the terms are added to the first. Parts of the columns are joined ahead of it.
         let joined = if self.are_terms { 0 } else { rows * n };
         let bytes = (joined + self.parts * rows * columns) * size_of::<f32>();
         let mut all = Workspace::take(bytes)?;
         let (result, parts) = cast_slice_mut::<_, f32>(&mut all[..bytes]).split_at_mut(joined);
 
-        // Threads that the positions leave idle share the heads, where those go one by one anyway.
+        // Threads that the positions leave idle share the heads.
         let shares = parallel::threads_for(self.work) / (self.parts * sequences);
-        let heads = self.heads.div_ceil(if self.has_blocks(plan) { shares.max(1) } else { 1 });
+        let heads = self.heads.div_ceil(shares.max(1));
         let mut tasks = Vec::new();
         for (number, sums) in parts.chunks_mut(self.heads * m * columns).enumerate() {
             let firsts = (number % sequences * self.heads..).step_by(heads);
@@ -151,8 +156,8 @@ impl Interleaving {
             return self.multiply_in_blocks(plan, [left, right], first, positions, sums);
         }
         let terms = if self.are_terms { positions.clone() } else { 0..k };
-        let rows =
-            (first..first + self.heads).flat_map(|matrix| (0..m).map(move |row| (matrix, row)));
+        let heads = sums.len() / (m * self.columns(plan));
+        let rows = (first..first + heads).flat_map(|matrix| (0..m).map(move |row| (matrix, row)));
         let rows = rows.map(|(matrix, row)| {
             let start = batch.offset_of(matrix).wrapping_add(lines.offset_of(row));
             &cast_slice::<_, f32>(left)[start..][terms.clone()]
@@ -161,7 +166,7 @@ impl Interleaving {
         let start = plan.right.matrices.batch.offset_of(first) + positions.start * self.stride;
         let (dtype, positions) = (plan.right.dtype, positions.len());
         Part {
-            interleaving: self,
+            interleaving: &Self { heads, ..*self },
             rows: &rows,
             positions,
             sums,

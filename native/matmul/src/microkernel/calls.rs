@@ -4,7 +4,7 @@ use super::dots::{Dots, MOST_LINES};
 use super::table::Microkernel;
 use super::tiles::{MOST_ROWS, Tiles};
 use super::upcoming::Upcoming;
-use crate::block::{Block, ranges};
+use crate::block::{Block, Segment, ranges};
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -108,6 +108,8 @@ impl<'a> Panels<'a> {
             panels: 0,
             right_stride: self.row_stride,
             panel_stride: self.panel_stride,
+            left_step: 0,
+            out_step: self.vectors * lanes,
             last_lanes: lanes,
             out: out.data.as_mut_ptr(),
             out_stride: out.stride,
@@ -164,7 +166,60 @@ pub struct Accumulators<'a> {
     pub are_started: bool,
 }
 
+/// Some small matrices. Strides count cells.
+pub struct Batch<T> {
+    pub data: T,
+    pub row_stride: usize,
+    pub matrix_stride: usize,
+}
+
+impl<T: AsRef<[u8]>> Batch<T> {
+    #[inline]
+    fn has(&self, [count, rows, columns]: [usize; 3], cell: usize) -> bool {
+        let last = |count: usize, stride| count.wrapping_sub(1).saturating_mul(stride);
+        let cells = [last(count, self.matrix_stride), last(rows, self.row_stride), columns];
+        cells.into_iter().fold(0, usize::saturating_add) <= self.data.as_ref().len() / cell
+    }
+}
+
 impl Microkernel {
+    /// Multiplies so many matrices of one tile each. For each of them, a call of its own would cost as much
+    /// as forty terms of a narrow tile.
+    #[inline]
+    pub fn multiply_tiles(
+        &self,
+        [left, right]: [Batch<&[u8]>; 2],
+        (out, are_started): (Batch<&mut [u8]>, bool),
+        [count, height, depth, vectors]: [usize; 4],
+        upcoming: &mut Upcoming,
+    ) {
+        let (cell, columns) = (self.cell(), vectors * self.lanes());
+        let tiles = (self.tiles)(height, vectors).expect("a tile fits the registers");
+        assert!(left.has([count, height, depth], cell) && out.has([count, height, columns], cell));
+        assert!(right.has([count, depth, columns], self.right_cell()));
+        let mut call = Tiles {
+            rows: std::array::from_fn(|row| {
+                left.data.as_ptr().wrapping_add(row * left.row_stride * cell)
+            }),
+            segments: &[Segment { offset: 0, length: depth }],
+            left_stride: 1,
+            first_panel: right.data.as_ptr(),
+            panels: count,
+            right_stride: right.row_stride as isize,
+            panel_stride: right.matrix_stride,
+            left_step: left.matrix_stride,
+            out_step: out.matrix_stride,
+            last_lanes: self.lanes(),
+            out: out.data.as_mut_ptr(),
+            out_stride: out.row_stride,
+            adds_to_out: are_started,
+            upcoming,
+            lead: 0,
+        };
+        // SAFETY: all three have these matrices. A microkernel suits the processor.
+        unsafe { tiles(&mut call) }
+    }
+
     /// Multiplies blocks that each have one contiguous segment along the inner axis.
     pub fn multiply_by_dots(
         &self,

@@ -19,7 +19,7 @@ use neon as host;
 #[cfg(target_arch = "x86_64")]
 use x86 as host;
 
-pub use calls::{Accumulators, Panels, Rows};
+pub use calls::{Accumulators, Batch, Panels, Rows};
 pub use host::{QUADS_DIFFER_IN_SIGN, microkernel};
 #[cfg(target_arch = "aarch64")]
 pub use neon::sdot;

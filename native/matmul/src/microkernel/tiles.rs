@@ -25,6 +25,9 @@ pub struct Tiles<'a> {
     /// From one row of a panel to the next, and from one panel to the next.
     pub right_stride: isize,
     pub panel_stride: usize,
+    /// From one panel's left rows to the next one's, and from its sums to the next.
+    pub left_step: usize,
+    pub out_step: usize,
     /// How many lanes of each tile's last vector are kept.
     pub last_lanes: usize,
     pub out: *mut u8,
@@ -38,7 +41,7 @@ pub struct Tiles<'a> {
 #[allow(clippy::needless_range_loop, reason = "constant indices keep the arrays in registers")]
 impl Tiles<'_> {
     /// # Safety
-    /// The first `HEIGHT` rows must have every term. Each panel must have a row of `VECTORS` for each
+    /// The first `HEIGHT` rows must have every term, for each panel. Each panel must have a row of `VECTORS` for each
     /// term, and `out` room for all the tiles. The processor must have `R`'s instructions.
     #[inline(always)]
     pub unsafe fn run<R: Register, const HEIGHT: usize, const VECTORS: usize>(&mut self) {
@@ -61,8 +64,9 @@ impl Tiles<'_> {
             // SAFETY: passed on from the caller.
             unsafe {
                 let right = self.first_panel.cast::<R::Right>().add(panel * self.panel_stride);
-                let sums = self.multiply::<R, HEIGHT, VECTORS, LEADS>(right);
-                self.store(sums, self.out.cast::<R::Cell>().add(panel * VECTORS * R::LANES));
+                let sums =
+                    self.multiply::<R, HEIGHT, VECTORS, LEADS>(right, panel * self.left_step);
+                self.store(sums, self.out.cast::<R::Cell>().add(panel * self.out_step));
             }
         }
     }
@@ -76,6 +80,7 @@ impl Tiles<'_> {
     >(
         &mut self,
         mut right: *const R::Right,
+        left: usize,
     ) -> [[R; VECTORS]; HEIGHT] {
         let (rows, left_stride, right_stride) = (self.rows, self.left_stride, self.right_stride);
         let lead = self.lead;
@@ -83,7 +88,7 @@ impl Tiles<'_> {
         let zero = unsafe { R::splat(bytemuck::Zeroable::zeroed()) };
         let mut sums = [[zero; VECTORS]; HEIGHT];
         for segment in self.segments {
-            let mut offset = segment.offset;
+            let mut offset = segment.offset + left as isize;
             macro_rules! add_term {
                 () => {
                     for line in 0..(VECTORS * R::LANES * size_of::<R::Right>()).div_ceil(CACHE_LINE)

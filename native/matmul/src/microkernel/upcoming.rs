@@ -46,6 +46,11 @@ impl Upcoming {
         Self { rate: lines.div_ceil(calls.max(1)), ..self }
     }
 
+    /// For a block that is needed now. More lines are under way at once than while it is read.
+    pub fn fetch_all(self) {
+        self.over(1).advance()
+    }
+
     #[inline(always)]
     pub fn advance(&mut self) {
         for _ in 0..self.rate {

@@ -20,6 +20,8 @@ const TILE: usize = 4;
 const TRANSPOSED: usize = 16;
 /// How far past the next columns to prefetch, in bytes.
 const AHEAD: usize = 2048;
+/// How far down each of its own.
+const DOWN: usize = 512;
 
 /// All the steps of 32 columns.
 pub struct WidePanel<'a> {
@@ -81,6 +83,13 @@ impl WidePanel<'_> {
             }
             prefetch(lines - rows / TILE * for_a_tile);
             upcoming.advance();
+            // No columns come before a thread's first, so they also prefetch themselves.
+            for line in number * lines..(number + 1) * lines {
+                let (column, down) = (line % (VECTORS * LANES), line / (VECTORS * LANES));
+                prefetch_far(
+                    self.weights.as_ptr().wrapping_add(column * length + down * CACHE_LINE + DOWN),
+                );
+            }
             let mut step = Step { words: [[zero; 8]; 2], scales: [zero.bitcast(); 2] };
             for half in 0..2 {
                 let first = 2 * half * groups + group;

@@ -3,8 +3,8 @@
 use super::image::Images;
 use super::plan::{Blocks, PADDING};
 use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
-use crate::block::{Block, Segments, ranges};
-use crate::microkernel::{self, Accumulators, Panels, UNROLLED, Upcoming};
+use crate::block::ranges;
+use crate::microkernel::{Batch, UNROLLED, Upcoming};
 use crate::scratch;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase};
@@ -17,8 +17,10 @@ use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
 const CELL: usize = size_of::<f32>();
-/// How many channels ahead to prefetch the weights.
-const AHEAD: usize = 4;
+/// How many lines of each tap ahead to prefetch the weights.
+const AHEAD: usize = 16;
+/// The points of one call of the microkernel. There are as many calls as taps.
+const TOGETHER: usize = POINTS / (TAPS * TAPS);
 /// Of transforming pixels, for each byte that gives.
 const WORK_PER_BYTE: Work = 4;
 
@@ -39,7 +41,13 @@ pub struct Convolver<'a> {
 /// The distances between the rows of two points, in elements.
 impl Blocks {
     fn pixels_stride(&self) -> usize {
-        self.images.channels.next_multiple_of(PADDING) + PADDING
+        let stride = self.depth.next_multiple_of(PADDING);
+        if stride.is_multiple_of(8 * PADDING) { stride + PADDING } else { stride }
+    }
+
+    /// A pass has all the points of a square in one stretch, which the processor foresees.
+    fn square_stride(&self) -> usize {
+        self.images.channels.div_ceil(self.depth) * POINTS * self.pixels_stride() + PADDING
     }
 
     fn weights_stride(&self) -> usize {
@@ -59,10 +67,12 @@ impl<'a> Convolver<'a> {
         pixels: Option<&'a [f32]>,
         [squares, outputs]: [usize; 2],
     ) -> Result<Self, OutOfMemory> {
+        // With shared pixels, a thread's tasks mostly have the same outputs.
+        let kept_outputs = if pixels.is_some() { outputs } else { plan.images.outputs };
         let (passes, blocks) =
-            (plan.images.channels.div_ceil(plan.depth), plan.images.outputs.div_ceil(plan.width));
+            (plan.images.channels.div_ceil(plan.depth), kept_outputs.div_ceil(plan.width));
         let sizes = [
-            plan.pixels_stride(),
+            plan.images.channels.next_multiple_of(PADDING),
             if pixels.is_some() { 0 } else { plan.pixel_bytes(squares) / CELL },
             if plan.keeps_weights { passes * blocks } else { 1 } * POINTS * plan.weights_stride(),
             squares * POINTS * plan.sums_stride(),
@@ -103,7 +113,7 @@ impl<'a> Convolver<'a> {
         let (block_size, square_size) =
             (POINTS * plan.weights_stride(), SIDE * SIDE * outputs.len());
         for block in ranges(outputs.clone(), plan.width) {
-            let number = block.start / plan.width;
+            let number = block.start / plan.width % self.kept.len();
             let is_kept = std::mem::replace(&mut self.kept[number], block.clone()) == block
                 && plan.keeps_weights;
             for (pass, terms) in ranges(0..channels, plan.depth).enumerate() {
@@ -113,7 +123,16 @@ impl<'a> Convolver<'a> {
                 if !is_kept {
                     with_simd!(simd => plan.transform(simd, self.weights, &terms, &block, panels));
                 }
-                plan.multiply(pixels, panels, [squares.len(), block.len()], terms, sums);
+                let next = match terms.end < channels {
+                    true => [terms.end..channels.min(terms.end + plan.depth), block.clone()],
+                    false => [0..plan.depth, block.end..outputs.end.min(block.end + plan.width)],
+                };
+                let upcoming = |tap| match is_kept || next[1].is_empty() {
+                    true => Upcoming::NONE,
+                    false => plan.weights_of(self.weights, tap, &next),
+                };
+                let sizes = [squares.len(), block.len()];
+                plan.multiply([pixels, panels], sizes, terms.clone(), sums, upcoming);
             }
             let each =
                 sums.chunks(POINTS * plan.sums_stride()).zip(results.chunks_mut(square_size));
@@ -155,13 +174,15 @@ impl<'a> Convolver<'a> {
 impl Blocks {
     /// Of so many squares, once they are transformed.
     pub fn pixel_bytes(&self, squares: usize) -> usize {
-        squares * POINTS * self.pixels_stride() * CELL
+        squares * self.square_stride() * CELL
     }
 
     /// Transforms those of every square, on all threads.
     pub fn all_pixels(&self, images: &[f32]) -> Result<Workspace, OutOfMemory> {
-        let (bytes, zeros) =
-            (self.pixel_bytes(self.images.squares()), vec![0.0; self.pixels_stride()]);
+        let (bytes, zeros) = (
+            self.pixel_bytes(self.images.squares()),
+            vec![0.0; self.images.channels.next_multiple_of(PADDING)],
+        );
         let mut all = Workspace::take(bytes)?;
         let squares = all.chunks_mut(self.pixel_bytes(1)).enumerate();
         parallel::for_each(bytes * WORK_PER_BYTE, squares, |(square, to)| {
@@ -171,8 +192,8 @@ impl Blocks {
     }
 
     fn transform_pixels(&self, from: [&[f32]; POINTS], data: &mut [f32]) {
-        let to = Rows { data, stride: self.pixels_stride() };
-        with_simd!(simd => transforms::pixels(simd, from, self.images.channels, to))
+        let (stride, channels) = (self.pixels_stride(), self.images.channels);
+        with_simd!(simd => transforms::pixels(simd, from, [channels, self.depth], Rows { data, stride }))
     }
 
     /// Turns a block of the weights into panels for each point.
@@ -187,14 +208,13 @@ impl Blocks {
     ) {
         let (panel, row) = (self.panel(), self.images.outputs);
         let stride = self.images.channels * row;
+        let ahead = row * (AHEAD * PADDING).div_ceil(outputs.len());
         for (term, channel) in channels.clone().enumerate() {
             for (number, left) in (0..outputs.len()).step_by(panel).enumerate() {
                 for column in (0..panel).step_by(S::f32s::LEN) {
                     let first = channel * row + outputs.start + left + column;
                     for tap in (0..TAPS * TAPS).filter(|_| column.is_multiple_of(PADDING)) {
-                        prefetch_far(
-                            weights.as_ptr().wrapping_add(first + tap * stride + AHEAD * row),
-                        );
+                        prefetch_far(weights.as_ptr().wrapping_add(first + tap * stride + ahead));
                     }
                     let data = &mut panels[(number * channels.len() + term) * panel + column..];
                     let to = Rows { data, stride: self.weights_stride() };
@@ -204,42 +224,66 @@ impl Blocks {
         }
     }
 
-    /// One pass of each point's matmul.
+    /// Of one tap.
+    fn weights_of(
+        &self,
+        weights: &[f32],
+        tap: usize,
+        [channels, outputs]: &[Range<usize>; 2],
+    ) -> Upcoming {
+        let row = self.images.outputs;
+        let first = (tap * self.images.channels + channels.start) * row + outputs.start;
+        let (first, bytes) = (weights.as_ptr().wrapping_add(first).cast(), outputs.len() * CELL);
+        Upcoming::new(first, bytes, (row * CELL) as isize, channels.len())
+    }
+
+    /// One pass of each point's matmul. What is `upcoming` is prefetched during each few points.
     fn multiply(
         &self,
-        pixels: &[f32],
-        panels: &[f32],
+        [pixels, panels]: [&[f32]; 2],
         [squares, outputs]: [usize; 2],
         channels: Range<usize>,
         sums: &mut [f32],
+        upcoming: impl Fn(usize) -> Upcoming,
     ) {
-        let (depth, columns) = (channels.len(), outputs.next_multiple_of(PADDING));
-        let (stride, tallest) = (POINTS * self.sums_stride(), self.kernel.tallest(self.vectors));
-        let tiles = squares.div_ceil(tallest);
-        let calls = tiles * columns.div_ceil(self.panel()) * (depth / UNROLLED);
-        for (point, panels) in panels.chunks(self.weights_stride()).take(POINTS).enumerate() {
-            let left = Block::new(
-                cast_slice(pixels),
-                CELL,
-                (point * self.pixels_stride() + channels.start) as isize,
-                Segments::even(0, squares, (POINTS * self.pixels_stride()) as isize),
-                Segments::even(0, depth, 1),
-            );
-            let right =
-                Panels::packed(&self.kernel, cast_slice(panels), [depth, columns, self.vectors]);
-            let mut upcoming = match self.keeps_weights {
-                true => {
-                    Upcoming::new(panels.as_ptr_range().end.cast(), CELL * depth * columns, 0, 1)
+        let (depth, columns, panel) =
+            (channels.len(), outputs.next_multiple_of(PADDING), self.panel());
+        let tiles = squares.div_ceil(self.kernel.tallest(self.vectors));
+        let calls = TOGETHER * tiles * columns.div_ceil(panel) * (depth / UNROLLED);
+        let [left_stride, right_stride, out_stride] =
+            [self.pixels_stride(), self.weights_stride(), self.sums_stride()];
+        for (call, point) in (0..POINTS).step_by(TOGETHER).enumerate() {
+            let mut upcoming = upcoming(call).over(calls);
+            for rows in (0..tiles).map(|tile| parallel::share_of(tile, tiles, squares)) {
+                let first = rows.start * POINTS + point;
+                for columns in ranges(0..columns, panel) {
+                    let left = cast_slice(
+                        &pixels[rows.start * self.square_stride()
+                            + (channels.start / self.depth * POINTS + point) * left_stride..],
+                    );
+                    let right = cast_slice(&panels[point * right_stride + columns.start * depth..]);
+                    let out = cast_slice_mut(&mut sums[first * out_stride + columns.start..]);
+                    self.kernel.multiply_tiles(
+                        [
+                            Batch {
+                                data: left,
+                                row_stride: self.square_stride(),
+                                matrix_stride: left_stride,
+                            },
+                            Batch { data: right, row_stride: panel, matrix_stride: right_stride },
+                        ],
+                        (
+                            Batch {
+                                data: out,
+                                row_stride: POINTS * out_stride,
+                                matrix_stride: out_stride,
+                            },
+                            channels.start > 0,
+                        ),
+                        [TOGETHER, rows.len(), depth, columns.len() / self.kernel.lanes()],
+                        &mut upcoming,
+                    );
                 }
-                false => Upcoming::NONE,
-            }
-            .over(calls);
-            let mut rows = microkernel::Rows::of(&left);
-            for tile in 0..tiles {
-                let [top, bottom] = [tile, tile + 1].map(|tile| tile * squares / tiles);
-                let data = cast_slice_mut(&mut sums[top * stride + point * self.sums_stride()..]);
-                let out = Accumulators { data, stride, are_started: channels.start > 0 };
-                right.multiply(&mut rows, bottom - top, 0, out, &mut upcoming);
             }
         }
     }

@@ -66,7 +66,12 @@ impl Winograd {
         let width = if keeps_weights { 64 } else { 32 }.min(outputs).next_multiple_of(panel);
         // A block of transformed weights leaves half of the second level to the pixels and the sums.
         let deepest = (caches()[1] / 2 / (POINTS * width * size_of::<f32>())).max(32);
-        let depth = channels.div_ceil(channels.div_ceil(if keeps_weights { 256 } else { deepest }));
+        let passes = channels.div_ceil(if keeps_weights { 256 } else { deepest });
+        let depth = if passes == 1 {
+            channels
+        } else {
+            channels.div_ceil(passes).next_multiple_of(PADDING)
+        };
         let fitting = MOST_PIXEL_BYTES / (POINTS * channels * size_of::<f32>());
         let group =
             if keeps_weights { SQUARES_WITH_KEPT_WEIGHTS } else { fitting.clamp(16, MOST_SQUARES) };

@@ -97,9 +97,27 @@ pub struct Rows<T> {
     pub stride: usize,
 }
 
-/// Writes a row for each point, rounded up to whole vectors.
+/// Gives a function that stores a vector in each row in turn. Indexing would check twice as much.
 #[inline(always)]
-pub fn pixels<S: Simd>(simd: S, from: [&[f32]; POINTS], channels: usize, to: Rows<&mut [f32]>) {
+fn in_turn<S: Simd>(to: Rows<&mut [f32]>) -> impl FnMut(usize, S::f32s) {
+    let Rows { mut data, stride } = to;
+    #[inline(always)]
+    move |point, value| {
+        if point > 0 {
+            data = &mut std::mem::take(&mut data)[stride..];
+        }
+        store::<S>(value, data, 0)
+    }
+}
+
+/// For each pass of so many channels, it writes a row for each point, rounded up to whole vectors.
+#[inline(always)]
+pub fn pixels<S: Simd>(
+    simd: S,
+    from: [&[f32]; POINTS],
+    [channels, depth]: [usize; 2],
+    to: Rows<&mut [f32]>,
+) {
     let copies: Vec<_>;
     let (length, mut from) = (channels.next_multiple_of(S::f32s::LEN), from);
     if from.iter().any(|pixel| pixel.len() < length) {
@@ -107,14 +125,14 @@ pub fn pixels<S: Simd>(simd: S, from: [&[f32]; POINTS], channels: usize, to: Row
         from.iter_mut().zip(&copies).for_each(|(pixel, copy)| *pixel = copy);
     }
     for at in (0..channels).step_by(S::f32s::LEN) {
+        let data = &mut to.data[at / depth * POINTS * to.stride + at % depth..];
         both_ways(
             S::f32s::splat(simd, 0.0),
             #[inline(always)]
             |line| of_pixels::<S>(line),
             #[inline(always)]
             |pixel| load(simd, from[pixel], at),
-            #[inline(always)]
-            |point, value| store::<S>(value, to.data, point * to.stride + at),
+            in_turn::<S>(Rows { data, stride: to.stride }),
         );
     }
 }
@@ -129,14 +147,18 @@ pub fn weights<S: Simd>(simd: S, from: Rows<&[f32]>, first: usize, to: Rows<&mut
         copy = (0..TAPS * TAPS).flat_map(tap).collect();
         (taps, stride) = (&copy, PADDING);
     }
+    let mut vectors = [load(simd, taps, 0); TAPS * TAPS];
+    for vector in &mut vectors[1..] {
+        taps = &taps[stride..];
+        *vector = load(simd, taps, 0);
+    }
     both_ways(
         S::f32s::splat(simd, 0.0),
         #[inline(always)]
         |line| of_taps::<S>(line),
         #[inline(always)]
-        |tap| load(simd, taps, tap * stride),
-        #[inline(always)]
-        |point, value| store::<S>(value, to.data, point * to.stride),
+        |tap| vectors[tap],
+        in_turn::<S>(to),
     );
 }
 

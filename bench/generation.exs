@@ -5,6 +5,8 @@ defmodule Bench.Generation do
 
   @compile {:no_warn_undefined, [Bumblebee, Generation]}
 
+  @steps 4
+
   @doc """
   A function that generates once. It gives the seconds for each token of the prompt, and for each step
   after it. Takes the `:batch`, and a `:strategy`.
@@ -21,27 +23,35 @@ defmodule Bench.Generation do
   end
 
   @doc """
-  For measuring the prefill of 128 tokens, or the 4 steps after it, alone. It gives a function that
+  For measuring the prefill of 128 tokens, or the #{@steps} steps after it, alone. It gives a function that
   starts a generation, and calls its argument with a function that does that part.
   """
   def part(info, part) do
     wait = fn -> receive do: ({:go, from} -> Process.put(:from, from)) end
-    hook = fn _token -> send(Process.get(:from), :token) && wait.() end
-    generate = build(info, 128, 4, hook, [])
+
+    # The tokens in between leave the run too, but wait for no other process.
+    hook = fn _token ->
+      before = Process.put(:tokens, Process.get(:tokens, 0) + 1) || 0
+      if before in [0, @steps], do: send(Process.get(:from), :token) && wait.()
+    end
+
+    generate = build(info, 128, @steps, hook, [])
 
     fn measure ->
+      owner = self()
+
       generator =
         spawn(fn ->
-          wait.()
+          # A serving's process has long since moved the parameters to its old heap.
+          for _ <- 1..2, do: :erlang.garbage_collect(self(), type: :minor)
+          send(owner, :ready) && wait.()
           generate.()
         end)
 
-      step = fn -> send(generator, {:go, self()}) && receive(do: (:token -> :ok)) end
-      if part == :decoding, do: step.()
-
-      measured =
-        measure.(fn -> for _ <- 1..if(part == :decoding, do: 4, else: 1), do: step.() end)
-
+      receive do: (:ready -> :ok)
+      go_on = fn -> send(generator, {:go, self()}) && receive(do: (:token -> :ok)) end
+      if part == :decoding, do: go_on.()
+      measured = measure.(go_on)
       Process.exit(generator, :kill)
       measured
     end

@@ -91,11 +91,12 @@ defmodule Bench.Threads do
 
   defp simulated(workloads) do
     Native.set_threads(2)
-    {wake, call, join, steal} = costs = Native.scheduler_costs()
+    {wake, call, join, leave, steal} = costs = Native.scheduler_costs()
 
     IO.puts(
       "\nWaking a worker takes #{format(wake)}, and #{format(call)} of its waker. " <>
-        "An idle one joins in #{format(join)}, and takes a task in #{format(steal)}."
+        "An idle one joins in #{format(join)}, takes a task in #{format(steal)}, " <>
+        "and leaves in #{format(leave)}."
     )
 
     checks = ["One thread", "Simulated over real, on 1", "On 2"]
@@ -133,8 +134,9 @@ defmodule Bench.Threads do
   end
 
   # Tasks for many threads have scratch memory of their own, which the first run would fault in.
+  # One thread runs them all. A second core lets the caller attend, as it would with more.
   defp record(around, threads) do
-    once = fn -> on_part(1, around, &timings(&1, threads)) end
+    once = fn -> on_part(min(threads, 2), around, &timings(&1, threads)) end
     if threads in @simulated, do: once.()
     once.()
   end

@@ -31,7 +31,7 @@ defmodule Rexla.Native do
         }
   @type service :: non_neg_integer | {:infeed | :outfeed, [shape]}
   @type progress :: [binary] | reference | {reference, service, sent :: [binary]}
-  @type costs :: {wake :: float, call :: float, join :: float, steal :: float}
+  @type costs :: {wake :: float, call :: float, join :: float, leave :: float, steal :: float}
   @type memory :: %{
           runs: non_neg_integer,
           scratch: non_neg_integer,

@@ -48,6 +48,7 @@ pub use interleaved::reads_interleaved;
 pub use matmul::Matmul;
 pub use operand::{Matrices, Operand, Source};
 pub use scaled::{Format, ScaledMatmul, takes_scales};
+pub use shared_panels::SharedPanels;
 pub use slices::{Strided, multiply_into};
 pub use strategy::{reads_bf16_pairs, reads_narrow};
 pub use winograd::{Images, Winograd};

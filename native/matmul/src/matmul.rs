@@ -4,17 +4,18 @@
 use crate::by_passes::Passes;
 use crate::interleaved::Interleaving;
 use crate::multiplier::Memory;
-use crate::operand::Operand;
+use crate::operand::{Operand, Source};
 use crate::partial;
 use crate::plan::Plan;
 use crate::shared_panels::SharedPanels;
-use crate::sources::Sources;
+use crate::sources::{Sources, Supplier};
 use crate::strategy::may_come_from_memory;
 use crate::tasks::Grid;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::{Bound, LoopKernel};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
+use smallvec::{SmallVec, smallvec};
 use std::fmt;
 
 /// Small results of a batch are fed together, up to this many bytes.
@@ -73,8 +74,36 @@ impl Matmul {
         self.work
     }
 
-    /// The epilogue and computed operands each take all the `inputs`.
-    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+    /// The input that so many threads would first pack together, if there is one.
+    pub fn packed_input(&self, threads: usize) -> Option<usize> {
+        let is_packed = matches!(self.route, Route::InTasks(_))
+            && !Passes::suit(&self.plan, threads)
+            && SharedPanels::suit(&self.plan, threads);
+        match self.plan.right.source {
+            Source::Input(position) if is_packed => Some(position),
+            _ => None,
+        }
+    }
+
+    /// Packs the [`packed_input`](Self::packed_input) in the gaps of some other work, which this thread
+    /// does `meanwhile` unless there is an error.
+    pub fn pack(
+        &self,
+        input: &[u8],
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<SharedPanels, OutOfMemory> {
+        let Source::Input(position) = self.plan.right.source else { panic!("it packs no input") };
+        let inputs: SmallVec<[&[u8]; 8]> = smallvec![input; position + 1];
+        SharedPanels::pack(&self.plan, &Supplier::new(&self.plan.right, &inputs), Some(meanwhile))
+    }
+
+    /// The epilogue and computed operands each take all the `inputs`. `packed` is from [`pack`](Self::pack).
+    pub fn run(
+        &self,
+        inputs: &[&[u8]],
+        outputs: &mut [Destination],
+        packed: Option<SharedPanels>,
+    ) -> Result<(), OutOfMemory> {
         let threads = parallel::threads_for(self.work);
         let is_wide = self.plan.sizes[2] > self.plan.strategy.width;
         if threads > 1 && is_wide && matches!(self.route, Route::InTasks(_)) {
@@ -86,7 +115,7 @@ impl Matmul {
             &Route::InTasks(grid) if threads == 1 => {
                 self.run_in_tasks(grid, &sources, &epilogue)?
             }
-            Route::InTasks(_) => self.share(threads, &mut sources, &epilogue)?,
+            Route::InTasks(_) => self.share(threads, &mut sources, packed, &epilogue)?,
             Route::Whole => {
                 let sums = partial::multiply(&self.plan, self.work, || sources.multiplier())?;
                 self.feed_whole(&sums, &epilogue)?
@@ -106,13 +135,14 @@ impl Matmul {
         &self,
         threads: usize,
         sources: &mut Sources,
+        packed: Option<SharedPanels>,
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let (plan, has_rows) = (&self.plan, self.epilogue.has_rows());
         if Passes::suit(plan, threads) {
             self.feed_passes(&Passes::multiply(plan, self.work, sources)?, epilogue)
         } else if SharedPanels::suit(plan, threads) {
-            sources.share_panels()?;
+            sources.share_panels(packed)?;
             self.run_in_tasks(Grid::on_shared_panels(plan, threads, has_rows), sources, epilogue)
         } else {
             self.run_in_tasks(Grid::new(plan, threads, has_rows), sources, epilogue)

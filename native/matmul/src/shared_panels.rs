@@ -1,7 +1,8 @@
 //! The whole right operand in panels, which all threads pack together.
 //!
 //! Threads with few rows each would otherwise spend much of their time packing the same blocks. Once
-//! nothing is repeated, tasks can also be short, and so end together.
+//! nothing is repeated, tasks can also be short, and so end together. Weights can be packed in the gaps
+//! of the kernel before.
 
 use crate::block::ranges;
 use crate::encoding::Encoding;
@@ -12,7 +13,7 @@ use crate::plan::Plan;
 use crate::sources::Supplier;
 use crate::strategy::Method;
 use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
-use rexla_scheduler::parallel::{self, Work};
+use rexla_scheduler::parallel::{self, Meanwhile, Work};
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
@@ -27,12 +28,14 @@ const FEWEST_BYTES: usize = 96 << 10;
 /// Weights come from memory.
 const WORK_PER_BYTE: Work = 4;
 const TASKS_PER_THREAD: usize = 2;
+/// In gaps, a longer task would keep its thread from the other kernel.
+const TASK_BYTES: usize = 16 << 10;
 
 /// Each panel has all the terms.
 pub struct SharedPanels(Workspace);
 
 impl SharedPanels {
-    pub fn suit(plan: &Plan, threads: usize) -> bool {
+    pub(crate) fn suit(plan: &Plan, threads: usize) -> bool {
         let [m, _, n] = plan.sizes;
         let packers = threads.div_ceil(n.div_ceil(plan.strategy.width));
         packers >= FEWEST_PACKERS
@@ -51,10 +54,15 @@ impl SharedPanels {
             .fold(k, usize::saturating_mul)
     }
 
-    pub fn pack(plan: &Plan, right: &Supplier) -> Result<Self, OutOfMemory> {
+    pub(crate) fn pack(
+        plan: &Plan,
+        right: &Supplier,
+        meanwhile: Meanwhile,
+    ) -> Result<Self, OutOfMemory> {
         let ([_, k, n], panel, bytes) = (plan.sizes, plan.panel(), Self::bytes(plan));
         let (work, across) = (bytes * WORK_PER_BYTE + plan.right.work(), n.div_ceil(panel));
-        let down = (TASKS_PER_THREAD * parallel::threads_for(work)).div_ceil(across);
+        let tasks = (TASKS_PER_THREAD * parallel::threads_for(work)).max(bytes / TASK_BYTES);
+        let down = tasks.div_ceil(across);
         let depth = k.div_ceil(down).next_multiple_of(INNER_GRANULE);
         let (mut all, term_bytes) = (Workspace::take(bytes)?, panel * plan.element());
 
@@ -67,12 +75,16 @@ impl SharedPanels {
             tasks.extend(ranges(0..n, panel).zip(places).map(|own| (terms.clone(), own)));
         }
         let origin = plan.right.matrices.batch.offset_of(0) as isize;
-        parallel::for_each_with(
+        parallel::for_each_filling(
+            meanwhile,
             work,
             tasks.into_iter(),
             || Ok((right.reader()?, Workspace::take(plan.right.scratch_bytes(panel, depth))?)),
             |(reader, computed), (range, (columns, out))| {
-                let block = reader.read(origin, columns, &Pass { range, step: 1 }, computed);
+                let pass = Pass { range, step: 1 };
+                // Its rows are too short for the processor to foresee.
+                reader.upcoming(origin, columns.clone(), &pass).fetch_all();
+                let block = reader.read(origin, columns, &pass, computed);
                 packing::pack(&block, panel, out)
             },
         )?;
@@ -81,7 +93,12 @@ impl SharedPanels {
 
     /// `columns` start with a panel.
     #[inline]
-    pub fn block<'a>(&'a self, plan: &'a Plan, columns: &Range<usize>, pass: &Pass) -> Panels<'a> {
+    pub(crate) fn block<'a>(
+        &'a self,
+        plan: &'a Plan,
+        columns: &Range<usize>,
+        pass: &Pass,
+    ) -> Panels<'a> {
         let k = plan.sizes[1];
         let data = &self.0[columns.start * k * plan.element()..];
         Panels::packed(&plan.kernel, data, [k, columns.len(), plan.strategy.vectors])

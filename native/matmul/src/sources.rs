@@ -46,9 +46,10 @@ impl<'a> Sources<'a> {
         Self { plan, suppliers, panels: None }
     }
 
-    /// Packs the right operand now, for all later multipliers.
-    pub fn share_panels(&mut self) -> Result<(), OutOfMemory> {
-        self.panels = Some(SharedPanels::pack(self.plan, &self.suppliers[1])?);
+    /// For all later multipliers. The right operand is packed now, unless it has been.
+    pub fn share_panels(&mut self, packed: Option<SharedPanels>) -> Result<(), OutOfMemory> {
+        let pack = || SharedPanels::pack(self.plan, &self.suppliers[1], None);
+        self.panels = Some(packed.map_or_else(pack, Ok)?);
         Ok(())
     }
 

@@ -109,7 +109,7 @@ fn check(sides: [&Side; 2], sizes: [usize; 4], result: DType) -> String {
 
     let mut out = Buffer::zeroed(batch * m * n * result.width()).unwrap();
     matmul
-        .run(&sides.map(|side| side.stored.bytes()), &mut [Destination::from(&mut out[..])])
+        .run(&sides.map(|side| side.stored.bytes()), &mut [Destination::from(&mut out[..])], None)
         .unwrap();
     let element = |at: usize| {
         let (row, column) = (

@@ -22,8 +22,6 @@ rustler::atoms! { attending, waiting }
 /// its scheduler serves timers and other processes.
 const TURN: Duration = Duration::from_micros(750);
 const LONGEST_ATTENDED_TASK: Work = 9_000_000;
-/// To a longer job, a scheduler's busy wait is no loss.
-const ATTENDING: Duration = Duration::from_millis(50);
 
 /// A term that outlives its caller. Large binaries are shared, and not copied.
 pub struct Saved(OwnedEnv, SavedTerm);
@@ -74,7 +72,6 @@ pub struct Pending {
     caller: LocalPid,
     state: Mutex<State>,
     has_ended: AtomicBool,
-    since: Instant,
     /// Between its turns.
     attendant: Mutex<Option<Attendant>>,
 }
@@ -123,7 +120,6 @@ pub fn start<'a>(
         caller: env.pid(),
         state: Mutex::new(State::Attended),
         has_ended: AtomicBool::new(false),
-        since: Instant::now(),
         attendant: Mutex::new(None),
     });
     let (own, mut mail) = (pending.clone(), Some(Saved::new(tag)));
@@ -175,17 +171,16 @@ pub fn spend(env: Env, since: Instant) {
 impl Pending {
     fn attend(&self, env: Env, attendant: Attendant) -> Atom {
         let since = Instant::now();
-        match attendant.attend(&self.job, || self.has_ended.load(Ordering::Relaxed)) {
-            Some(attendant) if self.since.elapsed() < ATTENDING => {
-                // Under this lock, a job that ends finds the attendant or has been seen to end.
-                let state = lock(&self.state);
-                if matches!(*state, State::Attended | State::Awaited) {
-                    *lock(&self.attendant) = Some(attendant);
-                    rustler::schedule::consume_timeslice(env, 100);
-                    return attending();
-                }
+        if let Some(attendant) =
+            attendant.attend(&self.job, || self.has_ended.load(Ordering::Relaxed))
+        {
+            // Under this lock, a job that ends finds the attendant or has been seen to end.
+            let state = lock(&self.state);
+            if matches!(*state, State::Attended | State::Awaited) {
+                *lock(&self.attendant) = Some(attendant);
+                rustler::schedule::consume_timeslice(env, 100);
+                return attending();
             }
-            other => other.into_iter().for_each(Attendant::leave),
         }
         spend(env, since);
         waiting()

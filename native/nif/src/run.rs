@@ -25,8 +25,9 @@ rustler::atoms! { infeed, outfeed, unknown }
 /// Memory that has never been touched can cost a millisecond for each megabyte.
 const SMALL_FOOTPRINT: usize = 1 << 20;
 const FEW_ARGUMENTS: usize = 2_000;
-/// More arguments would delay the reply by microseconds, so they are freed after it, with the job.
-const MOST_FREED_AT_ONCE: usize = 32;
+/// So many arguments take microseconds to save and to free. A worker wakes up during the first, and the
+/// second waits until it has replied.
+const MANY_ARGUMENTS: usize = 32;
 /// About a microsecond. Reading the clock would be a tenth of a shorter run.
 const WORTH_TIMING: Work = 30_000;
 
@@ -144,7 +145,8 @@ fn resume_briefly<'a>(
     answer: Term<'a>,
 ) -> NifResult<Option<Term<'a>>> {
     let answer = unless_nil(answer);
-    for list in [arguments].into_iter().chain(answer) {
+    let unseen = lock(&paused.arguments).is_none().then_some(arguments);
+    for list in unseen.into_iter().chain(answer) {
         if !are_few_binaries(list, FEW_ARGUMENTS)? {
             return Ok(None);
         }
@@ -195,7 +197,11 @@ fn resume<'a>(
     let mut kind = time_slices::first_kind(run.executable().work(), run.pending_work());
     let is_attended = may_attend && run.executable().task_margin() <= time_slices::short_work() / 4;
     let job = Job::expecting(run.imminent_work());
-    let kept = lock(&paused.arguments).take();
+    let (kept, are_many) =
+        (lock(&paused.arguments).take(), run.executable().argument_count() > MANY_ARGUMENTS);
+    if are_many && kept.is_none() {
+        job.announce();
+    }
     let arguments =
         kept.unwrap_or_else(|| Arguments { saved: Saved::new(arguments), leave_copies: None });
     let (mut next, mut kept, mut answer) = (Some(run), Some(arguments), answer.map(Saved::new));
@@ -205,14 +211,14 @@ fn resume<'a>(
         if let Some(answer) = answer.take() {
             answer.read(|values| run.answer(&slices(&binaries_of(values))))?;
         }
-        let (pause, count) = arguments.saved.read(|list| -> Result<_> {
+        let pause = arguments.saved.read(|list| -> Result<_> {
             let given = binaries_of(list);
             let progress = run.resume(&slices(&given), time_slices::on_worker(kind));
-            Ok((Pause::new(env, progress.map_err(Failure::of_run)?, &given), given.len()))
+            Ok(Pause::new(env, progress.map_err(Failure::of_run)?, &given))
         })?;
         match pause {
             Pause::Finished(results) => {
-                kept.take_if(|_| count <= MOST_FREED_AT_ONCE);
+                kept.take_if(|_| !are_many);
                 return Ok(Outcome::Done(results));
             }
             _ => arguments.free_copies(),

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 const MOST_THREADS: usize = 1024;
 
-/// In seconds: `{wake, call, join, steal}`.
-type Seconds = (f64, f64, f64, f64);
+/// In seconds: `{wake, call, join, leave, steal}`.
+type Seconds = (f64, f64, f64, f64, f64);
 
 pub struct TaskTimings(Timings);
 
@@ -26,8 +26,8 @@ impl Resource for TaskRecording {}
 /// Nothing with one thread.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn scheduler_costs() -> Option<Seconds> {
-    let Costs { wake, call, join, steal } = Costs::measure()?;
-    Some([wake, call, join, steal].map(|time| time.as_secs_f64()).into())
+    let Costs { wake, call, join, leave, steal } = Costs::measure()?;
+    Some([wake, call, join, leave, steal].map(|time| time.as_secs_f64()).into())
 }
 
 #[rustler::nif]
@@ -51,9 +51,9 @@ fn replay_tasks(
     costs: Seconds,
 ) -> NifResult<f64> {
     let threads = checked(threads)?;
-    let [wake, call, join, steal] = <[f64; 4]>::from(costs).map(Duration::try_from_secs_f64);
+    let [wake, call, join, leave, steal] = <[f64; 5]>::from(costs).map(Duration::try_from_secs_f64);
     guarded(|| {
-        let costs = Costs { wake: wake?, call: call?, join: join?, steal: steal? };
+        let costs = Costs { wake: wake?, call: call?, join: join?, leave: leave?, steal: steal? };
         let none = || Failure::Argument("there is no run to replay".into());
         let runs: Vec<&Timings> = runs.iter().map(|run| &run.0).collect();
         let trace = Trace::median(&runs).ok_or_else(none)?;

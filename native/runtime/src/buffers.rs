@@ -35,6 +35,17 @@ pub struct Given<'a> {
     pub arguments: &'a [&'a [u8]],
 }
 
+impl<'a> Given<'a> {
+    #[inline]
+    pub fn bytes(self, contents: Contents) -> Option<&'a [u8]> {
+        match contents {
+            Contents::Argument(index) => Some(self.arguments[index]),
+            Contents::Constant(index) => Some(self.plan.constants[index].1.bytes()),
+            Contents::Held(_) | Contents::Empty => None,
+        }
+    }
+}
+
 /// What a slot holds, if it has no register.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contents {
@@ -102,10 +113,8 @@ impl<B: ResultBuffer> Buffers<B> {
         let SlotLayout { register, bytes, .. } = given.plan.places[slot];
         match (register, self.values[slot]) {
             (Some(offset), _) => &registers[offset..][..bytes],
-            (None, Contents::Argument(index)) => given.arguments[index],
-            (None, Contents::Constant(index)) => given.plan.constants[index].1.bytes(),
             (None, Contents::Held(index)) => self.held[index].0.bytes(),
-            (None, Contents::Empty) => unreachable!("a plan reads only live slots"),
+            (None, other) => given.bytes(other).expect("a plan reads only live slots"),
         }
     }
 

@@ -5,6 +5,7 @@
 //! later, on another thread.
 
 mod buffers;
+mod early_packing;
 mod error;
 mod explain;
 mod kernel;
@@ -14,6 +15,7 @@ mod pool;
 mod profile;
 mod registers;
 mod run;
+mod step;
 mod storage;
 mod weights;
 
@@ -107,6 +109,11 @@ impl Executable {
         let given = self.plan.parameters.iter().zip(arguments);
         let realigned = given.filter(|(shape, data)| !storage::is_aligned(shape, data));
         realigned.fold(self.plan.footprint, |bytes, (_, data)| bytes.saturating_add(data.len()))
+    }
+
+    /// Of arrays.
+    pub fn argument_count(&self) -> usize {
+        self.plan.parameters.len()
     }
 
     /// How much longer than it seems a task may take, on values that are slow.

@@ -2,14 +2,15 @@
 //! since the caller's memory may have moved in between.
 
 use crate::buffers::{Given, ResultBuffer};
+use crate::early_packing::EarlyPacking;
 use crate::plan::{Action, Plan, Service, SlotLayout, Step};
 use crate::profile::Meter;
+use crate::step::{out_of_memory, perform};
 use crate::storage::{Output, Storage};
-use crate::{Executable, FailedCheck, RunError};
-use rexla_kernels::movement::read_index;
+use crate::{Executable, RunError};
 use rexla_scheduler::parallel::Work;
 use rexla_scheduler::{checkpoint, renew};
-use rexla_tensor::{ArrayShape, DType, OutOfMemory, memory};
+use rexla_tensor::{ArrayShape, memory};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -148,6 +149,7 @@ impl<B: ResultBuffer> Run<B> {
         self.meter.iter_mut().for_each(|meter| meter.resume());
         let end_of_slice = || time_slice.time.map(|slice| Instant::now() + slice);
         let (mut deadline, mut unclocked) = (end_of_slice(), 0);
+        let mut early = EarlyPacking::new(&self.executable, given, time_slice.longest_step);
         self.is_waiting = false;
 
         while let Some(step) = plan.steps.get(self.position) {
@@ -175,6 +177,10 @@ impl<B: ResultBuffer> Run<B> {
                 })?;
                 self.position += steps.len();
                 steps.iter().map(|step| step.work).fold(0, Work::saturating_add)
+            } else if early.concerns(step) && self.meter.is_none() {
+                early.perform(self.position, storage)?;
+                self.position += 1;
+                step.work
             } else {
                 let target = perform(&self.executable, step, storage, given)?;
                 if let Some(meter) = &mut self.meter {
@@ -226,55 +232,6 @@ impl<B: ResultBuffer> Run<B> {
         (self.position, self.is_waiting) = (self.position + 1, false);
         Ok(())
     }
-}
-
-/// Gives the step to jump to, if there is one.
-#[inline]
-fn perform<B: ResultBuffer>(
-    executable: &Executable,
-    step: &Step,
-    storage: &mut Storage<B>,
-    given: Given,
-) -> Result<Option<usize>, RunError> {
-    let target = match &step.action {
-        &Action::Jump(target) => Some(target),
-        &Action::JumpUnless(target) => {
-            (storage.bytes(given, step.reads[0]) == [0]).then_some(target)
-        }
-        Action::Switch(targets) => {
-            let number =
-                usize::try_from(read_index(DType::S32, storage.bytes(given, step.reads[0]), 0));
-            number.ok().and_then(|number| targets.get(number)).or(targets.last()).copied()
-        }
-        _ => None,
-    };
-    match &step.action {
-        Action::Compute(kernel) => {
-            let _expected = storage.expect(given, step);
-            storage
-                .compute(given, kernel, step)
-                .map_err(|source| out_of_memory(executable, given.plan, step, source))?
-        }
-        Action::Transfer(moves) => storage.transfer(step, moves),
-        Action::Assert(failure) if storage.bytes(given, step.reads[0]) != [0] => {
-            let got = step
-                .reads
-                .get(1)
-                .map(|&slot| read_index(DType::S64, storage.bytes(given, slot), 0));
-            return Err(RunError::Check(Box::new(FailedCheck { got, ..(**failure).clone() })));
-        }
-        _ => storage.release(&step.releases),
-    }
-    Ok(target)
-}
-
-fn out_of_memory(
-    executable: &Executable,
-    plan: &Plan,
-    step: &Step,
-    source: OutOfMemory,
-) -> RunError {
-    RunError::OutOfMemory { what: plan.describe(executable.computation(), step.origin), source }
 }
 
 fn check_arguments(expected: &[ArrayShape], arguments: &[&[u8]]) -> Result<(), RunError> {

@@ -1,7 +1,6 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
 use crate::buffers::{Buffers, Contents, Given, Memory, ResultBuffer};
-use crate::kernel::Kernel;
 use crate::plan::{Action, Plan, Slot, SlotLayout, Step};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
@@ -73,6 +72,11 @@ impl<B: ResultBuffer> Storage<B> {
         self.buffers.bytes(given, self.registers.bytes(), slot)
     }
 
+    /// If it is an argument or a constant, which no step changes.
+    pub fn given_bytes<'a>(&self, given: Given<'a>, slot: Slot) -> Option<&'a [u8]> {
+        given.bytes(self.buffers.values[slot])
+    }
+
     pub fn unpack(
         &mut self,
         plan: &Plan,
@@ -112,13 +116,14 @@ impl<B: ResultBuffer> Storage<B> {
         step.writes.iter().zip(values).for_each(|(&slot, value)| self.buffers.set(slot, value));
     }
 
+    /// `kernel` is the step's, and finds so many of its operands `updated`.
     pub fn compute(
         &mut self,
         given: Given,
-        kernel: &Kernel,
         step: &Step,
+        updated: usize,
+        kernel: impl FnOnce(&[&[u8]], &mut [Destination]) -> Result<(), OutOfMemory>,
     ) -> Result<(), OutOfMemory> {
-        let updated = kernel.updated();
         // The commonest step of a small loop has nothing to allocate or keep.
         if let (&[only], 0) = (&*step.writes, updated)
             && let SlotLayout { register: Some(offset), bytes, .. } = given.plan.places[only]
@@ -128,7 +133,7 @@ impl<B: ResultBuffer> Storage<B> {
             step.reads
                 .iter()
                 .for_each(|&slot| inputs.push(self.buffers.bytes(given, earlier, slot)));
-            kernel.run(&inputs, &mut [Destination::from(&mut later[..bytes])])?;
+            kernel(&inputs, &mut [Destination::from(&mut later[..bytes])])?;
             drop(inputs);
             self.release(&step.releases);
             return Ok(());
@@ -178,7 +183,7 @@ impl<B: ResultBuffer> Storage<B> {
         }
         let mut inputs: SmallVec<[&[u8]; 8]> = SmallVec::new();
         step.reads[updated..].iter().for_each(|slot| inputs.push(read(slot)));
-        kernel.run(&inputs, &mut outputs)?;
+        kernel(&inputs, &mut outputs)?;
         drop((inputs, outputs));
 
         step.writes

@@ -9,7 +9,7 @@ mod harness;
 use fastrand::Rng;
 use harness::{Case, run};
 use rexla_compose::{Value, compose};
-use rexla_hlo::{BinaryOp, Convolution, Id, Op, Padding};
+use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding};
 use rexla_runtime::Executable;
 use rexla_scheduler::simulation::Recording;
 use rexla_tensor::DType::{self, *};
@@ -106,6 +106,39 @@ fn a_small_result_of_many_terms_has_several_tasks_for_each_thread() {
         let (case, result) = dense([F32; 3], sizes, true, Epilogue::BiasAndResidual);
         let [tasks] = check(case, result, [16], &format!("{sizes:?}"));
         assert!(tasks >= 3 * 16, "{tasks} for {sizes:?}");
+    }
+}
+
+#[test]
+fn layers_whose_weights_are_packed_during_the_one_before() {
+    // Two of a size could each be given the other's panels. Computed weights are not there early.
+    for is_computed in [false, true] {
+        let (mut case, sizes) = (Case::new(), [300, 256, 256, 256, 130]);
+        let mut arguments = vec![case.fractions(F32, &[196, sizes[0]])];
+        arguments.extend(sizes.windows(2).map(|dims| case.fractions(F32, dims)));
+        let result = compose(&mut case.builder, "layers", &arguments, |_, x: &[Value]| {
+            let second = if is_computed { x[2].dot(x[3]) } else { x[2] };
+            [x[1], second, x[3], x[4]].into_iter().fold(x[0], |rows, weights| rows.dot(weights))
+        });
+        check(case, result.unwrap(), [4, 16, 64], &format!("computed: {is_computed}"));
+    }
+}
+
+#[test]
+fn threads_that_a_short_cache_leaves_idle_share_its_heads() {
+    for (positions, heads, group) in [(133, 8, 4), (150, 7, 1)] {
+        for (terms, summed) in [(64, 2), (positions, 0)] {
+            let mut case = Case::new();
+            let arguments = [[heads, group, terms], [positions, heads, 64]]
+                .map(|dims| case.fractions(F32, &dims));
+            let [lhs_batch, lhs_contracting, rhs_batch, rhs_contracting] =
+                [0, 2, 1, summed].map(|axis| [axis][..].into());
+            let axes = DotAxes { lhs_batch, lhs_contracting, rhs_batch, rhs_contracting };
+            let product = case.add(Op::Dot(Box::new(axes)), &arguments);
+            let [few, many] =
+                check(case, product, [2, 16], &format!("{heads} heads, {terms} terms"));
+            assert!(many > few, "{many} tasks for {heads} heads, {terms} terms");
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 use crate::CORES;
 use crate::placement::{available_threads, processors};
 use crate::queue::{Kind, Queue, Signal, TimeSlices, Waiting, What};
-use crate::ranges::share_of;
+use crate::seats::share_of;
 use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Pool, Relaxed, SeqCst};
 use crate::sync::{thread, unpoisoned};
 use crossbeam_utils::CachePadded;
@@ -34,8 +34,8 @@ pub struct Cores {
     idle: CachePadded<AtomicUsize>,
     /// Callers that compute on their own thread. Helpers make room for them, and jobs do not.
     guests: CachePadded<AtomicUsize>,
-    /// Those of them that wait for their job's tasks.
-    attendants: AtomicUsize,
+    /// Guests that wait for their job's tasks, and helpers that are at a filler.
+    at_hand: CachePadded<AtomicUsize>,
 }
 
 struct State {
@@ -118,7 +118,7 @@ impl Cores {
             is_awaited: AtomicBool::new(false),
             idle: CachePadded::new(AtomicUsize::new(0)),
             guests: CachePadded::new(AtomicUsize::new(0)),
-            attendants: AtomicUsize::new(0),
+            at_hand: CachePadded::new(AtomicUsize::new(0)),
         }
     }
 
@@ -166,18 +166,22 @@ impl Cores {
         };
     }
 
+    pub fn set_at_hand(&self, is_at_hand: bool) {
+        match is_at_hand {
+            true => self.at_hand.fetch_add(1, Relaxed),
+            false => self.at_hand.fetch_sub(1, Relaxed),
+        };
+    }
+
     pub fn set_attendant(&self, is_attendant: bool) {
         self.set_guest(is_attendant);
-        match is_attendant {
-            true => self.attendants.fetch_add(1, Relaxed),
-            false => self.attendants.fetch_sub(1, Relaxed),
-        };
+        self.set_at_hand(is_attendant);
     }
 
     /// Threads that might take up an offer without being woken.
     #[inline]
     pub fn awake(&self) -> usize {
-        self.idle() + self.attendants.load(Relaxed)
+        self.idle() + self.at_hand.load(Relaxed)
     }
 
     fn take_core(&self, state: &mut State) {
@@ -228,14 +232,13 @@ impl Cores {
 
     /// Has up to so many workers woken to help, if there are cores for them.
     pub fn recruit(&self, wanted: usize) {
-        let wanted = wanted.min(self.spare_for_helpers());
         if wanted == 0 {
             return;
         }
         let mut state = self.lock();
         let Some(threads) = state.pool.clone() else { return };
-        let most = wanted.min(WOKEN_AT_ONCE).min(self.spare_for_helpers());
-        let woken = (0..most).take_while(|_| threads.reserve()).count();
+        let wanted = wanted.min(self.spare_for_helpers());
+        let woken = (0..wanted.min(WOKEN_AT_ONCE)).take_while(|_| threads.reserve()).count();
         for _ in 0..woken {
             self.take_core(&mut state);
             self.set_idle(true);

@@ -1,5 +1,5 @@
 //! Shuttle runs each of these in thousands of seeded interleavings, and fails on a deadlock too.
-//! It takes every atomic as sequentially consistent. No data is published through a relaxed one.
+//! It takes every atomic as sequentially consistent. No data is published through a relaxed one alone.
 
 use crate::inbox::Inbox;
 use crate::parallel::{self, Work};
@@ -30,12 +30,10 @@ fn count_tasks(tasks: usize, each: impl Fn() + Sync) {
     assert!(counts.iter().all(|count| count.load(SeqCst) == 1));
 }
 
-/// The receiver gets a message if the work returns, and an error if the job ends otherwise.
+/// The receiver gets a message if the work returns, and an error if the job ends otherwise. A brief job
+/// has helpers woken with it.
 fn start(kind: Kind, work: impl Fn() + Send + 'static) -> (Job, mpsc::Receiver<()>) {
-    start_as(Job::default(), kind, work)
-}
-
-fn start_as(job: Job, kind: Kind, work: impl Fn() + Send + 'static) -> (Job, mpsc::Receiver<()>) {
+    let job = Job::expecting(if kind == Kind::Brief { Work::MAX } else { 0 });
     let (done, receiver) = mpsc::channel();
     job.start(kind, move || {
         work();
@@ -62,6 +60,35 @@ fn offers_nest() {
 }
 
 #[test]
+fn a_desk_serves_one_offer_after_another() {
+    explore(3, || [2, 3, 2, 4].into_iter().for_each(|tasks| count_tasks(tasks, || ())));
+}
+
+#[test]
+fn each_task_of_a_filler_runs_once_around_the_other_offers() {
+    explore(3, || {
+        let fill = || {
+            let counts = [(); 4].map(|()| AtomicUsize::new(0));
+            let mut others = || [3, 2].into_iter().for_each(|tasks| count_tasks(tasks, checkpoint));
+            let count = |(): &mut (), count: &AtomicUsize| _ = count.fetch_add(1, SeqCst);
+            parallel::for_each_filling(
+                Some(&mut others),
+                Work::MAX,
+                counts.iter(),
+                || Ok::<_, ()>(()),
+                count,
+            )
+            .unwrap();
+            assert!(counts.iter().all(|count| count.load(SeqCst) == 1));
+        };
+        [(); 2]
+            .map(|()| start(Kind::LongStep, fill))
+            .iter()
+            .for_each(|(_, done)| done.recv().unwrap());
+    });
+}
+
+#[test]
 fn no_more_compute_than_there_are_cores_and_all_finish() {
     explore(2, || {
         let computing = Arc::new(AtomicUsize::new(0));
@@ -82,8 +109,8 @@ fn no_more_compute_than_there_are_cores_and_all_finish() {
 #[test]
 fn helpers_that_wake_each_other_keep_to_the_cores_and_leave_no_job_waiting() {
     explore(6, || {
-        let jobs = [Work::MAX, 0, Work::MAX]
-            .map(|work| start_as(Job::expecting(work), Kind::Steps, || count_tasks(3, || ())));
+        let jobs = [Kind::Brief, Kind::Steps, Kind::Brief]
+            .map(|kind| start(kind, || count_tasks(3, || ())));
         jobs.iter().for_each(|(_, done)| done.recv().unwrap());
         assert!(most_at_once() <= 6);
     });

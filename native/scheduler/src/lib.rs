@@ -9,6 +9,8 @@
 //! another stands in for that one meanwhile, as in Go's runtime or Java's fork-join pool.
 
 mod aside;
+mod attendant;
+mod board;
 mod cores;
 mod courtesy;
 mod inbox;
@@ -20,7 +22,7 @@ mod offer;
 pub mod parallel;
 mod placement;
 mod queue;
-mod ranges;
+mod seats;
 pub mod simulation;
 mod sync;
 mod taper;
@@ -29,8 +31,9 @@ mod work;
 mod worker;
 
 pub use aside::{aside, aside_with_stack};
+pub use attendant::Attendant;
 pub use cores::{is_alone, most_at_once, set_threads, threads};
-pub use job::{Attendant, Job};
+pub use job::Job;
 pub use placement::available_threads;
 pub use placement::processors;
 pub use queue::Kind;

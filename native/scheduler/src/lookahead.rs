@@ -5,7 +5,7 @@
 //! and whoever took part in it prefetches their seat's share of that until there is work again. The
 //! thread that got ahead then steals from the others.
 
-use crate::ranges::share_of;
+use crate::seats::share_of;
 use crate::sync;
 use rexla_simd::{CACHE_LINE, prefetch_far};
 use std::cell::{Cell, RefCell};
@@ -84,16 +84,24 @@ pub(crate) fn begin(regions: &Regions, seat: usize, seats: usize) {
 
 /// One look of a busy wait, which fetches a little if there is anything left.
 pub(crate) fn spin(looks: &mut usize) {
+    if !fetch_some() {
+        sync::spin(looks)
+    }
+}
+
+/// Says whether there was anything left.
+pub(crate) fn fetch_some() -> bool {
     let next = LEFT.with_borrow_mut(|left| {
         let Range { start, end } = left.pop()?;
         let cut = end.min(start + LINES_AT_ONCE * CACHE_LINE);
         left.extend((cut < end).then_some(cut..end));
         Some(start..cut)
     });
-    let Some(addresses) = next else { return sync::spin(looks) };
+    let Some(addresses) = next else { return false };
     for line in addresses.step_by(CACHE_LINE) {
         prefetch_far(std::ptr::without_provenance::<u8>(line));
     }
+    true
 }
 
 #[cfg(test)]

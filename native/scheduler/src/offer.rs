@@ -2,120 +2,83 @@
 //!
 //! The thread that makes an offer starts on it at once. It never waits for a helper to come, only
 //! for one that has taken a task. So an offer that nobody accepts costs next to nothing.
-#![allow(unsafe_code)]
+//!
+//! The maker of a *filler* first does something else. Helpers take a filler's tasks only while there is
+//! no other offer, which is between that work's kernels and while its last tasks end.
 
 use crate::CORES;
+use crate::board::{BOARD, Desk, Notice, Visit};
 use crate::cores::WOKEN_AT_ONCE;
+use crate::courtesy;
 use crate::lookahead::{self, Regions, spin};
 use crate::placement::Processor;
-use crate::queue::Signal;
-use crate::ranges::{Cursor, Ranges};
-use crate::sync::{
-    self, AtomicBool, AtomicUsize, Instant, Mutex, Relaxed, RwLock, SeqCst, TIME_SLICE,
-};
-use crate::sync::{thread, thread_local, unpoisoned};
+use crate::queue::{Signal, address_of};
+use crate::seats::{Cursor, Deal};
+use crate::sync::{Instant, Mutex, TIME_SLICE, thread, thread_local, unpoisoned};
 use crate::time_slice;
-use crate::work::{WORTH_SHARING, Work};
-use crate::{courtesy, work};
-use crossbeam_utils::CachePadded;
+use crate::work::{WORTH_SHARING, Work, worth_waking};
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
 use std::time::Duration;
 
 /// How long the last tasks of helpers are awaited by spinning, and then between naps.
 const PATIENCE: Duration = Duration::from_millis(1);
 const NAP: Duration = Duration::from_micros(200);
 
-sync::global!(BOARD: Board = Board::default());
-
 thread_local! {
     /// How many offers this thread is inside.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    /// Where it sat last. The same seat of the next kernel is likely to have the same data.
-    static SEAT: Cell<usize> = const { Cell::new(1) };
-}
-
-/// The offers that are open.
-#[derive(Default)]
-pub struct Board {
-    offers: RwLock<Vec<Arc<Offer>>>,
-    /// Counts offers. Idle threads read only this.
-    posted: CachePadded<AtomicUsize>,
-}
-
-impl Board {
-    #[inline]
-    pub fn posted(&self) -> usize {
-        self.posted.load(SeqCst)
-    }
-
-    /// The oldest offer that needs help and is `wanted`.
-    pub fn find(&self, wanted: impl Fn(&Offer) -> bool) -> Option<Arc<Offer>> {
-        let offers = unpoisoned(self.offers.read());
-        offers.iter().find(|offer| offer.vacancies() > 0 && wanted(offer)).cloned()
-    }
 }
 
 /// What each thread does: it prepares, and then runs the tasks that it is given.
 pub type Part<'a> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) + Sync);
 
-pub struct Offer {
-    /// Helpers hold the read lock while they work, and find nothing once it is withdrawn.
-    part: RwLock<Option<Part<'static>>>,
-    ranges: Ranges,
-    is_taken: Box<[AtomicBool]>,
-    /// Seats that nobody has. The first is its maker's.
-    vacant: AtomicUsize,
-    /// No task is left, or one has panicked.
-    is_closed: AtomicBool,
+/// What the maker of a filler does first.
+pub type Meanwhile<'a> = Option<&'a mut dyn FnMut()>;
+
+pub struct Offer<'a> {
+    part: Part<'a>,
+    pub deal: Deal,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
-    job: Option<Signal>,
+    job: Option<&'a Signal>,
     maker: Processor,
     depth: usize,
     work: Work,
-    tasks: usize,
+    is_filler: bool,
     upcoming: Regions,
 }
 
-/// Runs `part` here and on helpers, until each of the `tasks` has been run once.
-pub fn share(work: Work, tasks: usize, seats: usize, part: Part) {
-    // SAFETY: helpers use the reference only under the read lock, and `withdraw` removes it under
-    // the write lock. Nothing can unwind between here and there.
-    let lent: Part<'static> = unsafe { std::mem::transmute(part) };
-    let depth = DEPTH.with(Cell::get);
-    let offer = Arc::new(Offer {
-        part: RwLock::new(Some(lent)),
-        ranges: Ranges::new(tasks, seats),
-        is_taken: (0..seats).map(|seat| AtomicBool::new(seat == 0)).collect(),
-        vacant: AtomicUsize::new(seats - 1),
-        is_closed: AtomicBool::new(false),
+/// Runs `part` here and on helpers, until each task has been run once.
+pub fn share(work: Work, deal: Deal, part: Part, meanwhile: Meanwhile) {
+    let (depth, job) = (DEPTH.with(Cell::get), time_slice::current_job());
+    let offer = Offer {
+        part,
+        deal,
         panic: Mutex::new(None),
-        job: time_slice::current_job(),
+        job: job.as_deref(),
         maker: Processor::current(),
         depth,
         work,
-        tasks,
+        is_filler: meanwhile.is_some(),
         upcoming: lookahead::expected(),
-    });
+    };
     let is_guest = depth == 0 && !time_slice::has_core();
     if is_guest {
         CORES.set_guest(true);
     }
-    unpoisoned(BOARD.offers.write()).push(Arc::clone(&offer));
-    BOARD.posted.fetch_add(1, SeqCst);
-
-    let own = || offer.take_part(part, 0, &|| true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(own));
-    DEPTH.with(|own| own.set(depth));
-    offer.withdraw();
+    let outcome = BOARD.post(&offer, |desk| {
+        let own = || offer.take_part(desk, 0, meanwhile, &|| true);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(own));
+        DEPTH.with(|own| own.set(depth));
+        offer.withdraw(desk);
+        outcome
+    });
     if is_guest {
         CORES.set_guest(false);
     }
-    let from_helper = unpoisoned(offer.panic.lock()).take();
-    if let Some(payload) = outcome.err().or(from_helper) {
+    if let Some(payload) = outcome.err().or(unpoisoned(offer.panic.into_inner())) {
         panic::resume_unwind(payload);
     }
     // It may have been cancelled while it waited, and have no core now.
@@ -124,23 +87,11 @@ pub fn share(work: Work, tasks: usize, seats: usize, part: Part) {
     }
 }
 
-impl Offer {
-    fn vacancies(&self) -> usize {
-        if self.is_closed.load(Relaxed) { 0 } else { self.vacant.load(Relaxed) }
-    }
-
-    pub fn is_for(&self, job: &Signal) -> bool {
-        self.job.as_ref().is_some_and(|own| Arc::ptr_eq(own, job))
-    }
-
-    pub fn work_of_a_task(&self) -> Work {
-        self.work / self.tasks
-    }
-
+impl Visit<'_> {
     /// As a worker with a core, which leaves when a job or a guest needs that.
-    pub fn help(&self) {
-        self.maker.avoid();
-        self.join(self.job.as_ref(), &|| {
+    pub fn help(&self, posted: usize) {
+        self.offer().maker.avoid();
+        self.take_tasks(self.offer().job, posted, &|| {
             let now = Instant::now();
             courtesy::give_way(now);
             // It had better leave between two tasks than wait inside one.
@@ -149,89 +100,88 @@ impl Offer {
         })
     }
 
-    /// Takes tasks for as long as it `goes_on`. Without a `job` it passes no checkpoint.
-    pub fn join(&self, job: Option<&Signal>, goes_on: &dyn Fn() -> bool) {
-        let Ok(guard) = self.part.try_read() else { return };
-        let (Some(part), Some(seat)) = (*guard, self.sit()) else { return };
-        let depth = DEPTH.with(Cell::get);
-        if let Err(payload) =
-            time_slice::working_for(job, TIME_SLICE, || self.take_part(part, seat, goes_on))
-        {
-            self.is_closed.store(true, Relaxed);
-            *unpoisoned(self.panic.lock()) = Some(payload);
+    /// For as long as it `goes_on`, and at a filler only until more offers than so many have been
+    /// `posted`. Without a `job` it passes no checkpoint.
+    pub fn take_tasks(&self, job: Option<&Signal>, posted: usize, goes_on: &dyn Fn() -> bool) {
+        let (offer, depth) = (self.offer(), DEPTH.with(Cell::get));
+        let goes_on = || !(offer.is_filler && BOARD.posted() != posted) && goes_on();
+        let work = || offer.take_part(self.desk(), self.seat(), None, &goes_on);
+        if offer.is_filler {
+            CORES.set_at_hand(true);
+        }
+        if let Err(payload) = time_slice::working_for(job, TIME_SLICE, work) {
+            self.desk().close();
+            *unpoisoned(offer.panic.lock()) = Some(payload);
+        }
+        if offer.is_filler {
+            CORES.set_at_hand(false);
         }
         DEPTH.with(|own| own.set(depth));
-        self.is_taken[seat].store(false, Relaxed);
-        self.vacant.fetch_add(1, Relaxed);
+    }
+}
+
+impl Offer<'_> {
+    pub fn notice(&self) -> Notice {
+        Notice {
+            job: self.job.map_or(0, address_of),
+            depth: self.depth,
+            work_of_a_task: self.work / self.deal.tasks,
+            is_filler: self.is_filler,
+        }
     }
 
-    fn sit(&self) -> Option<usize> {
-        let (last, seats) = (SEAT.with(Cell::get), self.is_taken.len());
-        let mut all = (last..last + seats).map(|seat| seat % seats);
-        let seat = all.find(|&seat| {
-            !self.is_taken[seat].load(Relaxed) && !self.is_taken[seat].swap(true, Relaxed)
-        })?;
-        self.vacant.fetch_sub(1, Relaxed);
-        SEAT.with(|own| own.set(seat));
-        Some(seat)
-    }
-
-    fn take_part(&self, part: Part, seat: usize, goes_on: &dyn Fn() -> bool) {
+    fn take_part(&self, desk: &Desk, seat: usize, first: Meanwhile, goes_on: &dyn Fn() -> bool) {
         DEPTH.with(|own| own.set(self.depth + 1));
         let (mut cursor, mut taken): (_, Range<usize>) = (Cursor::at(seat), 0..0);
-        self.recruit();
-        part(&mut std::iter::from_fn(|| {
+        self.recruit(desk);
+        first.into_iter().for_each(|first| first());
+        (self.part)(&mut std::iter::from_fn(|| {
             if taken.is_empty() {
-                if self.is_closed.load(Relaxed) || !goes_on() {
+                if desk.is_closed() || !goes_on() {
                     return None;
                 }
                 if self.work >= WORTH_SHARING {
                     time_slice::checkpoint();
                 }
-                let Some(next) = self.ranges.take(&mut cursor) else {
-                    self.is_closed.store(true, Relaxed);
+                let Some(next) = desk.take(self.deal, &mut cursor) else {
+                    desk.close();
                     return None;
                 };
                 taken = next;
                 if seat == 0 {
-                    self.recruit();
+                    self.recruit(desk);
                 }
             }
             taken.next()
         }));
-        lookahead::begin(&self.upcoming, seat, self.is_taken.len());
+        lookahead::begin(&self.upcoming, seat, self.deal.seats);
     }
 
     /// Wakes workers for the seats that the idle ones will not fill, if the work pays for that.
     #[inline]
-    fn recruit(&self) {
-        if self.work >= WORTH_SHARING && CORES.spare_for_helpers() > 0 {
-            let unpaid = self.is_taken.len().saturating_sub(self.work / work::TASK);
-            let wanted = self.vacancies().saturating_sub(CORES.idle() + unpaid);
+    fn recruit(&self, desk: &Desk) {
+        let paid = worth_waking(self.work).min(self.deal.seats);
+        if paid > 1 && CORES.spare_for_helpers() > 0 && !desk.is_closed() {
+            let wanted = paid.saturating_sub(1 + desk.helpers() + CORES.idle());
             // Those that join do the same.
             CORES.recruit(wanted.min(WOKEN_AT_ONCE));
         }
     }
 
     /// Waits for the helpers' last tasks, and helps with any offers that those make.
-    fn withdraw(self: &Arc<Self>) {
-        self.is_closed.store(true, Relaxed);
-        unpoisoned(BOARD.offers.write()).retain(|offer| !Arc::ptr_eq(offer, self));
+    fn withdraw(&self, desk: &Desk) {
+        desk.close();
         let (mut since, mut looks, mut seen) = (None, 0, None);
-        loop {
-            if let Ok(mut part) = self.part.try_write() {
-                return *part = None;
-            }
-            let posted = Some(BOARD.posted());
-            if let Some(job) =
-                self.job.as_ref().filter(|_| time_slice::has_core() && seen != posted)
-            {
-                match BOARD.find(|inner| inner.is_for(job) && inner.depth > self.depth) {
-                    Some(inner) if !CORES.is_awaited() => {
-                        inner.join(Some(job), &|| !CORES.is_awaited());
+        while desk.helpers() > 0 {
+            let posted = BOARD.posted();
+            if let Some(job) = self.job.filter(|_| time_slice::has_core() && seen != Some(posted)) {
+                let is_inner = |own: Notice| own.job == address_of(job) && own.depth > self.depth;
+                match BOARD.visit(|own| is_inner(own) && !CORES.is_awaited()) {
+                    Some(inner) => {
+                        inner.take_tasks(Some(job), posted, &|| !CORES.is_awaited());
                         since = None;
                     }
-                    _ => seen = posted,
+                    None => seen = Some(posted),
                 }
             }
             if since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
@@ -239,7 +189,7 @@ impl Offer {
             } else if time_slice::has_core() && !CORES.is_awaited() {
                 thread::sleep(NAP);
             } else {
-                return time_slice::without_core(|| *unpoisoned(self.part.write()) = None);
+                return time_slice::without_core(|| desk.wait());
             }
         }
     }

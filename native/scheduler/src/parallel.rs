@@ -3,11 +3,13 @@
 
 use crate::CORES;
 use crate::cores::threads;
+use crate::seats::Deal;
 use crate::{checkpoint, lock, offer, processors, simulation};
 use std::convert::Infallible;
 use std::sync::Mutex;
 
-pub use crate::ranges::share_of;
+pub use crate::offer::Meanwhile;
+pub use crate::seats::share_of;
 pub use crate::taper::Taper;
 pub use crate::work::{SMALLEST_OFFER, TASK, WORTH_OFFERING, WORTH_SHARING, Work};
 
@@ -55,11 +57,7 @@ pub fn for_each_number<State, Error: Send>(
     if stays_alone(work, seats) {
         return alone(work, 0..count, &mut start()?, run);
     }
-    together(work, count, seats, &|tasks| {
-        let mut state = start()?;
-        tasks.for_each(|task| run(&mut state, task));
-        Ok(())
-    })
+    together(work, Deal { tasks: count, seats }, None, &|tasks| in_turn(tasks, &start, &run))
 }
 
 /// The same for tasks that own something, such as their part of an output.
@@ -72,11 +70,25 @@ pub fn for_each_with<Task: Send, State, Error: Send>(
     if stays_alone(work, threads_for(work).min(tasks.len())) {
         return alone(work, tasks, &mut start()?, run);
     }
+    for_each_filling(None, work, tasks, start, run)
+}
+
+/// The same, but this thread first does something else `meanwhile`. Other threads run the tasks when that
+/// leaves them idle. There must be some.
+pub fn for_each_filling<Task: Send, State, Error: Send>(
+    meanwhile: Meanwhile,
+    work: Work,
+    tasks: impl Iterator<Item = Task>,
+    start: impl Fn() -> Result<State, Error> + Sync,
+    run: impl Fn(&mut State, Task) + Sync,
+) -> Result<(), Error> {
     let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
-    for_each_number(work, tasks.len(), start, |state, number| {
+    let run = |state: &mut State, number: usize| {
         let task = lock(&tasks[number]).take();
         run(state, task.expect("each task is given once"))
-    })
+    };
+    let deal = Deal { tasks: tasks.len(), seats: threads_for(work).min(tasks.len()) };
+    together(work, deal, meanwhile, &|tasks| in_turn(tasks, &start, run))
 }
 
 /// The same without a state.
@@ -125,12 +137,22 @@ fn alone<Task, State, Error>(
     Ok(())
 }
 
+fn in_turn<State, Error>(
+    tasks: &mut dyn Iterator<Item = usize>,
+    start: impl Fn() -> Result<State, Error>,
+    run: impl Fn(&mut State, usize),
+) -> Result<(), Error> {
+    let mut state = start()?;
+    tasks.for_each(|task| run(&mut state, task));
+    Ok(())
+}
+
 type Part<'a, Error> = &'a (dyn Fn(&mut dyn Iterator<Item = usize>) -> Result<(), Error> + Sync);
 
 fn together<Error: Send>(
     work: Work,
-    count: usize,
-    seats: usize,
+    deal: Deal,
+    meanwhile: Meanwhile,
     part: Part<Error>,
 ) -> Result<(), Error> {
     let failure = Mutex::new(Ok(()));
@@ -140,8 +162,8 @@ fn together<Error: Send>(
         }
     };
     match simulation::recorded_threads() {
-        Some(_) => simulation::record_offer(work, count, seats, &part),
-        None => offer::share(work, count, seats, &part),
+        Some(_) => simulation::record_offer(work, deal, &part, meanwhile),
+        None => offer::share(work, deal, &part, meanwhile),
     }
     std::mem::replace(&mut lock(&failure), Ok(()))
 }

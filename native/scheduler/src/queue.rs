@@ -35,6 +35,11 @@ impl Kind {
 /// Set when a job is cancelled. It also tells jobs apart.
 pub type Signal = Arc<AtomicBool>;
 
+#[inline]
+pub fn address_of(signal: &Signal) -> usize {
+    Arc::as_ptr(signal).addr()
+}
+
 /// Takes one time slice, and gives the kind of the next if there is more to do.
 pub type TimeSlices = Box<dyn FnMut() -> Option<Kind> + Send>;
 

@@ -6,7 +6,7 @@ pub use model::*;
 #[cfg(not(test))]
 pub use real::*;
 
-pub use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+pub use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 /// A job keeps its core for this long while others wait. Changing costs a few percent of it, in
@@ -19,8 +19,8 @@ pub const STACK_BYTES: usize = 16 << 20;
 #[cfg(not(test))]
 mod real {
     pub use std::hint::spin_loop;
-    pub use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-    pub use std::sync::{Mutex, MutexGuard, RwLock};
+    pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+    pub use std::sync::{Mutex, MutexGuard};
     pub use std::time::Instant;
     pub use std::{thread, thread_local};
 
@@ -88,8 +88,8 @@ mod model {
     use std::time::Duration;
 
     pub use shuttle::hint::spin_loop;
-    pub use shuttle::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-    pub use shuttle::sync::{Mutex, MutexGuard, RwLock};
+    pub use shuttle::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+    pub use shuttle::sync::{Mutex, MutexGuard};
     pub use shuttle::{thread, thread_local};
 
     /// Between two readings, no time passes or a whole time slice does.

@@ -3,7 +3,7 @@
 //! Long tasks cost less to start, but threads wait for the last one. Here the last of a share is halved again
 //! and again. Those are also what others steal first.
 
-use crate::ranges::share_of;
+use crate::seats::share_of;
 use std::ops::{Range, RangeInclusive};
 
 #[derive(Clone, Copy, Debug)]

@@ -5,6 +5,7 @@ use crate::courtesy;
 use crate::queue::Signal;
 use crate::sync::{Instant, Relaxed, TIME_SLICE, thread_local};
 use std::cell::{Cell, RefCell};
+use std::ops::Deref;
 use std::panic;
 use std::time::Duration;
 
@@ -14,14 +15,40 @@ const TICKS: u32 = 128;
 thread_local! {
     static SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
     static HAS_CORE: Cell<bool> = const { Cell::new(false) };
+    static SPARE_COPY: Cell<Option<Signal>> = const { Cell::new(None) };
     static TICKED: Cell<u32> = const { Cell::new(0) };
 }
 
 /// The job that a thread works for, and when it has had its `share`.
 struct Slice {
-    signal: Signal,
+    signal: KeptSignal,
     share: Duration,
     end: Instant,
+}
+
+/// A copy of a signal that its thread keeps for the next kernel. Every helper would otherwise count its
+/// references at each, in the line that all of them watch.
+pub struct KeptSignal(Option<Signal>);
+
+impl KeptSignal {
+    fn of(signal: &Signal) -> Self {
+        let spare = SPARE_COPY.with(Cell::take).filter(|own| Signal::ptr_eq(own, signal));
+        Self(spare.or_else(|| Some(signal.clone())))
+    }
+}
+
+impl Deref for KeptSignal {
+    type Target = Signal;
+
+    fn deref(&self) -> &Signal {
+        self.0.as_ref().expect("it is there until it is dropped")
+    }
+}
+
+impl Drop for KeptSignal {
+    fn drop(&mut self) {
+        SPARE_COPY.with(|spare| spare.set(self.0.take()));
+    }
 }
 
 /// What a cancelled job unwinds with, so that nothing reads what it left half written.
@@ -35,8 +62,8 @@ pub fn set_has_core(has_core: bool) {
     HAS_CORE.with(|own| own.set(has_core));
 }
 
-pub fn current_job() -> Option<Signal> {
-    SLICE.with(|time_slice| time_slice.borrow().as_ref().map(|own| own.signal.clone()))
+pub fn current_job() -> Option<KeptSignal> {
+    SLICE.with(|time_slice| time_slice.borrow().as_ref().map(|own| KeptSignal::of(&own.signal)))
 }
 
 /// Works for a job, or for none, and catches what unwinds from that.
@@ -45,8 +72,11 @@ pub fn working_for<T>(
     share: Duration,
     work: impl FnOnce() -> T,
 ) -> std::thread::Result<T> {
-    let own =
-        job.map(|signal| Slice { signal: signal.clone(), share, end: Instant::now() + share });
+    let own = job.map(|signal| Slice {
+        signal: KeptSignal::of(signal),
+        share,
+        end: Instant::now() + share,
+    });
     let outer = SLICE.with(|time_slice| time_slice.replace(own));
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
     SLICE.with(|time_slice| time_slice.replace(outer));

@@ -6,8 +6,14 @@ pub type Work = usize;
 /// Below this, waking a helper costs more than it gains.
 pub const WORTH_SHARING: Work = 1_000_000;
 /// Less stays on one thread, whose cache has its data.
-pub const SMALLEST_OFFER: Work = 250_000;
+pub const SMALLEST_OFFER: Work = 125_000;
 /// Each helper that is awake already is worth offering this much.
 pub const WORTH_OFFERING: Work = SMALLEST_OFFER / 4;
 /// Taking a task costs nothing beside this, and no thread waits long for the last one.
 pub const TASK: Work = 400_000;
+
+/// How many threads, its own among them, a kernel pays for if they have to be woken.
+#[inline]
+pub fn worth_waking(work: Work) -> usize {
+    if work < WORTH_SHARING { 1 } else { work / TASK }
+}

@@ -1,10 +1,10 @@
 //! What a thread does with a core: a job's time slice if one waits, or else a kernel's tasks.
 
 use crate::CORES;
+use crate::board::{BOARD, Visit};
 use crate::cores::{Home, Next};
 use crate::courtesy;
 use crate::lookahead::spin;
-use crate::offer::BOARD;
 use crate::queue::{Kind, Signal, TimeSlices, Waiting, What};
 use crate::sync::{Instant, TIME_SLICE};
 use crate::time_slice;
@@ -16,22 +16,22 @@ pub const LINGERING: Duration = Duration::from_micros(200);
 
 /// It starts with a core, and counted as idle.
 pub fn work(mut home: Home) {
-    CORES.set_idle(false);
     time_slice::set_has_core(true);
     courtesy::begin(Instant::now());
-    let mut is_tired = false;
     while time_slice::has_core() {
-        let posted = BOARD.posted();
-        if is_tired || CORES.are_wanted() {
-            match CORES.next(std::mem::take(&mut is_tired), &mut home) {
+        let news = linger();
+        CORES.set_idle(false);
+        match &news {
+            News::Offer(visit, posted) => visit.help(*posted),
+            other => match CORES.next(matches!(other, News::Nothing), &mut home) {
                 Next::Job(signal, kind, time_slices) => take_slice(signal, kind, time_slices),
                 Next::Stay => {}
                 Next::Leave => time_slice::set_has_core(false),
-            }
-        } else if let Some(offer) = BOARD.find(|_| true) {
-            offer.help();
-        } else {
-            is_tired = !linger(posted);
+            },
+        }
+        // Before its seat is vacant, or the next kernel might be cut for fewer threads.
+        if time_slice::has_core() {
+            CORES.set_idle(true);
         }
     }
 }
@@ -44,14 +44,27 @@ fn take_slice(signal: Signal, kind: Kind, mut time_slices: TimeSlices) {
     CORES.end_slice(kind, more, time_slice::has_core());
 }
 
-/// Says whether there is anything new since so many offers were `posted`.
-fn linger(posted: usize) -> bool {
-    let is_news = || BOARD.posted() != posted || CORES.are_wanted();
-    let (since, mut looks) = (Instant::now(), 0);
-    CORES.set_idle(true);
-    while !is_news() && since.elapsed() < LINGERING {
-        spin(&mut looks);
+enum News {
+    /// With the number of offers that had been posted.
+    Offer(Visit<'static>, usize),
+    CoresAreWanted,
+    Nothing,
+}
+
+fn linger() -> News {
+    let (mut since, mut looks, mut seen) = (None, 0, None);
+    while !CORES.are_wanted() {
+        let posted = BOARD.posted();
+        if seen.replace(posted) != Some(posted) {
+            match BOARD.visit(|_| true) {
+                Some(visit) => return News::Offer(visit, posted),
+                None => since = None,
+            }
+        } else if since.get_or_insert_with(Instant::now).elapsed() < LINGERING {
+            spin(&mut looks);
+        } else {
+            return News::Nothing;
+        }
     }
-    CORES.set_idle(false);
-    is_news()
+    News::CoresAreWanted
 }

@@ -5,7 +5,7 @@ use rexla_scheduler::simulation::{Costs, Recording, Timings, Trace};
 use rexla_scheduler::{
     Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, renew, set_threads,
 };
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
 use std::time::Duration;
@@ -92,6 +92,35 @@ fn tasks_that_no_helper_comes_for_are_run_in_order() {
     parallel::for_each(Work::MAX, 0..100, |task| lock(&order).push(task));
     stop(other);
     assert!(lock(&order).iter().copied().eq(0..100));
+}
+
+fn fill(mut meanwhile: impl FnMut(), tasks: usize, run: impl Fn(usize) + Sync) {
+    let start = || Ok::<_, ()>(());
+    parallel::for_each_filling(Some(&mut meanwhile), Work::MAX, 0..tasks, start, |(), task| {
+        run(task)
+    })
+    .unwrap()
+}
+
+#[test]
+fn a_helper_leaves_a_filler_for_another_offer_and_comes_back() {
+    let _turn = with_threads(2);
+    let (filled, both_there) = (AtomicUsize::new(0), Barrier::new(2));
+    let is_maker_there = AtomicBool::new(false);
+    let meanwhile = || {
+        until(|| filled.load(SeqCst) == 1);
+        parallel::for_each(Work::MAX, 0..2, |_| {
+            is_maker_there.store(true, SeqCst);
+            let before = filled.load(SeqCst);
+            both_there.wait();
+            assert_eq!(before, 1);
+        });
+        until(|| filled.load(SeqCst) == 10);
+    };
+    fill(meanwhile, 10, |_| {
+        filled.fetch_add(1, SeqCst);
+        until(|| is_maker_there.load(SeqCst));
+    });
 }
 
 #[test]
@@ -219,6 +248,7 @@ const FREE: Costs = Costs {
     wake: Duration::ZERO,
     call: Duration::ZERO,
     join: Duration::ZERO,
+    leave: Duration::ZERO,
     steal: Duration::ZERO,
 };
 
@@ -244,6 +274,19 @@ fn a_replay_shares_tasks_and_nothing_else() {
     assert!(one >= 64 * Duration::from_millis(1) && eight < one && 8 * eight >= one);
     let slow = Costs { wake: Duration::from_secs(1000), ..FREE };
     assert_eq!(shared.replay(8, slow), one);
+}
+
+#[test]
+fn a_filler_is_replayed_beside_what_its_maker_does_first() {
+    let _turn = with_threads(1);
+    let nap = |milliseconds| std::thread::sleep(Duration::from_millis(milliseconds));
+    let timings = record(4, || fill(|| nap(40), 8, |_| nap(5)));
+    let [one, four] =
+        [1, 4].map(|threads| Trace::median(&[&timings]).unwrap().replay(threads, FREE));
+    assert!(
+        one >= Duration::from_millis(80)
+            && (Duration::from_millis(40)..one - Duration::from_millis(5)).contains(&four)
+    );
 }
 
 #[test]

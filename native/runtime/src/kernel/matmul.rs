@@ -71,7 +71,7 @@ impl MatmulKernel {
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         match self {
-            Self::Plain(matmul) => matmul.run(inputs, outputs),
+            Self::Plain(matmul) => matmul.run(inputs, outputs, None),
             Self::Scaled(matmul) => matmul.run(inputs, outputs),
             Self::Winograd(winograd) => winograd.run(inputs, outputs),
         }

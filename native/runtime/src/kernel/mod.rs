@@ -17,6 +17,7 @@ use rexla_hlo::{Computation, Fusion, Instruction, Op, other_ops};
 use rexla_kernels::sort::RowSort;
 use rexla_linalg::{Factor, Fourier, TriangularSolve};
 use rexla_loops::LoopKernel;
+use rexla_matmul::Matmul;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::SmallVec;
@@ -103,6 +104,13 @@ impl Kernel {
             _ => usize::MAX,
         };
         parallel::threads_for(self.work()).min(tasks)
+    }
+
+    pub fn plain_matmul(&self) -> Option<&Matmul> {
+        match self {
+            Kernel::Matmul(kernel) if let MatmulKernel::Plain(matmul) = &**kernel => Some(matmul),
+            _ => None,
+        }
     }
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {

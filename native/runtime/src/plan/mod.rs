@@ -115,6 +115,8 @@ pub struct Step {
     /// How many steps, from this one on, need nothing of each other.
     pub independent: usize,
     pub upcoming: lookahead::Upcoming,
+    /// The position of the next large step, if this one is large too, and that is a matmul.
+    pub next_matmul: Option<usize>,
 }
 
 /// What a paused run asks of its caller.

@@ -62,6 +62,7 @@ impl Plan {
         in_place::share_slots(&mut plan);
         side_by_side::mark_independent(&mut plan);
         super::lookahead::mark_upcoming(&mut plan);
+        crate::early_packing::mark_next_matmuls(&mut plan);
         plan.footprint = plan.measure_footprint();
         plan
     }
@@ -397,6 +398,7 @@ impl Planner {
             work: 0,
             independent,
             upcoming: Box::default(),
+            next_matmul: None,
         });
         self.add_work(index, work);
         index

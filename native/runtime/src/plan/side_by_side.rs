@@ -8,12 +8,12 @@ const MOST_STEPS: usize = 16;
 /// What they write is all allocated first, and what they read is freed last.
 const MOST_BYTES: usize = 16 << 20;
 /// A smaller step takes less than handing it to another thread does.
-const LEAST_WORK: Work = WORTH_OFFERING;
+const LEAST_WORK: Work = 2 * WORTH_OFFERING;
 /// With a share of less than this times their number, threads spend much of a step waiting for the last,
 /// and for the next step.
-const SHORT_SHARE: Work = 6 * WORTH_OFFERING;
+const SHORT_SHARE: Work = 3 * WORTH_OFFERING;
 /// However few they are, each also prepares for the step by itself.
-const SHORTEST_SHARE: Work = 16 * WORTH_OFFERING;
+const SHORTEST_SHARE: Work = 32 * WORTH_OFFERING;
 
 pub fn mark_independent(plan: &mut Plan) {
     for first in 0..plan.steps.len() {

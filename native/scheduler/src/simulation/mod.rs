@@ -7,7 +7,8 @@
 mod costs;
 mod record;
 mod replay;
+mod waiting;
 
 pub use costs::Costs;
 pub use record::{Recording, Timings, Trace};
-pub(crate) use record::{record_offer, record_waking, recorded_threads};
+pub(crate) use record::{record_offer, record_waking, recorded_task, recorded_threads};

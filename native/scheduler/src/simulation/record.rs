@@ -3,10 +3,12 @@
 //! A run only adds marks to memory that is ready for them. Allocating meanwhile would have the system
 //! find fresh pages, in time that counted as the run's.
 
-use crate::offer::Part;
-use crate::ranges::share_of;
+use super::waiting::Waiting;
+use crate::offer::{Meanwhile, Part};
+use crate::seats::{Deal, share_of};
 use crate::work::{WORTH_SHARING, Work};
 use crate::{checkpoint, lock};
+use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -17,6 +19,9 @@ const EXPECTED_MARKS: usize = 1 << 17;
 
 /// Zero unless there is a recording.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// The work of a task of the last offer.
+static LAST_TASK: AtomicUsize = AtomicUsize::new(0);
+static WAITING: Mutex<Option<Waiting>> = Mutex::new(None);
 static LOG: Mutex<Vec<(Instant, Mark)>> = Mutex::new(Vec::new());
 
 /// What begins at some time.
@@ -28,9 +33,13 @@ enum Mark {
         work: Work,
         seats: u32,
     },
+    /// What the maker of a filler does first.
+    Meanwhile,
     /// The same as `Serial`, while so many helpers are woken.
     Waking(u32),
-    Task,
+    Task(usize),
+    /// What a helper does before the offer, while it waits.
+    Prefetching,
     /// A seat's cleaning up, and the next one's preparing.
     Between,
 }
@@ -55,6 +64,8 @@ pub(super) struct Offered {
     /// What a thread takes to prepare, and to clean up.
     pub start: Duration,
     pub tasks: Vec<Trace>,
+    /// If it is a filler.
+    pub meanwhile: Option<Trace>,
 }
 
 /// While one exists, nothing is shared. Only one thing may run meanwhile.
@@ -64,9 +75,11 @@ impl Recording {
     /// Gives nothing if there is one already.
     pub fn start(threads: usize) -> Option<Self> {
         THREADS.compare_exchange(0, threads.max(1), Relaxed, Relaxed).ok()?;
-        let mut log = vec![(Instant::now(), Mark::Task); EXPECTED_MARKS];
+        let mut log = vec![(Instant::now(), Mark::Between); EXPECTED_MARKS];
         log.clear();
         *lock(&LOG) = log;
+        *lock(&WAITING) = Some(Waiting::new(threads));
+        LAST_TASK.store(Work::MAX, Relaxed);
         mark(Mark::Serial);
         Some(Self(()))
     }
@@ -90,6 +103,11 @@ pub fn recorded_threads() -> Option<usize> {
     Some(THREADS.load(Relaxed)).filter(|&threads| threads > 0)
 }
 
+/// The work of a task that an attendant would be helping with, but for the recording.
+pub fn recorded_task() -> Option<Work> {
+    recorded_threads().filter(|&threads| threads > 1).map(|_| LAST_TASK.load(Relaxed))
+}
+
 fn mark(mark: Mark) {
     let mut log = lock(&LOG);
     // An offer may outlast its recording.
@@ -104,19 +122,37 @@ pub fn record_waking(helpers: usize) {
     }
 }
 
+fn waiting(change: impl FnOnce(&mut Waiting)) {
+    lock(&WAITING).as_mut().map(change);
+}
+
 /// Each seat prepares for itself, as its thread would.
-pub fn record_offer(work: Work, count: usize, seats: usize, part: Part) {
+pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhile: Meanwhile) {
+    LAST_TASK.store(work / tasks, Relaxed);
     mark(Mark::Offer { work, seats: seats as u32 });
-    for seat in 0..seats {
-        let mut share = share_of(seat, seats, count);
+    waiting(Waiting::end_serial);
+    if let Some(meanwhile) = meanwhile {
+        mark(Mark::Meanwhile);
+        meanwhile();
+        mark(Mark::Between);
+    }
+    // Backwards, since a seat's last task may prefetch for the next seat, and no thread does that for another.
+    for seat in [0].into_iter().chain((1..seats).rev()) {
+        if seat > 0 {
+            mark(Mark::Prefetching);
+            waiting(|waiting| waiting.pass(seat, seats));
+            mark(Mark::Between);
+        }
+        let mut share = share_of(seat, seats, tasks);
         part(&mut std::iter::from_fn(|| {
-            mark(if share.is_empty() { Mark::Between } else { Mark::Task });
+            mark(if share.is_empty() { Mark::Between } else { Mark::Task(share.start) });
             if work >= WORTH_SHARING && !share.is_empty() {
                 checkpoint();
             }
             share.next()
         }));
     }
+    waiting(Waiting::begin_serial);
     mark(Mark::Serial);
 }
 
@@ -127,7 +163,7 @@ impl Timings {
 
     /// How many there were, in all offers.
     pub fn tasks(&self) -> usize {
-        self.marks().filter(|&mark| mark == Mark::Task).count()
+        self.marks().filter(|mark| matches!(mark, Mark::Task(_))).count()
     }
 
     fn marks(&self) -> impl Iterator<Item = Mark> {
@@ -164,11 +200,13 @@ impl Trace {
                 }
                 _ => break,
             };
-            let (mut tasks, mut around) = (Vec::new(), Duration::ZERO);
+            let (mut tasks, mut meanwhile, mut around) = (BTreeMap::new(), None, Duration::ZERO);
             loop {
                 match marks.peek() {
                     None | Some((Mark::Serial, _)) => break,
-                    Some((Mark::Task, _)) => tasks.push(Self::read(marks)),
+                    Some(&(Mark::Task(number), _)) => _ = tasks.insert(number, Self::read(marks)),
+                    Some((Mark::Meanwhile, _)) => meanwhile = Some(Self::read(marks)),
+                    Some((Mark::Prefetching, _)) => _ = marks.next(),
                     Some(_) => around += marks.next().map_or(Duration::ZERO, |(_, time)| time),
                 }
             }
@@ -176,7 +214,8 @@ impl Trace {
                 work,
                 seats: seats as usize,
                 start: around / seats,
-                tasks,
+                tasks: tasks.into_values().collect(),
+                meanwhile,
             }));
         }
         Self(phases)

@@ -3,8 +3,8 @@
 use super::costs::Costs;
 use super::record::{Offered, Phase, Trace};
 use crate::cores::{WOKEN_AT_ONCE, delegate};
-use crate::ranges::{Cursor, Ranges};
-use crate::work::{TASK, WORTH_SHARING};
+use crate::seats::{Cursor, Deal, Seats};
+use crate::work::worth_waking;
 use crate::worker::LINGERING;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,7 +16,8 @@ enum Frame<'a> {
     Seated {
         offer: usize,
         cursor: Cursor,
-        is_maker: bool,
+        /// How many offers there had been when it sat down.
+        posted: usize,
     },
     /// Waits for the helpers of its own offer.
     Withdrawing(usize),
@@ -24,13 +25,21 @@ enum Frame<'a> {
 
 struct Offer<'a> {
     offered: &'a Offered,
-    ranges: Ranges,
+    deal: Deal,
+    seats: Seats,
     maker: usize,
     depth: usize,
-    seated: usize,
-    /// Helpers that have not left.
-    busy: usize,
     is_closed: bool,
+}
+
+impl Offer<'_> {
+    fn helpers(&self) -> usize {
+        self.seats.helpers(self.deal.seats)
+    }
+
+    fn is_filler(&self) -> bool {
+        self.offered.meanwhile.is_some()
+    }
 }
 
 #[derive(Default)]
@@ -92,20 +101,22 @@ impl<'a> Replay<'a> {
                 Some(Phase::Offer(offered)) => return Some(self.post(worker, offered)),
                 None => _ = frames.pop(),
             },
-            Some(&mut Frame::Seated { offer, ref mut cursor, is_maker }) => {
-                let Offer { offered, ranges, .. } = &self.offers[offer];
-                if let Some(task) =
-                    ranges.take(cursor).and_then(|task| offered.tasks.get(task.start))
-                {
-                    frames.push(Frame::Phases(task.0.iter()));
-                    let waking = if is_maker { self.recruit(offer) } else { Duration::ZERO };
+            Some(&mut Frame::Seated { offer, ref mut cursor, posted }) => {
+                let (own, seat) = (&self.offers[offer], cursor.seat());
+                let gives_way = seat > 0 && own.is_filler() && self.offers.len() > posted;
+                let task = (!gives_way).then(|| own.seats.take(own.deal, cursor)).flatten();
+                if let Some(task) = task {
+                    frames.push(Frame::Phases(own.offered.tasks[task.start].0.iter()));
+                    let waking = if seat == 0 { self.recruit(offer) } else { Duration::ZERO };
                     return Some(self.costs.steal + waking);
                 }
                 frames.pop();
-                frames.extend(is_maker.then_some(Frame::Withdrawing(offer)));
-                self.leave(offer, is_maker);
+                frames.extend((seat == 0).then_some(Frame::Withdrawing(offer)));
+                self.leave(offer, seat, !gives_way);
+                // It has not read the other offer yet.
+                return Some(if gives_way { self.costs.join } else { Duration::ZERO });
             }
-            Some(&mut Frame::Withdrawing(offer)) if self.offers[offer].busy == 0 => {
+            Some(&mut Frame::Withdrawing(offer)) if self.offers[offer].helpers() == 0 => {
                 _ = frames.pop()
             }
             _ => return self.join(worker),
@@ -114,23 +125,18 @@ impl<'a> Replay<'a> {
     }
 
     fn post(&mut self, maker: usize, offered: &'a Offered) -> Duration {
-        let ranges = Ranges::new(offered.tasks.len(), offered.seats);
+        let (deal, seats) =
+            (Deal { tasks: offered.tasks.len(), seats: offered.seats }, Seats::new(offered.seats));
+        seats.deal(deal);
         let (offer, frames) = (self.offers.len(), &mut self.workers[maker].frames);
         let depth = frames.iter().rev().find_map(|frame| match *frame {
             Frame::Seated { offer, .. } => Some(self.offers[offer].depth + 1),
             _ => None,
         });
         let depth = depth.unwrap_or(0);
-        frames.push(Frame::Seated { offer, cursor: Cursor::at(0), is_maker: true });
-        self.offers.push(Offer {
-            offered,
-            ranges,
-            maker,
-            depth,
-            seated: 1,
-            busy: 0,
-            is_closed: false,
-        });
+        frames.push(Frame::Seated { offer, cursor: Cursor::at(0), posted: offer });
+        frames.extend(offered.meanwhile.iter().map(|first| Frame::Phases(first.0.iter())));
+        self.offers.push(Offer { offered, deal, seats, maker, depth, is_closed: false });
         self.open.push(offer);
         // Those that find no seat still linger anew.
         self.lingerers().into_iter().for_each(|worker| self.rouse(worker, self.costs.join));
@@ -150,13 +156,14 @@ impl<'a> Replay<'a> {
 
     /// Gives the time that waking takes of the thread that does it.
     fn recruit(&mut self, offer: usize) -> Duration {
-        let Offer { offered, seated, is_closed, .. } = self.offers[offer];
-        if offered.work < WORTH_SHARING || is_closed {
+        let own = &self.offers[offer];
+        if own.is_closed {
             return Duration::ZERO;
         }
         let free = || (0..self.workers.len()).filter(|&at| self.workers[at].frames.is_empty());
         let coming = free().filter(|&worker| self.workers[worker].idle.is_none()).count();
-        let wanted = offered.seats.min(offered.work / TASK).saturating_sub(seated + coming);
+        let paid = worth_waking(own.offered.work).min(own.deal.seats);
+        let wanted = paid.saturating_sub(1 + own.helpers() + coming);
         self.wake(wanted.min(WOKEN_AT_ONCE), Duration::ZERO)
     }
 
@@ -178,23 +185,35 @@ impl<'a> Replay<'a> {
             Some(&Frame::Withdrawing(own)) => Some(self.offers[own].depth),
             _ => None,
         };
-        let offer = *self.open.iter().find(|&&offer| {
+        let has_room = |&&offer: &&usize| {
             let own = &self.offers[offer];
-            own.seated < own.offered.seats && Some(own.depth) > outer
-        })?;
-        let own = &mut self.offers[offer];
-        let (cursor, start) = (Cursor::at(own.seated), own.offered.start);
-        (own.seated, own.busy) = (own.seated + 1, own.busy + 1);
-        self.workers[worker].frames.push(Frame::Seated { offer, cursor, is_maker: false });
+            1 + own.helpers() < own.deal.seats && Some(own.depth) > outer
+        };
+        let offer =
+            *self.open.iter().filter(has_room).min_by_key(|&&own| self.offers[own].is_filler())?;
+        let own = &self.offers[offer];
+        let (cursor, start) =
+            (Cursor::at(own.seats.sit(own.deal.seats, worker)?), own.offered.start);
+        self.workers[worker].frames.push(Frame::Seated {
+            offer,
+            cursor,
+            posted: self.offers.len(),
+        });
         Some(start + self.recruit(offer))
     }
 
-    fn leave(&mut self, offer: usize, is_maker: bool) {
-        self.open.retain(|&open| open != offer);
+    fn leave(&mut self, offer: usize, seat: usize, closes: bool) {
         let own = &mut self.offers[offer];
-        (own.is_closed, own.busy) = (true, own.busy - usize::from(!is_maker));
-        if let Offer { busy: 0, maker, .. } = *own {
-            self.rouse(maker, self.costs.join);
+        if closes {
+            self.open.retain(|&open| open != offer);
+            own.is_closed = true;
+        }
+        if seat > 0 {
+            own.seats.leave(seat);
+        }
+        let maker = own.maker;
+        if own.helpers() == 0 {
+            self.rouse(maker, self.costs.leave);
         }
     }
 }

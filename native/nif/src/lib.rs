@@ -4,6 +4,7 @@
 //! for its reply. Dirty schedulers only copy, compare and decode. A
 //! function whose time depends on its input comes twice: `_briefly` gives `nil` unless it is quick.
 
+mod arguments;
 mod binary;
 mod buffer;
 mod builder;

@@ -3,6 +3,7 @@
 //!
 //! Short work is done on the calling scheduler, and the rest is a [job](crate::job).
 
+use crate::arguments::{Arguments, binaries_of};
 use crate::binary::ResultBinary;
 use crate::error::{Failure, Result, guarded};
 use crate::job::{self, Outcome, Saved, Tag};
@@ -70,25 +71,6 @@ impl SuspendedRun {
     fn discard(&self) {
         if let Ok(run) = self.take() {
             janitor::discard((run, lock(&self.arguments).take()));
-        }
-    }
-}
-
-/// A job's own references to a list of binaries.
-struct Arguments {
-    saved: Saved,
-    /// Reading a binary that starts inside a byte leaves a copy with the term.
-    leave_copies: Option<bool>,
-}
-
-impl Arguments {
-    /// Between two time slices.
-    fn free_copies(&mut self) {
-        let addresses =
-            |list: Term| Vec::from_iter(binaries_of(list).iter().map(|own| own.as_ptr()));
-        let differ = || self.saved.read(|list| addresses(list) != addresses(list));
-        if *self.leave_copies.get_or_insert_with(differ) {
-            self.saved = self.saved.read(Saved::new);
         }
     }
 }
@@ -202,28 +184,21 @@ fn resume<'a>(
     if are_many && kept.is_none() {
         job.announce();
     }
-    let arguments =
-        kept.unwrap_or_else(|| Arguments { saved: Saved::new(arguments), leave_copies: None });
+    let arguments = kept.unwrap_or_else(|| Arguments::new(arguments));
     let (mut next, mut kept, mut answer) = (Some(run), Some(arguments), answer.map(Saved::new));
     Ok(job::start(tag, job, kind, is_attended, move |env| {
         let (mut run, arguments) =
-            next.take().zip(kept.as_mut()).expect("a run that goes on is put back");
+            next.take().zip(kept.as_ref()).expect("a run that goes on is put back");
         if let Some(answer) = answer.take() {
             answer.read(|values| run.answer(&slices(&binaries_of(values))))?;
         }
-        let pause = arguments.saved.read(|list| -> Result<_> {
-            let given = binaries_of(list);
-            let progress = run.resume(&slices(&given), time_slices::on_worker(kind));
-            Ok(Pause::new(env, progress.map_err(Failure::of_run)?, &given))
-        })?;
-        match pause {
+        let progress = run.resume(&arguments.data(), time_slices::on_worker(kind));
+        let progress = progress.map_err(Failure::of_run)?;
+        Ok(match arguments.with_terms(env, |terms| Pause::new(env, progress, terms)) {
             Pause::Finished(results) => {
                 kept.take_if(|_| !are_many);
-                return Ok(Outcome::Done(results));
+                Outcome::Done(results)
             }
-            _ => arguments.free_copies(),
-        }
-        Ok(match pause {
             Pause::Suspended(run) => {
                 kind = time_slices::kind(run.pending_work());
                 next = Some(run);
@@ -232,10 +207,6 @@ fn resume<'a>(
             call => Outcome::Done(call.encode(env, kept.take())),
         })
     }))
-}
-
-fn binaries_of(list: Term) -> Vec<Binary> {
-    list.decode().expect("it was seen to be a list of binaries")
 }
 
 /// Frees a run that will not be resumed, without waiting for the garbage collector.
@@ -277,7 +248,7 @@ fn advance_briefly<'a>(
     if let Some(since) = since {
         job::spend(env, since);
     }
-    Ok(Pause::new(env, progress, arguments).encode(env, None))
+    Ok(Pause::new(env, progress, |index| arguments[index].to_term(env)).encode(env, None))
 }
 
 /// Progress whose arrays have become binaries.
@@ -289,7 +260,11 @@ enum Pause<'a> {
 
 impl<'a> Pause<'a> {
     #[inline]
-    fn new(env: Env<'a>, progress: Progress<ResultBinary>, arguments: &[Binary]) -> Self {
+    fn new(
+        env: Env<'a>,
+        progress: Progress<ResultBinary>,
+        arguments: impl Fn(usize) -> Term<'a>,
+    ) -> Self {
         match progress {
             Progress::Finished(outputs) => Self::Finished(binaries(env, outputs, arguments)),
             Progress::Suspended(run) => Self::Suspended(run),
@@ -335,10 +310,10 @@ fn slices<'a>(binaries: &[Binary<'a>]) -> SmallVec<[&'a [u8]; 8]> {
 fn binaries<'a>(
     env: Env<'a>,
     outputs: Vec<Output<ResultBinary>>,
-    arguments: &[Binary],
+    arguments: impl Fn(usize) -> Term<'a>,
 ) -> Term<'a> {
     let binaries = outputs.into_iter().map(|output| match output {
-        Output::Argument(index) => arguments[index].to_term(env),
+        Output::Argument(index) => arguments(index),
         Output::Buffer(buffer) => buffer.release(env).to_term(env),
         Output::Small(bytes) => {
             let mut binary = NewBinary::new(env, bytes.len());

@@ -74,6 +74,14 @@ pub struct ScaledMatmul {
     is_wide: bool,
 }
 
+/// The left rows of a task.
+struct Band<'a, L> {
+    top: usize,
+    left: &'a [L],
+    /// Whether its thread has yet to read them.
+    is_new: bool,
+}
+
 impl ScaledMatmul {
     /// The weights' `scales` are a right operand, `[groups, n]`. `epilogue` has no rows.
     pub fn new(
@@ -156,7 +164,9 @@ impl ScaledMatmul {
         let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
         // Weights that stay in cache are cheap to read again, and whole rows suit the epilogue.
         let are_cached = k * n * self.format.dtype.bits() / 8 <= caches()[1];
-        let bands = m.div_ceil(if are_cached { MOST_ROWS } else { ROWS_IN_A_BAND });
+        let has_few_columns = n / self.granule() < 2 * threads;
+        let bands =
+            m.div_ceil(if are_cached || has_few_columns { MOST_ROWS } else { ROWS_IN_A_BAND });
         let band = m.div_ceil(bands).next_multiple_of(self.rows());
         let columns = n.div_ceil(tasks.div_ceil(bands)).next_multiple_of(self.granule());
         let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(self.granule());
@@ -178,9 +188,9 @@ impl ScaledMatmul {
                 if shared.is_none() {
                     self.arrange_alone(inputs, cast_slice_mut::<_, L>(own));
                 }
-                Ok((scales.reader()?, epilogue.worker()?, memory))
+                Ok((scales.reader()?, epilogue.worker()?, memory, None))
             },
-            |(scales, epilogue, memory), number| {
+            |(scales, epilogue, memory, last_top), number| {
                 let across = n.div_ceil(columns);
                 let (top, first) = (number / across * band, number % across * columns);
                 let (memory, own) = memory.split_at_mut(scratch::bytes(sizes));
@@ -188,18 +198,20 @@ impl ScaledMatmul {
                 let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
                 for columns in ranges(first..n.min(first + columns), width) {
                     let memory = scratch::split(memory, sizes);
+                    let is_new = last_top.replace(top) != Some(top) && shared.is_some();
+                    let band = Band { top, left, is_new };
                     // SAFETY: tasks do not overlap.
-                    unsafe { self.multiply((top, left), inputs, scales, columns, memory, epilogue) }
+                    unsafe { self.multiply(band, inputs, scales, columns, memory, epilogue) }
                 }
             },
         )
     }
 
     /// # Safety
-    /// No other worker may be fed any of these columns of these rows, which start at `top`.
+    /// No other worker may be fed any of these columns of these rows.
     unsafe fn multiply(
         &self,
-        (top, left): (usize, &[impl Left]),
+        Band { top, left, is_new }: Band<impl Left>,
         inputs: &[&[u8]],
         reader: &mut Reader,
         columns: Range<usize>,
@@ -266,6 +278,7 @@ impl ScaledMatmul {
                         size,
                         high_bits: cast_slice(high_bits),
                         left: &left[steps.start * rows..],
+                        is_left_new: is_new,
                         steps,
                         sums,
                         rows,

@@ -36,6 +36,8 @@ pub struct Slab<'a, L> {
     pub high_bits: &'a [[u32; LANES]],
     /// By step from the first on, and then by row.
     pub left: &'a [L],
+    /// Whether this thread has yet to read them.
+    pub is_left_new: bool,
     /// By row, and then by vector of columns. The first step of all starts them.
     pub sums: &'a mut [[f32; LANES]],
     pub rows: usize,
@@ -100,6 +102,7 @@ impl<L: Left> Slab<'_, L> {
                         [..wide::VECTORS * LANES * row_bytes],
                     scales: &self.scales[done * self.groups..][..wide::VECTORS * self.groups],
                     flip: self.format.flip(),
+                    is_left_new: self.is_left_new && done == 0,
                 };
                 let (host, sums) = ((stepper.flip.simd, stepper.multiply), &mut self.sums[done..]);
                 panel.multiply::<S, M, WORDS>(

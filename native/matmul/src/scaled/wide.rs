@@ -22,6 +22,8 @@ const TRANSPOSED: usize = 16;
 const AHEAD: usize = 2048;
 /// How far down each of its own.
 const DOWN: usize = 512;
+/// How far into left rows that are new.
+const LEFT_AHEAD: usize = 5120;
 
 /// All the steps of 32 columns.
 pub struct WidePanel<'a> {
@@ -31,6 +33,8 @@ pub struct WidePanel<'a> {
     pub scales: &'a [[f32; LANES]],
     /// The bits that make a word of weights unsigned.
     pub flip: u32,
+    /// Whether this thread has yet to read the left rows, which others wrote.
+    pub is_left_new: bool,
 }
 
 type Accumulators = [[f32; 2 * LANES]; 2];
@@ -109,6 +113,12 @@ impl WidePanel<'_> {
             let (of_tiles, of_last) = scratch.accumulators[..rows].as_chunks_mut::<TILE>();
             for (tile, accumulators) in tiles.iter().zip(of_tiles) {
                 prefetch(for_a_tile);
+                if self.is_left_new {
+                    let later = tile.as_ptr().cast::<u8>().wrapping_add(LEFT_AHEAD);
+                    (0..size_of_val(tile))
+                        .step_by(CACHE_LINE)
+                        .for_each(|at| prefetch_far(later.wrapping_add(at)));
+                }
                 step.add::<TILE>(multiply, tile, accumulators);
             }
             match last.len() {

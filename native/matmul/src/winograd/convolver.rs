@@ -2,7 +2,8 @@
 
 use super::image::Images;
 use super::plan::{Blocks, PADDING};
-use super::transforms::{self, POINTS, Rows, SIDE, SPAN, TAPS};
+use super::rows::Rows;
+use super::transforms::{self, POINTS, SIDE, SPAN, TAPS};
 use crate::block::ranges;
 use crate::microkernel::{Batch, UNROLLED, Upcoming};
 use crate::scratch;

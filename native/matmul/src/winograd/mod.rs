@@ -13,6 +13,7 @@
 mod convolver;
 mod image;
 mod plan;
+mod rows;
 mod tasks;
 mod transforms;
 

@@ -4,6 +4,7 @@
 //! binary, and err several times less than the textbook's ±1 and ±2 (Barabasz and others, 2020).
 
 use super::plan::PADDING;
+use super::rows::Rows;
 use crate::microkernel::each;
 use fearless_simd::{Simd, SimdBase, SimdFloat, SimdMask};
 
@@ -80,34 +81,10 @@ fn load<S: Simd>(simd: S, data: &[f32], at: usize) -> S::f32s {
     S::f32s::from_slice(simd, &data[at..at + S::f32s::LEN])
 }
 
-#[inline(always)]
-fn store<S: Simd>(value: S::f32s, data: &mut [f32], at: usize) {
-    value.store_slice(&mut data[at..at + S::f32s::LEN])
-}
-
 /// For the end of an array: the first `length` elements of `data`, and zeros for those that are missing.
 #[cold]
 fn padded(data: &[f32], length: usize) -> Vec<f32> {
     data.iter().copied().chain(std::iter::repeat(0.0)).take(length).collect()
-}
-
-/// Rows of `data`, `stride` apart.
-pub struct Rows<T> {
-    pub data: T,
-    pub stride: usize,
-}
-
-/// Gives a function that stores a vector in each row in turn. Indexing would check twice as much.
-#[inline(always)]
-fn in_turn<S: Simd>(to: Rows<&mut [f32]>) -> impl FnMut(usize, S::f32s) {
-    let Rows { mut data, stride } = to;
-    #[inline(always)]
-    move |point, value| {
-        if point > 0 {
-            data = &mut std::mem::take(&mut data)[stride..];
-        }
-        store::<S>(value, data, 0)
-    }
 }
 
 /// For each pass of so many channels, it writes a row for each point, rounded up to whole vectors.
@@ -132,7 +109,7 @@ pub fn pixels<S: Simd>(
             |line| of_pixels::<S>(line),
             #[inline(always)]
             |pixel| load(simd, from[pixel], at),
-            in_turn::<S>(Rows { data, stride: to.stride }),
+            Rows { data, stride: to.stride }.writer::<S>(POINTS),
         );
     }
 }
@@ -141,24 +118,19 @@ pub fn pixels<S: Simd>(
 #[inline(always)]
 pub fn weights<S: Simd>(simd: S, from: Rows<&[f32]>, first: usize, to: Rows<&mut [f32]>) {
     let copy: Vec<_>;
-    let (mut taps, mut stride) = (from.data.get(first..).unwrap_or_default(), from.stride);
-    if taps.len() < (TAPS * TAPS - 1) * stride + S::f32s::LEN {
-        let tap = |tap: usize| padded(taps.get(tap * stride..).unwrap_or_default(), PADDING);
+    let mut taps = Rows { data: from.data.get(first..).unwrap_or_default(), stride: from.stride };
+    if !taps.has::<S>(TAPS * TAPS) {
+        let tap =
+            |tap: usize| padded(taps.data.get(tap * taps.stride..).unwrap_or_default(), PADDING);
         copy = (0..TAPS * TAPS).flat_map(tap).collect();
-        (taps, stride) = (&copy, PADDING);
-    }
-    let mut vectors = [load(simd, taps, 0); TAPS * TAPS];
-    for vector in &mut vectors[1..] {
-        taps = &taps[stride..];
-        *vector = load(simd, taps, 0);
+        taps = Rows { data: &copy, stride: PADDING };
     }
     both_ways(
         S::f32s::splat(simd, 0.0),
         #[inline(always)]
         |line| of_taps::<S>(line),
-        #[inline(always)]
-        |tap| vectors[tap],
-        in_turn::<S>(to),
+        taps.reader(simd, TAPS * TAPS),
+        to.writer::<S>(POINTS),
     );
 }
 
@@ -174,18 +146,19 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
             true => (&mut last.insert([0.0; SIDE * SIDE * PADDING])[..], PADDING),
             false => (&mut to.data[at..], to.stride),
         };
+        let mut write = Rows { data, stride }.writer::<S>(SIDE * SIDE);
         both_ways(
             zero,
             #[inline(always)]
             |line| of_sums::<S>(line),
-            #[inline(always)]
-            |point| load(simd, from.data, point * from.stride + at),
+            Rows { data: &from.data[at..], stride: from.stride }.reader(simd, POINTS),
             #[inline(always)]
             |pixel, value: S::f32s| {
                 nan_unless_finite = value.mul_add(zero, nan_unless_finite);
-                store::<S>(value, data, pixel * stride)
+                write(pixel, value)
             },
         );
+        drop(write);
         for (pixel, lanes) in last.iter().flat_map(|last| last.chunks(PADDING)).enumerate() {
             to.data[pixel * to.stride + at..][..kept].copy_from_slice(&lanes[..kept]);
         }

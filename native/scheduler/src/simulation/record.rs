@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 /// More make the log grow.
 const EXPECTED_MARKS: usize = 1 << 17;
+const TRIAL_MARKS: usize = 32;
 
 /// Zero unless there is a recording.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -69,7 +70,10 @@ pub(super) struct Offered {
 }
 
 /// While one exists, nothing is shared. Only one thing may run meanwhile.
-pub struct Recording(());
+pub struct Recording {
+    /// What a mark itself takes, which is no part of the run.
+    marking: Duration,
+}
 
 impl Recording {
     /// Gives nothing if there is one already.
@@ -78,16 +82,23 @@ impl Recording {
         let mut log = vec![(Instant::now(), Mark::Between); EXPECTED_MARKS];
         log.clear();
         *lock(&LOG) = log;
+        (0..TRIAL_MARKS).for_each(|_| mark(Mark::Between));
+        let marking = lock(&LOG).windows(2).map(|pair| pair[1].0 - pair[0].0).min()?;
+        lock(&LOG).clear();
         *lock(&WAITING) = Some(Waiting::new(threads));
         LAST_TASK.store(Work::MAX, Relaxed);
         mark(Mark::Serial);
-        Some(Self(()))
+        Some(Self { marking })
     }
 
     pub fn finish(self) -> Timings {
         mark(Mark::Serial);
         let log = lock(&LOG);
-        Timings(log.windows(2).map(|pair| (pair[0].1, pair[1].0 - pair[0].0)).collect())
+        Timings(
+            log.windows(2)
+                .map(|pair| (pair[0].1, (pair[1].0 - pair[0].0).saturating_sub(self.marking)))
+                .collect(),
+        )
     }
 }
 

@@ -7,7 +7,8 @@ use rexla_compose::{Draft, Value};
 use rexla_hlo::{ArgReduce, BinaryOp, Id, Op, Result};
 use rexla_tensor::{ArrayShape, Class, DType};
 
-const SHORTEST_CUT: usize = 1 << 17;
+const SHORTEST_CUT_ARGMAX: usize = 1 << 16;
+const SHORTEST_CUT_SCAN: usize = 1 << 17;
 /// So many rows keep the lanes and the threads busy as they are.
 const ENOUGH_ROWS: usize = 16;
 const BLOCK_OF_AN_ARGMAX: usize = 1 << 13;
@@ -37,7 +38,9 @@ fn is_cut(op: &Op, operand: &ArrayShape, axis: usize) -> bool {
     let may_overflow = matches!(op, Op::Scan { combiner: BinaryOp::Multiply, .. })
         && matches!(operand.dtype.class(), Class::Float | Class::Complex);
     let length = operand.dims[axis];
-    length >= SHORTEST_CUT && operand.count() / length < ENOUGH_ROWS && !may_overflow
+    let shortest =
+        if matches!(op, Op::Scan { .. }) { SHORTEST_CUT_SCAN } else { SHORTEST_CUT_ARGMAX };
+    length >= shortest && operand.count() / length < ENOUGH_ROWS && !may_overflow
 }
 
 /// The whole blocks, with an axis of their own before `axis`, and what is left as one more.

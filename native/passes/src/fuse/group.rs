@@ -15,7 +15,7 @@ const CHEAP: usize = 6;
 const LONG_SERIAL_LOOP: usize = 256;
 const MANY_ROWS: usize = 512;
 const FEW_RESULTS: usize = 4;
-const WORTH_THREADS: usize = 1 << 18;
+const WORTH_THREADS: usize = 1 << 16;
 /// Of each element.
 const MOST_TRANSPOSED_READS: f64 = 8.0;
 const MOST_PADDED_READS: f64 = 27.0;

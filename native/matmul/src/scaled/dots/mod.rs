@@ -25,7 +25,8 @@ const MOST_ROWS: usize = 2;
 /// The fewest and the most bytes of weights in a task. The stream stalls between two, but short ones let a
 /// thread that has prefetched its share steal from the others.
 const STRETCHES: [usize; 2] = [48 << 10, 512 << 10];
-/// Tasks start at multiples of so many columns, which fill a line of the result.
+/// Tasks start at multiples of so many columns, which fill a line of the result, unless those are more
+/// than the shortest stretch.
 const GRANULE: usize = 16;
 
 /// Nothing unless there are few rows, and each column's weights and scales are one stretch.
@@ -43,10 +44,11 @@ impl ScaledMatmul {
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let ([m, _, n], work, groups) = (self.sizes, self.work(), self.groups());
-        let [shortest, longest] = STRETCHES.map(|bytes| bytes / (GRANULE * cut.bytes));
+        let granule = if GRANULE * cut.bytes > STRETCHES[0] { TOGETHER } else { GRANULE };
+        let [shortest, longest] = STRETCHES.map(|bytes| bytes / (granule * cut.bytes));
         let tasks =
-            Taper::new(n.div_ceil(GRANULE), parallel::threads_for(work), shortest..=longest);
-        let width = tasks.longest() * GRANULE;
+            Taper::new(n.div_ceil(granule), parallel::threads_for(work), shortest..=longest);
+        let width = tasks.longest() * granule;
         let sizes = [
             m * cut.vectors() * size_of::<LeftVector>(),
             m * width * size_of::<f32>(),
@@ -67,7 +69,7 @@ impl ScaledMatmul {
             start,
             |(reader, epilogue, memory), number| {
                 let granules = tasks.task(number);
-                let columns = granules.start * GRANULE..n.min(granules.end * GRANULE);
+                let columns = granules.start * granule..n.min(granules.end * granule);
                 let [rows, sums, computed, spread] = scratch::split(memory, sizes);
                 let stored = |at: usize, bytes: usize| match self.positions.get(at) {
                     Some(&own) => &inputs[own][columns.start * bytes..columns.end * bytes],

@@ -37,6 +37,19 @@ defmodule Rexla.CallbacksTest do
              [{[0, 0, 0], 0}, {[1, 0, 0], 1}, {[1, 2, 0], 2}]
   end
 
+  test "a large argument that starts inside a byte lasts through hooks, and can be a result" do
+    data = Nx.to_binary(Nx.iota({400_000}, type: :u32))
+    <<_::3, shifted::binary-size(1_600_000), _::5>> = <<0::3, data::binary, 0::5>>
+    x = Nx.from_binary(shifted, :u8, backend: Rexla.Backend)
+    collect = fn _ -> :erlang.garbage_collect() end
+    fun = &{&1, Nx.bitwise_xor(Nx.Defn.Kernel.hook(Nx.add(&1, 1), collect), &1)}
+    {same, changed} = Rexla.jit_apply(fun, [x])
+    assert Nx.to_binary(same) == data
+
+    assert Nx.to_binary(changed) ==
+             for(<<byte <- data>>, into: <<>>, do: <<Bitwise.bxor(byte + 1, byte)>>)
+  end
+
   test "hooks are given anew on each call, and cost nothing when not given" do
     fun = &Nx.negate(tap_named(&1, :value))
 

@@ -1,6 +1,6 @@
 //! Few rows of many terms, on more threads than the columns can keep busy.
 //!
-//! A task is one pass over some columns, so no block is read twice. The passes' sums are then added in
+//! A task is one pass over some columns, for half of the rows, so a block is seldom read twice. The passes' sums are then added in
 //! order, as one thread's accumulators would add them, and so have the same bits.
 
 use crate::block::ranges;
@@ -9,7 +9,7 @@ use crate::operand::Pass;
 use crate::pairwise::add;
 use crate::plan::Plan;
 use crate::sources::Sources;
-use crate::strategy::Method;
+use crate::strategy::{Method, Strategy};
 use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
@@ -17,8 +17,6 @@ use rexla_tensor::OutOfMemory;
 /// A pass has so many terms for each row, or its sums would cost more than its block.
 const TERMS_PER_ROW: usize = 4;
 const TASKS_PER_THREAD: usize = 4;
-/// Of rows, in each block.
-const BANDS: usize = 2;
 /// Fewer have wide shares of the columns.
 const FEWEST_THREADS: usize = 3;
 
@@ -50,55 +48,43 @@ impl<'a> Passes<'a> {
             && passes.saturating_mul(bytes_of_each(plan)) <= LARGEST_KEPT
     }
 
-    pub fn multiply(plan: &'a Plan, work: Work, sources: &Sources) -> Result<Self, OutOfMemory> {
+    pub fn multiply(
+        plan: &'a Plan,
+        (work, threads): (Work, usize),
+        sources: &Sources,
+    ) -> Result<Self, OutOfMemory> {
         let [m, k, n] = plan.sizes;
-        let across = (TASKS_PER_THREAD * parallel::threads_for(work)).div_ceil(count(plan));
+        let across = (TASKS_PER_THREAD * threads).div_ceil(count(plan));
         let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
-        let (across, depth) = (n.div_ceil(width), plan.strategy.depth);
+        let (across, Strategy { depth, height, .. }) = (n.div_ceil(width), plan.strategy);
         let block = |number: usize| {
             let (first, left) = (number / across * depth, number % across * width);
-            (first < k).then(|| (first..k.min(first + depth), left..n.min(left + width)))
+            let pass = Pass { range: first..k.min(first + depth), step: 1 };
+            (first < k).then(|| (left..n.min(left + width), pass))
         };
-        // A thread keeps a block's panels for the next few rows, which another can take if it is late.
-        let (height, tiles) = (plan.strategy.height, m.div_ceil(plan.strategy.height));
-        let bands = BANDS.min(tiles);
+        // A thread keeps a block's panels for the lower rows, which another can take if it is late.
+        let middle = ((m + height) / 2 / height * height).min(m);
         let mut sums = Workspace::take(count(plan) * bytes_of_each(plan))?;
-        let mut tasks = Vec::with_capacity(count(plan) * across * bands);
         let each = sums.chunks_mut(bytes_of_each(plan));
-        for (number, mut sums) in
-            each.flat_map(|own| own.chunks_mut(m * width * plan.element())).enumerate()
-        {
-            let row_bytes = sums.len() / m;
-            for band in 0..bands {
-                let edge = |band: usize| {
-                    if band == bands {
-                        m
-                    } else {
-                        (band * m / bands + height / 2) / height * height
-                    }
-                };
-                let rows = edge(band)..edge(band + 1);
-                tasks.extend(
-                    sums.split_off_mut(..rows.len() * row_bytes)
-                        .map(|own| (number, band, rows, own)),
-                );
-            }
-        }
+        let places = each.flat_map(|own| own.chunks_mut(m * width * plan.element()));
+        let halves = places.enumerate().flat_map(|(number, sums)| {
+            let (upper, lower) = sums.split_at_mut(sums.len() / m * middle);
+            [(number, 0..middle, upper), (number, middle..m, lower)]
+        });
         parallel::for_each_with(
             work,
-            tasks.into_iter(),
+            Vec::from_iter(halves.filter(|(_, rows, _)| !rows.is_empty())).into_iter(),
             || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
-            |(multiplier, scratch), (number, band, rows, sums)| {
-                let (inner, columns) = block(number).expect("each place has a block");
-                multiplier.fetch_first(columns.clone(), &Pass { range: inner.clone(), step: 1 });
-                multiplier.next = block(number + 1).map(|(inner, columns)| {
-                    let own = parallel::share_of(band, bands, inner.len());
-                    (
-                        columns,
-                        Pass { range: inner.start + own.start..inner.start + own.end, step: 1 },
-                    )
+            |(multiplier, scratch), (number, rows, sums)| {
+                let (columns, pass) = block(number).expect("each place has a block");
+                multiplier.fetch_first(columns.clone(), &pass);
+                // Some rows prefetch as large a part of the next block.
+                multiplier.next = block(number + 1).map(|(columns, Pass { range, step })| {
+                    let [start, end] =
+                        [rows.start * range.len() / m, (rows.end * range.len()).div_ceil(m)];
+                    (columns, Pass { range: range.start + start..range.start + end, step })
                 });
-                let task = Task { matrix: 0, rows, inner, columns };
+                let task = Task { matrix: 0, rows, inner: pass.range, columns };
                 multiplier.multiply(&task, Memory { scratch, sums, left: None }, None);
             },
         )?;

@@ -140,7 +140,7 @@ impl Matmul {
     ) -> Result<(), OutOfMemory> {
         let (plan, has_rows) = (&self.plan, self.epilogue.has_rows());
         if Passes::suit(plan, threads) {
-            self.feed_passes(&Passes::multiply(plan, self.work, sources)?, epilogue)
+            self.feed_passes(&Passes::multiply(plan, (self.work, threads), sources)?, epilogue)
         } else if SharedPanels::suit(plan, threads) {
             sources.share_panels(packed)?;
             self.run_in_tasks(Grid::on_shared_panels(plan, threads, has_rows), sources, epilogue)

@@ -56,9 +56,9 @@ pub fn add_parts(plan: &Plan, results: &mut [u8], joined: Joined) {
     let result_bytes = plan.batch * plan.sizes[0] * plan.sizes[2] * plan.element();
     let (parts, joined) = (results.len() / result_bytes, joined.0.into_inner());
     let work = (parts - 1 - joined.count_ones() as usize) * result_bytes;
-    let size = match work < parallel::SMALLEST_OFFER {
+    let size = match work < parallel::SMALLEST_MOVE {
         true => result_bytes,
-        false => (parallel::WORTH_OFFERING / parts).next_multiple_of(CACHE_LINE),
+        false => (parallel::SMALLEST_MOVE / 4 / parts).next_multiple_of(CACHE_LINE),
     };
     let mut each: SmallVec<[_; 16]> =
         results.chunks_mut(result_bytes).map(|own| own.chunks_mut(size)).collect();

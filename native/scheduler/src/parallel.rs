@@ -11,7 +11,7 @@ use std::sync::Mutex;
 pub use crate::offer::Meanwhile;
 pub use crate::seats::share_of;
 pub use crate::taper::Taper;
-pub use crate::work::{SMALLEST_OFFER, TASK, WORTH_OFFERING, WORTH_SHARING, Work};
+pub use crate::work::{SMALLEST_MOVE, SMALLEST_OFFER, TASK, WORTH_OFFERING, WORTH_SHARING, Work};
 
 /// Finer tasks repeat more of each other's work, for threads that could not run at once anyway.
 const MOST_PER_PROCESSOR: usize = 4;

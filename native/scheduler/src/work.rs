@@ -7,6 +7,8 @@ pub type Work = usize;
 pub const WORTH_SHARING: Work = 1_000_000;
 /// Less stays on one thread, whose cache has its data.
 pub const SMALLEST_OFFER: Work = 125_000;
+/// The same for work that does little but move data, which another thread would have to fetch.
+pub const SMALLEST_MOVE: Work = 2 * SMALLEST_OFFER;
 /// Each helper that is awake already is worth offering this much.
 pub const WORTH_OFFERING: Work = SMALLEST_OFFER / 4;
 /// Taking a task costs nothing beside this, and no thread waits long for the last one.

@@ -51,7 +51,7 @@ pub fn copy_array(from: &[u8], to: &mut Destination) {
     let (bytes, work) = (from.len(), 2 * from.len() * WORK_PER_BYTE);
     // SAFETY: it is only given copies of bytes.
     let memory = unsafe { to.memory() };
-    if work < parallel::SMALLEST_OFFER {
+    if work < parallel::SMALLEST_MOVE {
         memory.write_copy_of_slice(from);
     } else {
         let size = parallel::even_task(work, bytes, CACHE_LINE);

@@ -78,8 +78,8 @@ impl Schedule {
         let written = nest.stores.iter().map(|store| {
             nest.count(store.axes).saturating_mul(nest.arrays[store.array].dtype.width())
         });
-        let work = (((cycles + model.slow_paths()) * WORK_PER_CYCLE) as Work)
-            .max(bytes.chain(written).fold(0, usize::saturating_add));
+        let bytes = bytes.chain(written).fold(0, usize::saturating_add);
+        let work = (((cycles + model.slow_paths()) * WORK_PER_CYCLE) as Work).max(bytes);
 
         let required = required_axes(nest);
         let (unrolled, size) =
@@ -91,7 +91,7 @@ impl Schedule {
             tile = main.and_then(|main| tiles::tile(nest, &given, main));
             step = tile.as_ref().map_or(step, |tile| step.min(tile[tile.len() - 1]));
             given.truncate(
-                tile.as_ref().map_or_else(|| enough_for_tasks(nest, &given, work), Vec::len),
+                tile.as_ref().map_or_else(|| enough_for_tasks(nest, &given, work, bytes), Vec::len),
             );
         }
         let cuts = segments::cuts(nest, vector, unrolled, size);
@@ -331,8 +331,10 @@ fn shared_axes(nest: &Nest, unrolled: Axes) -> Vec<Axis> {
 }
 
 /// How many of the `shared` axes it takes to cut enough tasks.
-fn enough_for_tasks(nest: &Nest, shared: &[Axis], work: Work) -> usize {
-    let wanted = if work < parallel::SMALLEST_OFFER { 0 } else { work / parallel::WORTH_OFFERING };
+fn enough_for_tasks(nest: &Nest, shared: &[Axis], work: Work, bytes: usize) -> usize {
+    let only_moves = bytes > work / 3 * 2;
+    let smallest = if only_moves { parallel::SMALLEST_MOVE } else { parallel::SMALLEST_OFFER };
+    let wanted = if work < smallest { 0 } else { work / parallel::WORTH_OFFERING };
     let points = |count: usize| nest.count(shared[..count].iter().copied().collect());
     (0..shared.len()).find(|&count| points(count) >= wanted).unwrap_or(shared.len())
 }

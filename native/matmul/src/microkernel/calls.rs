@@ -166,25 +166,21 @@ pub struct Accumulators<'a> {
     pub are_started: bool,
 }
 
-/// Some small matrices. Strides count cells.
-pub struct Batch<T> {
-    pub data: T,
-    pub row_stride: usize,
-    pub matrix_stride: usize,
-}
+/// Some small matrices, with the cells from one row to the next and from one matrix to the next.
+pub struct Batch<T>(pub T, pub [usize; 2]);
 
 impl<T: AsRef<[u8]>> Batch<T> {
     #[inline]
     fn has(&self, [count, rows, columns]: [usize; 3], cell: usize) -> bool {
-        let last = |count: usize, stride| count.wrapping_sub(1).saturating_mul(stride);
-        let cells = [last(count, self.matrix_stride), last(rows, self.row_stride), columns];
-        cells.into_iter().fold(0, usize::saturating_add) <= self.data.as_ref().len() / cell
+        let Self(data, [row_stride, matrix_stride]) = self;
+        let last = |count: usize, stride: &usize| count.saturating_sub(1).saturating_mul(*stride);
+        let cells = [last(count, matrix_stride), last(rows, row_stride), columns];
+        cells.into_iter().fold(0, usize::saturating_add) <= data.as_ref().len() / cell
     }
 }
 
 impl Microkernel {
-    /// Multiplies so many matrices of one tile each. For each of them, a call of its own would cost as much
-    /// as forty terms of a narrow tile.
+    /// Multiplies so many matrices of one tile each, which are too small to pay for a call each.
     #[inline]
     pub fn multiply_tiles(
         &self,
@@ -197,21 +193,22 @@ impl Microkernel {
         let tiles = (self.tiles)(height, vectors).expect("a tile fits the registers");
         assert!(left.has([count, height, depth], cell) && out.has([count, height, columns], cell));
         assert!(right.has([count, depth, columns], self.right_cell()));
+        let (Batch(left, [left_row, left_step]), Batch(right, [right_row, panel_stride])) =
+            (left, right);
+        let Batch(out, [out_stride, out_step]) = out;
         let mut call = Tiles {
-            rows: std::array::from_fn(|row| {
-                left.data.as_ptr().wrapping_add(row * left.row_stride * cell)
-            }),
+            rows: std::array::from_fn(|row| left.as_ptr().wrapping_add(row * left_row * cell)),
             segments: &[Segment { offset: 0, length: depth }],
             left_stride: 1,
-            first_panel: right.data.as_ptr(),
+            first_panel: right.as_ptr(),
             panels: count,
-            right_stride: right.row_stride as isize,
-            panel_stride: right.matrix_stride,
-            left_step: left.matrix_stride,
-            out_step: out.matrix_stride,
+            right_stride: right_row as isize,
+            panel_stride,
+            left_step,
+            out_step,
             last_lanes: self.lanes(),
-            out: out.data.as_mut_ptr(),
-            out_stride: out.row_stride,
+            out: out.as_mut_ptr(),
+            out_stride,
             adds_to_out: are_started,
             upcoming,
             lead: 0,

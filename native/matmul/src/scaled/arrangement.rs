@@ -26,7 +26,7 @@ impl ScaledMatmul {
         inputs: &[&[u8]],
     ) -> Result<Option<Workspace>, OutOfMemory> {
         let ([m, k, _], rows, work) = (self.sizes, self.rows(), ARRANGING * self.left_steps());
-        if work < parallel::SMALLEST_OFFER {
+        if work < parallel::SMALLEST_MOVE {
             return Ok(None);
         }
         let (mut all, steps) = (Workspace::take(self.left_steps() * size_of::<L>())?, k / STEP);

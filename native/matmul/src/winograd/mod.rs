@@ -14,6 +14,7 @@ mod convolver;
 mod image;
 mod plan;
 mod rows;
+mod stages;
 mod tasks;
 mod transforms;
 

@@ -28,7 +28,7 @@ const LONG_ROWS: [(&[usize], usize); 4] =
 #[test]
 fn an_argmax_of_a_long_row_keeps_its_rules_for_ties_and_nans() {
     set_threads(3).unwrap();
-    for (dims, axis) in LONG_ROWS {
+    for (dims, axis) in LONG_ROWS.into_iter().chain([(&[1 << 16][..], 0)]) {
         let (mut case, mut results) = (Case::new(), Vec::new());
         for (dtype, draw) in [(DType::S16, small as fn(&mut _) -> _), (DType::F32, with_a_few_nans)]
         {

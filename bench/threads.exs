@@ -133,11 +133,11 @@ defmodule Bench.Threads do
     around.(measure)
   end
 
-  # Tasks for many threads have scratch memory of their own, which the first run would fault in.
-  # One thread runs them all. A second core lets the caller attend, as it would with more.
+  # One thread runs all the tasks, and a second core lets the caller attend, as it would with more.
+  # Tasks for many threads have scratch memory of their own, which each of the two workers must fault in.
   defp record(around, threads) do
     once = fn -> on_part(min(threads, 2), around, &timings(&1, threads)) end
-    if threads in @simulated, do: once.()
+    for _ <- 1..2, threads in @simulated, do: once.()
     once.()
   end
 

@@ -5,12 +5,11 @@
 
 use crate::buffers::{Given, ResultBuffer};
 use crate::plan::{Action, Plan, Step};
-use crate::step::{out_of_memory, perform};
+use crate::step::{compute, out_of_memory, perform};
 use crate::storage::Storage;
 use crate::{Executable, RunError};
 use rexla_matmul::{Matmul, SharedPanels};
 use rexla_scheduler::parallel::{self, WORTH_SHARING, Work};
-use rexla_tensor::Destination;
 
 /// So many small steps may come between the two.
 const FURTHEST: usize = 8;
@@ -65,24 +64,21 @@ impl<'a> EarlyPacking<'a> {
     ) -> Result<(), RunError> {
         let (executable, given, next) =
             (self.executable, self.given, self.next_weights(position, storage));
-        let lacking = |at: usize| {
-            move |source| out_of_memory(executable, given.plan, &given.plan.steps[at], source)
-        };
         let (step, mut own) =
             (&given.plan.steps[position], self.packed.take_if(|own| own.0 == position));
         let mut current = || match own.take().zip(matmul_of(step)) {
             Some(((_, panels), matmul)) => {
-                let _expected = storage.expect(given, step);
-                let kernel = |inputs: &[&[u8]], outputs: &mut [Destination]| {
+                compute(executable, step, storage, given, |inputs, outputs| {
                     matmul.run(inputs, outputs, Some(panels))
-                };
-                storage.compute(given, step, 0, kernel).map_err(lacking(position))
+                })
             }
             None => perform(executable, step, storage, given).map(drop),
         };
         let Some((next, matmul, weights)) = next else { return current() };
         let mut outcome = Ok(());
-        let panels = matmul.pack(weights, &mut || outcome = current()).map_err(lacking(next))?;
+        let panels = matmul.pack(weights, &mut || outcome = current()).map_err(|source| {
+            out_of_memory(executable, given.plan, &given.plan.steps[next], source)
+        })?;
         self.packed = Some((next, panels));
         outcome
     }

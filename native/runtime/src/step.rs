@@ -5,7 +5,7 @@ use crate::plan::{Action, Plan, Step};
 use crate::storage::Storage;
 use crate::{Executable, FailedCheck, RunError};
 use rexla_kernels::movement::read_index;
-use rexla_tensor::{DType, OutOfMemory};
+use rexla_tensor::{DType, Destination, OutOfMemory};
 
 /// Gives the step to jump to, if there is one.
 #[inline]
@@ -28,14 +28,9 @@ pub fn perform<B: ResultBuffer>(
         _ => None,
     };
     match &step.action {
-        Action::Compute(kernel) => {
-            let _expected = storage.expect(given, step);
-            storage
-                .compute(given, step, kernel.updated(), |inputs, outputs| {
-                    kernel.run(inputs, outputs)
-                })
-                .map_err(|source| out_of_memory(executable, given.plan, step, source))?
-        }
+        Action::Compute(kernel) => compute(executable, step, storage, given, |inputs, outputs| {
+            kernel.run(inputs, outputs)
+        })?,
         Action::Transfer(moves) => storage.transfer(step, moves),
         Action::Assert(failure) if storage.bytes(given, step.reads[0]) != [0] => {
             let got = step
@@ -47,6 +42,22 @@ pub fn perform<B: ResultBuffer>(
         _ => storage.release(&step.releases),
     }
     Ok(target)
+}
+
+/// Of a step that computes. `run` runs its kernel.
+#[inline]
+pub fn compute<B: ResultBuffer>(
+    executable: &Executable,
+    step: &Step,
+    storage: &mut Storage<B>,
+    given: Given,
+    run: impl FnOnce(&[&[u8]], &mut [Destination]) -> Result<(), OutOfMemory>,
+) -> Result<(), RunError> {
+    let Action::Compute(kernel) = &step.action else { unreachable!("it computes") };
+    let _expected = storage.expect(given, step);
+    storage
+        .compute(given, step, kernel.updated(), run)
+        .map_err(|source| out_of_memory(executable, given.plan, step, source))
 }
 
 pub fn out_of_memory(

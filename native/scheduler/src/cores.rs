@@ -232,7 +232,8 @@ impl Cores {
 
     /// Has up to so many workers woken to help, if there are cores for them.
     pub fn recruit(&self, wanted: usize) {
-        if wanted == 0 {
+        // On a busy node there is seldom one, and the lock is in demand.
+        if wanted == 0 || self.spare_for_helpers() == 0 {
             return;
         }
         let mut state = self.lock();

@@ -5,9 +5,9 @@
 //! stealing. Memory bandwidth and other cores' caches are left out.
 
 mod costs;
+mod prefetching;
 mod record;
 mod replay;
-mod waiting;
 
 pub use costs::Costs;
 pub use record::{Recording, Timings, Trace};

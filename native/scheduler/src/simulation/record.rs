@@ -3,7 +3,7 @@
 //! A run only adds marks to memory that is ready for them. Allocating meanwhile would have the system
 //! find fresh pages, in time that counted as the run's.
 
-use super::waiting::Waiting;
+use super::prefetching::Prefetcher;
 use crate::offer::{Meanwhile, Part};
 use crate::seats::{Deal, share_of};
 use crate::work::{WORTH_SHARING, Work};
@@ -22,7 +22,7 @@ const TRIAL_MARKS: usize = 32;
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 /// The work of a task of the last offer.
 static LAST_TASK: AtomicUsize = AtomicUsize::new(0);
-static WAITING: Mutex<Option<Waiting>> = Mutex::new(None);
+static PREFETCHER: Mutex<Option<Prefetcher>> = Mutex::new(None);
 static LOG: Mutex<Vec<(Instant, Mark)>> = Mutex::new(Vec::new());
 
 /// What begins at some time.
@@ -85,7 +85,7 @@ impl Recording {
         (0..TRIAL_MARKS).for_each(|_| mark(Mark::Between));
         let marking = lock(&LOG).windows(2).map(|pair| pair[1].0 - pair[0].0).min()?;
         lock(&LOG).clear();
-        *lock(&WAITING) = Some(Waiting::new(threads));
+        *lock(&PREFETCHER) = Some(Prefetcher::new(threads));
         LAST_TASK.store(Work::MAX, Relaxed);
         mark(Mark::Serial);
         Some(Self { marking })
@@ -133,15 +133,15 @@ pub fn record_waking(helpers: usize) {
     }
 }
 
-fn waiting(change: impl FnOnce(&mut Waiting)) {
-    lock(&WAITING).as_mut().map(change);
+fn with_prefetcher(change: impl FnOnce(&mut Prefetcher)) {
+    lock(&PREFETCHER).as_mut().map(change);
 }
 
 /// Each seat prepares for itself, as its thread would.
 pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhile: Meanwhile) {
     LAST_TASK.store(work / tasks, Relaxed);
     mark(Mark::Offer { work, seats: seats as u32 });
-    waiting(Waiting::end_serial);
+    with_prefetcher(Prefetcher::end_serial);
     if let Some(meanwhile) = meanwhile {
         mark(Mark::Meanwhile);
         meanwhile();
@@ -151,7 +151,7 @@ pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhi
     for seat in [0].into_iter().chain((1..seats).rev()) {
         if seat > 0 {
             mark(Mark::Prefetching);
-            waiting(|waiting| waiting.pass(seat, seats));
+            with_prefetcher(|own| own.prefetch(seat, seats));
             mark(Mark::Between);
         }
         let mut share = share_of(seat, seats, tasks);
@@ -163,7 +163,7 @@ pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhi
             share.next()
         }));
     }
-    waiting(Waiting::begin_serial);
+    with_prefetcher(Prefetcher::begin_serial);
     mark(Mark::Serial);
 }
 

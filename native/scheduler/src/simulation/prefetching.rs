@@ -6,7 +6,7 @@
 use crate::lookahead::{self, Regions};
 use std::time::{Duration, Instant};
 
-pub struct Waiting {
+pub struct Prefetcher {
     /// How long the run has been outside offers.
     serial: Duration,
     since: Option<Instant>,
@@ -14,7 +14,7 @@ pub struct Waiting {
     left: Vec<Option<(Regions, usize, Duration)>>,
 }
 
-impl Waiting {
+impl Prefetcher {
     pub fn new(threads: usize) -> Self {
         Self { serial: Duration::ZERO, since: Some(Instant::now()), left: vec![None; threads] }
     }
@@ -28,7 +28,7 @@ impl Waiting {
     }
 
     /// Before a helper's seat of a kernel that has so many.
-    pub fn pass(&mut self, seat: usize, seats: usize) {
+    pub fn prefetch(&mut self, seat: usize, seats: usize) {
         let now = (lookahead::expected(), seats, self.serial);
         let Some(Some((regions, seats, then))) =
             self.left.get_mut(seat).map(|own| own.replace(now))

@@ -10,6 +10,11 @@ pub trait Lender {
     /// An idle buffer of at least that size.
     fn lend(bytes: usize) -> Option<Buffer>;
     fn take_back(buffer: Buffer);
+
+    /// Whether a loan of this size counts towards the memory limit.
+    fn counts(_bytes: usize) -> bool {
+        true
+    }
 }
 
 /// Cache-aligned bytes with whatever an earlier borrower left in them.
@@ -23,7 +28,7 @@ pub struct Loan<L: Lender> {
 impl<L: Lender> Loan<L> {
     #[inline]
     pub fn take(bytes: usize) -> Result<Self, OutOfMemory> {
-        let _reservation = memory::reserve(bytes)?;
+        let _reservation = memory::reserve(if L::counts(bytes) { bytes } else { 0 })?;
         let buffer = L::lend(bytes).map_or_else(|| Buffer::zeroed(bytes), Ok)?;
         Ok(Self { buffer: Some(buffer), bytes, _reservation, lender: PhantomData })
     }

@@ -3,12 +3,13 @@
 
 use crate::loan::{Lender, Loan};
 use rexla_scheduler::lock;
-use rexla_tensor::{Buffer, OutOfMemory};
+use rexla_tensor::{Buffer, OutOfMemory, memory};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, Weak};
 
 /// Larger buffers go back to the system.
 pub const LARGEST_KEPT: usize = 4 << 20;
+const NEGLIGIBLE_PART: usize = 1024;
 
 #[derive(Default)]
 pub struct Spares {
@@ -51,7 +52,19 @@ pub fn release_idle() {
 
 pub type Workspace = Loan<Spares>;
 
+/// All of a kernel's threads would queue for the one counter. So what a thread keeps anyway is left out,
+/// while there is ample `room` under the limit.
+#[inline]
+fn is_counted(bytes: usize, room: usize) -> bool {
+    bytes > LARGEST_KEPT.min(room / NEGLIGIBLE_PART)
+}
+
 impl Lender for Spares {
+    #[inline]
+    fn counts(bytes: usize) -> bool {
+        is_counted(bytes, memory::limit().saturating_sub(memory::reserved()))
+    }
+
     #[inline]
     fn lend(bytes: usize) -> Option<Buffer> {
         SPARES.with(|spares| {
@@ -93,4 +106,16 @@ pub fn with<T>(bytes: usize, work: impl FnOnce(&mut [u8]) -> T) -> Result<T, Out
         }
         None => taken.insert(Workspace::take(bytes)?),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_large_or_near_the_limit_is_counted() {
+        let far = NEGLIGIBLE_PART * LARGEST_KEPT;
+        assert!(!is_counted(LARGEST_KEPT, far) && is_counted(LARGEST_KEPT + 1, usize::MAX));
+        assert!(is_counted(LARGEST_KEPT, far - 1) && is_counted(1, 0));
+    }
 }

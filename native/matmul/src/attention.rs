@@ -18,6 +18,9 @@ use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
 use std::fmt;
 
+const TASKS_PER_THREAD: usize = 4;
+const FEWEST_ROWS: usize = 16;
+
 /// A matmul, and the nest that takes its result.
 #[derive(Debug)]
 pub struct Stage {
@@ -42,7 +45,7 @@ impl Stage {
 pub struct Attention {
     scores: Stage,
     values: Stage,
-    /// The queries of a task.
+    /// The most queries of a task.
     rows: usize,
 }
 
@@ -60,6 +63,16 @@ impl Attention {
 
     pub fn work(&self) -> Work {
         self.scores.work().saturating_add(self.values.work())
+    }
+
+    /// Threads end together only if each has a few tasks.
+    fn rows_for(&self, threads: usize) -> usize {
+        let (plan, [m, _, keys]) = (&self.scores.plan, self.scores.plan.sizes);
+        let wanted = (TASKS_PER_THREAD * threads).div_ceil(plan.batch);
+        match threads > 1 && keys <= plan.strategy.width {
+            true => m.div_ceil(wanted).max(FEWEST_ROWS).min(self.rows),
+            false => self.rows,
+        }
     }
 
     /// Each stage has its own inputs. That of `values` which is its left operand is not read.
@@ -90,20 +103,17 @@ impl Attention {
                 Skipper::new(second, inputs[1]),
             ))
         };
-        let down = m.div_ceil(self.rows);
+        let rows = self.rows_for(parallel::threads_for(self.work()));
+        let down = m.div_ceil(rows);
         parallel::for_each_number(
             self.work(),
             first.batch * down,
             start,
             |(multipliers, [softmax, epilogue], memory, skipper), number| {
                 let [first_scratch, second_scratch, sums, weights] = scratch::split(memory, sizes);
-                let (matrix, top) = (number / down, number % down * self.rows);
-                let task = Task {
-                    matrix,
-                    rows: top..m.min(top + self.rows),
-                    inner: 0..k,
-                    columns: 0..keys,
-                };
+                let (matrix, top) = (number / down, number % down * rows);
+                let task =
+                    Task { matrix, rows: top..m.min(top + rows), inner: 0..k, columns: 0..keys };
                 let mut to_weights = |row: usize, scores: &[u8]| {
                     let out = &mut weights[(row - top) * weight_row..]
                         [..scores.len() / score_row * weight_row];

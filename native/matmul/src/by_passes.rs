@@ -65,15 +65,16 @@ impl<'a> Passes<'a> {
         // A thread keeps a block's panels for the lower rows, which another can take if it is late.
         let middle = ((m + height) / 2 / height * height).min(m);
         let mut sums = Workspace::take(count(plan) * bytes_of_each(plan))?;
-        let each = sums.chunks_mut(bytes_of_each(plan));
-        let places = each.flat_map(|own| own.chunks_mut(m * width * plan.element()));
-        let halves = places.enumerate().flat_map(|(number, sums)| {
-            let (upper, lower) = sums.split_at_mut(sums.len() / m * middle);
-            [(number, 0..middle, upper), (number, middle..m, lower)]
+        let (mut rest, halves) = (&mut sums[..], if middle < m { 2 } else { 1 });
+        let tasks = (0..count(plan) * across * halves).map(|task| {
+            let (number, rows) =
+                (task / halves, if task % halves == 0 { 0..middle } else { middle..m });
+            let bytes = rows.len() * width.min(n - number % across * width) * plan.element();
+            (number, rows, rest.split_off_mut(..bytes).expect("each has its place"))
         });
         parallel::for_each_with(
             work,
-            Vec::from_iter(halves.filter(|(_, rows, _)| !rows.is_empty())).into_iter(),
+            tasks,
             || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
             |(multiplier, scratch), (number, rows, sums)| {
                 let (columns, pass) = block(number).expect("each place has a block");

@@ -23,11 +23,13 @@ const BUNCH_BYTES: usize = 8 << 10;
 
 /// The work of taking a byte of sums from the thread that made it.
 const FETCHING: Work = 4;
+/// So that few rows are still shared evenly.
+const FEEDS_PER_THREAD: usize = 3;
 
 #[derive(Debug)]
 pub struct Matmul {
     plan: Plan,
-    epilogue: LoopKernel,
+    pub epilogue: LoopKernel,
     work: Work,
     route: Route,
 }
@@ -40,6 +42,25 @@ enum Route {
     /// After the parts, or the triangles, have been put together.
     Whole,
     Interleaved(Interleaving),
+}
+
+/// What threads have in common beside the operands. All three give the same bits.
+enum Sharing {
+    Passes,
+    Panels,
+    Nothing,
+}
+
+impl Sharing {
+    fn of(plan: &Plan, threads: usize) -> Self {
+        if Passes::suit(plan, threads) {
+            Self::Passes
+        } else if SharedPanels::suit(plan, threads) {
+            Self::Panels
+        } else {
+            Self::Nothing
+        }
+    }
 }
 
 impl Matmul {
@@ -77,8 +98,7 @@ impl Matmul {
     /// The input that so many threads would first pack together, if there is one.
     pub fn packed_input(&self, threads: usize) -> Option<usize> {
         let is_packed = matches!(self.route, Route::InTasks(_))
-            && !Passes::suit(&self.plan, threads)
-            && SharedPanels::suit(&self.plan, threads);
+            && matches!(Sharing::of(&self.plan, threads), Sharing::Panels);
         match self.plan.right.source {
             Source::Input(position) if is_packed => Some(position),
             _ => None,
@@ -120,9 +140,10 @@ impl Matmul {
                 let sums = partial::multiply(&self.plan, self.work, || sources.multiplier())?;
                 self.feed_whole(&sums, &epilogue)?
             }
-            Route::Interleaved(heads) => {
-                self.feed_whole(&heads.multiply(&self.plan, inputs)?, &epilogue)?
-            }
+            Route::Interleaved(heads) => match heads.by_whole_heads(&self.plan, threads) {
+                Some(whole) => whole.feed(&self.plan, self.work, inputs, &epilogue)?,
+                None => self.feed_whole(&heads.multiply(&self.plan, inputs)?, &epilogue)?,
+            },
         }
         drop(epilogue);
         // SAFETY: all of the result has been fed.
@@ -130,7 +151,6 @@ impl Matmul {
         Ok(())
     }
 
-    /// All three ways give the same bits.
     fn share(
         &self,
         threads: usize,
@@ -139,14 +159,18 @@ impl Matmul {
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
         let (plan, has_rows) = (&self.plan, self.epilogue.has_rows());
-        if Passes::suit(plan, threads) {
-            self.feed_passes(&Passes::multiply(plan, (self.work, threads), sources)?, epilogue)
-        } else if SharedPanels::suit(plan, threads) {
-            sources.share_panels(packed)?;
-            self.run_in_tasks(Grid::on_shared_panels(plan, threads, has_rows), sources, epilogue)
-        } else {
-            self.run_in_tasks(Grid::new(plan, threads, has_rows), sources, epilogue)
-        }
+        let grid = match Sharing::of(plan, threads) {
+            Sharing::Passes => {
+                let passes = Passes::multiply(plan, (self.work, threads), sources)?;
+                return self.feed_passes(&passes, epilogue);
+            }
+            Sharing::Panels => {
+                sources.share_panels(packed)?;
+                Grid::on_shared_panels(plan, threads, has_rows)
+            }
+            Sharing::Nothing => Grid::new(plan, threads, has_rows),
+        };
+        self.run_in_tasks(grid, sources, epilogue)
     }
 
     fn run_in_tasks(
@@ -193,14 +217,19 @@ impl Matmul {
                     // SAFETY: these matrices belong to this task alone.
                     return unsafe { worker.feed(first * matrix_bytes, sums) };
                 }
-                let task = grid.task(plan, first);
-                let spacing = [task.columns.len() * element, n * element];
-                let mut feed = |top: usize, rows: &[u8]| {
-                    let first = ((task.matrix * m + top) * n + task.columns.start) * element;
-                    // SAFETY: tasks do not overlap.
-                    unsafe { worker.feed_apart(first, rows, spacing) }
-                };
-                multiplier.multiply(&task, Memory { scratch, sums, left: None }, Some(&mut feed));
+                grid.for_each_part(plan, first, |task| {
+                    let spacing = [task.columns.len() * element, n * element];
+                    let mut feed = |top: usize, rows: &[u8]| {
+                        let first = ((task.matrix * m + top) * n + task.columns.start) * element;
+                        // SAFETY: tasks do not overlap.
+                        unsafe { worker.feed_apart(first, rows, spacing) }
+                    };
+                    multiplier.multiply(
+                        &task,
+                        Memory { scratch, sums, left: None },
+                        Some(&mut feed),
+                    );
+                })
             },
         )
     }
@@ -208,7 +237,8 @@ impl Matmul {
     fn feed_passes(&self, passes: &Passes, epilogue: &Bound) -> Result<(), OutOfMemory> {
         let ([m, _, n], element) = (self.plan.sizes, self.plan.element());
         let work = self.epilogue.work().saturating_add(passes.bytes() * FETCHING);
-        let rows = (m / parallel::threads_for(work)).clamp(1, parallel::items_per_task(work / m));
+        let rows = (m / (FEEDS_PER_THREAD * parallel::threads_for(work)))
+            .clamp(1, parallel::items_per_task(work / m));
         parallel::for_each_number(
             work,
             m.div_ceil(rows),

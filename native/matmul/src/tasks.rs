@@ -4,13 +4,21 @@ use crate::blocking::caches;
 use crate::multiplier::Task;
 use crate::plan::Plan;
 use crate::strategy::{GROUP, Method};
-use rexla_scheduler::parallel;
+use rexla_scheduler::parallel::{self, Taper, Work};
 use std::ops::Range;
 
 /// The most rows in a task that packs blocks of its own: enough that doing so costs little.
 const MOST_ROWS: usize = 1536;
 /// Threads that run at different speeds still finish together, with about so many tasks each.
 const TASKS_PER_THREAD: usize = 8;
+
+/// The longest and the shortest of tasks that taper. A caller can still help with the first.
+const LONGEST_TASK: Work = 16 * parallel::TASK;
+const SHORTEST_TASK: Work = parallel::TASK / 10;
+/// Threads that end within so small a part of their share of each other end together.
+const FINEST_PART: usize = 32;
+/// For each thread, if its tasks are to taper.
+const FEWEST_TILES: usize = 4;
 
 /// Starting the epilogue on one stretch costs about as much as packing so many elements.
 const ELEMENTS_PER_STRETCH: usize = 768;
@@ -25,6 +33,8 @@ pub struct Grid {
     unit: usize,
     down: usize,
     across: usize,
+    /// In place of even tasks. Its items are the rows of one block of columns after another.
+    taper: Option<Taper>,
 }
 
 impl Grid {
@@ -51,6 +61,15 @@ impl Grid {
 
         let keeps_panels =
             k <= strategy.depth && columns <= strategy.width || strategy.method == Method::Dots;
+        let is_tall = m * across >= threads * FEWEST_TILES * strategy.height;
+        if keeps_panels
+            && threads > 1
+            && is_tall
+            && plan.batch == 1
+            && strategy.method == Method::Packed
+        {
+            return Self::tapered(plan, threads, [columns, across]);
+        }
         let tallest = match keeps_panels {
             true if threads > 1 && strategy.method != Method::InPlace => {
                 let by_work = parallel::TASK * 4 / (plan.work() / plan.batch / m / across).max(1);
@@ -72,16 +91,23 @@ impl Grid {
         Self::even(plan, columns, [down, across])
     }
 
-    /// Short tasks, whose panels stay in the second level of cache for the thread's next.
+    /// A task's panels stay in the second level of cache for its thread's next.
     pub fn on_shared_panels(plan: &Plan, threads: usize, needs_whole_rows: bool) -> Self {
-        let ([m, k, n], height) = (plan.sizes, plan.strategy.height);
+        let [_, k, n] = plan.sizes;
         let panels = (caches()[1] / 4 / (k * plan.panel() * plan.element())).max(1);
         let across = if needs_whole_rows { 1 } else { n.div_ceil(panels * plan.panel()) };
-        let [columns, across] = cut_columns(plan, across);
-        let tiles = (m * across / (height * TASKS_PER_THREAD * threads)).clamp(1, GROUP / height);
-        let down = m.div_ceil(tiles * height);
-        let even = (down..down + down / 4).find(|down| (down * across).is_multiple_of(threads));
-        Self::even(plan, columns, [even.unwrap_or(down), across])
+        Self::tapered(plan, threads, cut_columns(plan, across))
+    }
+
+    /// For threads that need not pack anything to go on with more rows.
+    fn tapered(plan: &Plan, threads: usize, [columns, across]: [usize; 2]) -> Self {
+        let (m, items) = (plan.sizes[0], plan.sizes[0] * across);
+        let rows_of = |work: Work| work / (plan.work() / items).max(1);
+        let shortest = rows_of(SHORTEST_TASK).max(items / threads / FINEST_PART);
+        let lengths = shortest.max(plan.strategy.height / 2)
+            ..=rows_of(LONGEST_TASK).clamp(GROUP / 2, MOST_ROWS);
+        let taper = Taper::new(items, threads, lengths);
+        Self { rows: taper.longest().min(m), columns, unit: 1, down: 1, across, taper: Some(taper) }
     }
 
     /// The rows are shared as evenly as tiles allow, so threads that have as many tasks end together.
@@ -89,13 +115,33 @@ impl Grid {
         let (m, down) = (plan.sizes[0], down.min(plan.sizes[0]));
         let unit = plan.strategy.height.min(m / down / 8).max(1);
         let rows = (m.div_ceil(unit).div_ceil(down) * unit).min(m);
-        Self { rows, columns, unit, down, across }
+        Self { rows, columns, unit, down, across, taper: None }
     }
 
     /// In each matrix.
     #[inline]
     pub fn count(&self) -> usize {
-        self.down * self.across
+        self.taper.map_or(self.down * self.across, |taper| taper.count())
+    }
+
+    /// One that tapers may go on in the next block of columns.
+    #[inline]
+    pub fn for_each_part(&self, plan: &Plan, number: usize, mut run: impl FnMut(Task)) {
+        let ([m, k, n], mut items) = (plan.sizes, self.taper.map(|taper| taper.task(number)));
+        loop {
+            run(match &mut items {
+                None => self.task(plan, number),
+                Some(items) => {
+                    let (top, left) = (items.start % m, items.start / m * self.columns);
+                    let rows = top..m.min(top + items.len());
+                    items.start += rows.len();
+                    Task { matrix: 0, rows, inner: 0..k, columns: left..n.min(left + self.columns) }
+                }
+            });
+            if items.as_ref().is_none_or(Range::is_empty) {
+                return;
+            }
+        }
     }
 
     #[inline]
@@ -141,7 +187,11 @@ mod tests {
         for m in [784, 1000, 2222, 3136] {
             let plan = Plan::new(operand(0, m), operand(1, 64));
             for grid in [Grid::new, Grid::on_shared_panels].map(|cut| cut(&plan, 16, true)) {
-                let rows = |task| grid.task(&plan, task).rows;
+                let rows = |number| {
+                    let mut rows = Vec::new();
+                    grid.for_each_part(&plan, number, |task| rows.extend(task.rows));
+                    rows
+                };
                 assert!((0..grid.count()).flat_map(rows).eq(0..m));
                 let share =
                     |seat| parallel::share_of(seat, 16, grid.count()).flat_map(rows).count();

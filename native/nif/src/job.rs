@@ -18,10 +18,10 @@ use std::time::{Duration, Instant};
 
 rustler::atoms! { attending, waiting }
 
-/// A caller attends a job in turns this long, each with one more task of this much work. Between them
-/// its scheduler serves timers and other processes.
+/// A caller attends a job in turns this long, which a task of this much work fills. Between them its
+/// scheduler serves timers and other processes.
 const TURN: Duration = Duration::from_micros(750);
-const LONGEST_ATTENDED_TASK: Work = 9_000_000;
+const LONGEST_ATTENDED_TASK: Work = 24_000_000;
 
 /// A term that outlives its caller. Large binaries are shared, and not copied.
 pub struct Saved(OwnedEnv, SavedTerm);

@@ -4,7 +4,7 @@
 //! need nothing of the step before, and so can fill the gaps in which threads wait for that.
 
 use crate::buffers::{Given, ResultBuffer};
-use crate::plan::{Action, Plan, Step};
+use crate::plan::{Plan, Step};
 use crate::step::{compute, out_of_memory, perform};
 use crate::storage::Storage;
 use crate::{Executable, RunError};
@@ -15,14 +15,11 @@ use rexla_scheduler::parallel::{self, WORTH_SHARING, Work};
 const FURTHEST: usize = 8;
 
 fn matmul_of(step: &Step) -> Option<&Matmul> {
-    match &step.action {
-        Action::Compute(kernel) => kernel.plain_matmul(),
-        _ => None,
-    }
+    step.kernel()?.plain_matmul()
 }
 
 pub fn mark_next_matmuls(plan: &mut Plan) {
-    let computes = |step: &Step| matches!(step.action, Action::Compute(_));
+    let computes = |step: &Step| step.kernel().is_some();
     let is_large = |step: &Step| step.work >= WORTH_SHARING;
     for position in 0..plan.steps.len() {
         let [step, later @ ..] = &plan.steps[position..] else { unreachable!("it is a step") };

@@ -17,6 +17,7 @@ mod registers;
 mod run;
 mod step;
 mod storage;
+mod warming;
 mod weights;
 
 pub use buffers::ResultBuffer;

@@ -3,10 +3,11 @@
 
 use crate::buffers::{Given, ResultBuffer};
 use crate::early_packing::EarlyPacking;
-use crate::plan::{Action, Plan, Service, SlotLayout, Step};
+use crate::plan::{Action, Plan, Service, SlotLayout, Step, work_of};
 use crate::profile::Meter;
 use crate::step::{out_of_memory, perform};
 use crate::storage::{Output, Storage};
+use crate::warming::Warmer;
 use crate::{Executable, RunError};
 use rexla_scheduler::parallel::Work;
 use rexla_scheduler::{checkpoint, renew};
@@ -150,6 +151,7 @@ impl<B: ResultBuffer> Run<B> {
         let end_of_slice = || time_slice.time.map(|slice| Instant::now() + slice);
         let (mut deadline, mut unclocked) = (end_of_slice(), 0);
         let mut early = EarlyPacking::new(&self.executable, given, time_slice.longest_step);
+        let mut warmer = Warmer::new(self.position);
         self.is_waiting = false;
 
         while let Some(step) = plan.steps.get(self.position) {
@@ -168,6 +170,9 @@ impl<B: ResultBuffer> Run<B> {
             if step.work > time_slice.longest_step {
                 return Ok(self.suspend());
             }
+            if plan.has_weights {
+                warmer.look_past(self.position, given, storage);
+            }
             // A profile gives each step a time of its own.
             let together = plan.side_by_side(self.position, time_slice.longest_step);
             let work = if let Some(steps) = together.filter(|_| self.meter.is_none()) {
@@ -176,7 +181,7 @@ impl<B: ResultBuffer> Run<B> {
                     out_of_memory(&self.executable, plan, &steps[position], source)
                 })?;
                 self.position += steps.len();
-                steps.iter().map(|step| step.work).fold(0, Work::saturating_add)
+                work_of(steps)
             } else if early.concerns(step) && self.meter.is_none() {
                 early.perform(self.position, storage)?;
                 self.position += 1;

@@ -1,11 +1,13 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
 use crate::buffers::{Buffers, Contents, Given, Memory, ResultBuffer};
-use crate::plan::{Action, Plan, Slot, SlotLayout, Step};
+use crate::plan::{Plan, Slot, SlotLayout, Step, work_of};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
+use rexla_kernels::simd::prefetch_value;
+use rexla_matmul::ScaledMatmul;
 use rexla_scheduler::lookahead::Expectation;
-use rexla_scheduler::parallel;
+use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{ArrayShape, Destination, OutOfMemory, packing};
 use smallvec::SmallVec;
 
@@ -75,6 +77,12 @@ impl<B: ResultBuffer> Storage<B> {
     /// If it is an argument or a constant, which no step changes.
     pub fn given_bytes<'a>(&self, given: Given<'a>, slot: Slot) -> Option<&'a [u8]> {
         given.bytes(self.buffers.values[slot])
+    }
+
+    pub fn prefetch_slot(&self, given: Given, slot: Slot) {
+        prefetch_value(&given.plan.places[slot]);
+        prefetch_value(&self.buffers.values[slot]);
+        given.arguments.get(slot).into_iter().for_each(prefetch_value);
     }
 
     pub fn unpack(
@@ -197,9 +205,10 @@ impl<B: ResultBuffer> Storage<B> {
     /// Names what is read after this step, as far as it is there yet.
     #[inline]
     pub fn expect(&self, given: Given, step: &Step) -> Option<Expectation> {
-        let is_there = |own: &&(Slot, bool)| !matches!(self.buffers.values[own.0], Contents::Empty);
+        let is_there = |own: &&(Slot, Work)| !matches!(self.buffers.values[own.0], Contents::Empty);
         let upcoming = step.upcoming.iter().filter(is_there);
-        let arrays = upcoming.map(|&(slot, is_shared)| (self.bytes(given, slot), is_shared));
+        let arrays =
+            upcoming.map(|&(slot, work)| (self.bytes(given, slot), parallel::threads_for(work)));
         (!step.upcoming.is_empty()).then(|| Expectation::new(arrays))
     }
 
@@ -217,17 +226,29 @@ impl<B: ResultBuffer> Storage<B> {
             memories.push(own.collect::<Result<_, _>>().map_err(|error| (position, error))?);
         }
         let tasks = steps.iter().zip(&mut memories).enumerate().map(|(position, (step, own))| {
-            let Action::Compute(kernel) = &step.action else { unreachable!("they all compute") };
+            let kernel = step.kernel().expect("they all compute");
             let inputs: SmallVec<[&[u8]; 8]> =
                 step.reads.iter().map(|&slot| self.bytes(given, slot)).collect();
             let outputs: SmallVec<[Destination; 2]> =
                 own.iter_mut().map(Memory::destination).collect();
             (position, kernel, inputs, outputs)
         });
-        let work = steps.iter().map(|step| step.work).fold(0, usize::saturating_add);
-        parallel::try_for_each(work, tasks, |(position, kernel, inputs, mut outputs)| {
-            kernel.run(&inputs, &mut outputs).map_err(|error| (position, error))
-        })?;
+        if steps.len() <= steps[0].siblings {
+            let mut tasks: SmallVec<[_; 3]> = tasks.collect();
+            let siblings = tasks.iter_mut().map(|(_, kernel, inputs, outputs)| {
+                (kernel.scaled_matmul().expect("it is a sibling"), &inputs[..], &mut outputs[..])
+            });
+            ScaledMatmul::run_together(&mut SmallVec::<[_; 3]>::from_iter(siblings))
+                .map_err(|error| (0, error))?;
+        } else {
+            parallel::try_for_each(
+                work_of(steps),
+                tasks,
+                |(position, kernel, inputs, mut outputs)| {
+                    kernel.run(&inputs, &mut outputs).map_err(|error| (position, error))
+                },
+            )?;
+        }
         for (step, own) in steps.iter().zip(memories) {
             step.writes.iter().zip(own).for_each(|(&slot, own)| self.buffers.keep(slot, own));
             self.release(&step.releases);

@@ -9,28 +9,40 @@ mod harness;
 use fastrand::Rng;
 use harness::{Case, run};
 use rexla_compose::{Value, compose};
-use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding};
+use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot};
 use rexla_runtime::Executable;
-use rexla_scheduler::simulation::Recording;
+use rexla_scheduler::simulation::{Recording, Timings};
 use rexla_tensor::DType::{self, *};
+use rexla_tensor::Literal;
 use std::sync::{Arc, Mutex};
 
 /// Gives the number of tasks for each number of threads.
 fn check<const N: usize>(case: Case, result: Id, threads: [usize; N], context: &str) -> [usize; N] {
+    compare(case, result, threads, context).1.map(|timings| timings.tasks())
+}
+
+/// Gives the results, and a recording for each number of threads.
+fn compare<const N: usize>(
+    case: Case,
+    result: Id,
+    threads: [usize; N],
+    context: &str,
+) -> (Vec<Literal>, [Timings; N]) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = rexla_scheduler::lock(&TURN);
     let (graph, arguments) = case.finish(&[result]);
     let executable = Arc::new(Executable::compile(&graph).unwrap());
     let cut_for = |threads| {
         let recording = Recording::start(threads).unwrap();
-        (run(&executable, &arguments).0, recording.finish().tasks())
+        (run(&executable, &arguments).0, recording.finish())
     };
     let (expected, _) = cut_for(1);
-    threads.map(|threads| {
-        let (results, tasks) = cut_for(threads);
+    let timings = threads.map(|threads| {
+        let (results, timings) = cut_for(threads);
         assert!(results == expected, "{context}, on {threads} threads");
-        tasks
-    })
+        timings
+    });
+    (expected, timings)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -138,6 +150,70 @@ fn threads_that_a_short_cache_leaves_idle_share_its_heads() {
             let [few, many] =
                 check(case, product, [2, 16], &format!("{heads} heads, {terms} terms"));
             assert!(many > few, "{many} tasks for {heads} heads, {terms} terms");
+        }
+    }
+}
+
+#[test]
+fn a_softmax_of_scores_runs_in_the_tasks_that_have_its_heads() {
+    for (sequences, positions, heads, group) in [(1, 133, 8, 4), (2, 21, 7, 3), (3, 16, 40, 1)] {
+        let mut case = Case::new();
+        let arguments = [[sequences, heads, group, 64], [sequences, positions, heads, 64]]
+            .map(|dims| case.fractions(F32, &dims));
+        let [lhs_batch, lhs_contracting, rhs_batch, rhs_contracting] =
+            [&[0, 1][..], &[3], &[0, 2], &[3]].map(Into::into);
+        let axes = DotAxes { lhs_batch, lhs_contracting, rhs_batch, rhs_contracting };
+        let scores = case.add(Op::Dot(Box::new(axes)), &arguments);
+        let weights = compose(&mut case.builder, "weights", &[scores], |_, x| {
+            x[0] / x[0].reduce(BinaryOp::Add, &[3]).broadcast(&x[0].dims(), &[0, 1, 2])
+        });
+        check(case, weights.unwrap(), [2, 5, 16, 64], &format!("{heads} heads at {positions}"));
+    }
+}
+
+/// Quantised matmuls of so many columns. They have the same rows, or each a copy of its own.
+fn quantised(rows: usize, columns: &[usize], spec: ScaledDot, share_rows: bool) -> (Case, Id) {
+    let (mut case, k) = (Case::new(), 512);
+    let mut left =
+        [(S8, k), (F32, k / 32)].map(|(dtype, terms)| case.fractions(dtype, &[rows, terms]));
+    let copies = columns.iter().map(|_| {
+        let copy = [0, 1].map(|at| case.arguments[at].clone());
+        copy.map(|own| case.argument(own.shape().clone(), own.scalars()))
+    });
+    let mut products = Vec::new();
+    for (&n, copy) in columns.iter().zip(Vec::from_iter(copies)) {
+        left = if share_rows { left } else { copy };
+        let weights = case.fractions(S8, &if spec.is_transposed { [n, k] } else { [k, n] });
+        let scales = case.fractions(F32, &[n, k / 32]);
+        let product = compose(
+            &mut case.builder,
+            "dense",
+            &[left[0], left[1], weights, scales],
+            |draft, x| {
+                draft.add(Op::ScaledDot(spec), &[x[0], x[1], x[2], x[3].transposed()]) + n as i32
+            },
+        );
+        products.push(product.unwrap());
+    }
+    let all = case.add(Op::Tuple, &products);
+    (case, all)
+}
+
+#[test]
+fn quantised_matmuls_of_the_same_rows_are_one_kernel_with_the_same_bits() {
+    for (rows, is_transposed) in
+        [(1, true), (2, true), (5, true), (70, true), (1, false), (9, false)]
+    {
+        for columns in [&[1030, 70, 260][..], &[300, 300]] {
+            let spec = ScaledDot { is_transposed, nibbles: None, high_bits: 0, offset: 0 };
+            let context = format!("{rows} rows by {columns:?}, transposed: {is_transposed}");
+            let [apart, together] = [false, true].map(|share_rows| {
+                let (case, result) = quantised(rows, columns, spec, share_rows);
+                compare(case, result, [2, 7, 64], &context)
+            });
+            assert!(apart.0 == together.0, "{context}");
+            let [apart, together] = [apart, together].map(|(_, timings)| timings[2].offers());
+            assert!(together < apart, "{context}: {together} offers for {apart}");
         }
     }
 }

@@ -7,13 +7,13 @@ use crate::lookahead::spin;
 use crate::placement::Processor;
 use crate::queue::{Kind, address_of};
 use crate::sync::Instant;
-use crate::work::Work;
+use crate::work::{Work, estimated_time};
 use crate::{CORES, Job, courtesy, simulation};
 use std::cell::Cell;
 use std::time::Duration;
 
 /// To a longer job, a scheduler's busy wait is no loss.
-const MOST_TURNS: u32 = 64;
+const MOST_TURNS: u32 = 256;
 /// Tasks that are too long may be kernels, which then offer short ones within this time.
 const PREPARING: Duration = Duration::from_micros(20);
 
@@ -74,26 +74,36 @@ impl Attendant {
 
     /// Says whether the last tasks that it saw were short enough.
     fn help_until(&self, end: Instant, job: &Job, is_done: impl Fn() -> bool) -> bool {
-        let goes_on = |end: Instant| {
+        let now = || {
             let now = Instant::now();
             // The BEAM's other schedulers may share this processor.
             courtesy::give_way(now);
-            now < end
+            now
         };
+        // A task that would end well after this turn waits for the next.
+        let has_time_for =
+            |work: Work| now() + estimated_time(work).saturating_sub(self.time / 5) < end;
         let (mut looks, mut seen, mut is_useful, mut patience) = (0, None, false, None);
-        while !is_done() && goes_on(patience.filter(|&own| own < end).unwrap_or(end)) {
-            let (posted, has_long_tasks) = (BOARD.posted(), Cell::new(false));
+        while !is_done() && now() < patience.filter(|&own| own < end).unwrap_or(end) {
+            let (posted, has_long_tasks, is_late) =
+                (BOARD.posted(), Cell::new(false), Cell::new(false));
             let suits = |own: Notice| {
-                let (is_own, is_long) =
-                    (own.job == address_of(&job.signal), own.work_of_a_task > self.longest_task);
-                has_long_tasks.set(has_long_tasks.get() || is_own && is_long);
-                is_own && !is_long
+                match own.work_of_a_task {
+                    _ if own.job != address_of(&job.signal) => {}
+                    work if work > self.longest_task => has_long_tasks.set(true),
+                    work if !has_time_for(work) => is_late.set(true),
+                    _ => return true,
+                }
+                false
             };
             if seen == Some(posted) {
                 spin(&mut looks);
             } else if let Some(visit) = BOARD.visit(suits) {
-                visit.take_tasks(None, posted, &|| goes_on(end));
+                let work = visit.offer().notice().work_of_a_task;
+                visit.take_tasks(None, posted, &|| has_time_for(work));
                 (is_useful, patience) = (true, None);
+            } else if is_late.get() {
+                return true;
             } else {
                 seen = Some(posted);
                 patience =

@@ -9,6 +9,7 @@ use crate::queue::{Kind, Queue, Signal, TimeSlices, Waiting, What};
 use crate::seats::share_of;
 use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Pool, Relaxed, SeqCst};
 use crate::sync::{thread, unpoisoned};
+use crate::tally::Tally;
 use crossbeam_utils::CachePadded;
 use rayon::ThreadPoolBuildError;
 use std::sync::Arc;
@@ -31,11 +32,11 @@ pub struct Cores {
     /// Whether the queue has anything.
     is_awaited: AtomicBool,
     /// Workers that look for something to do.
-    idle: CachePadded<AtomicUsize>,
+    idle: Tally,
     /// Callers that compute on their own thread. Helpers make room for them, and jobs do not.
     guests: CachePadded<AtomicUsize>,
     /// Guests that wait for their job's tasks, and helpers that are at a filler.
-    at_hand: CachePadded<AtomicUsize>,
+    at_hand: Tally,
 }
 
 struct State {
@@ -116,9 +117,9 @@ impl Cores {
             count: AtomicUsize::new(count),
             held: AtomicUsize::new(0),
             is_awaited: AtomicBool::new(false),
-            idle: CachePadded::new(AtomicUsize::new(0)),
+            idle: Tally::new(),
             guests: CachePadded::new(AtomicUsize::new(0)),
-            at_hand: CachePadded::new(AtomicUsize::new(0)),
+            at_hand: Tally::new(),
         }
     }
 
@@ -139,7 +140,7 @@ impl Cores {
 
     #[inline]
     pub fn idle(&self) -> usize {
-        self.idle.load(Relaxed)
+        self.idle.total()
     }
 
     /// Cores that neither a worker nor a guest has. Negative if there are too many of those.
@@ -152,11 +153,7 @@ impl Cores {
     pub fn set_idle(&self, is_idle: bool) {
         // A worker counts itself out before it reads `is_awaited`, and `hand_out` does the opposite.
         // So one of them sees the other.
-        if is_idle {
-            self.idle.fetch_add(1, SeqCst)
-        } else {
-            self.idle.fetch_sub(1, SeqCst)
-        };
+        self.idle.count(is_idle)
     }
 
     pub fn set_guest(&self, is_guest: bool) {
@@ -167,10 +164,7 @@ impl Cores {
     }
 
     pub fn set_at_hand(&self, is_at_hand: bool) {
-        match is_at_hand {
-            true => self.at_hand.fetch_add(1, Relaxed),
-            false => self.at_hand.fetch_sub(1, Relaxed),
-        };
+        self.at_hand.count(is_at_hand)
     }
 
     pub fn set_attendant(&self, is_attendant: bool) {
@@ -181,7 +175,7 @@ impl Cores {
     /// Threads that might take up an offer without being woken.
     #[inline]
     pub fn awake(&self) -> usize {
-        self.idle() + self.at_hand.load(Relaxed)
+        self.idle() + self.at_hand.total()
     }
 
     fn take_core(&self, state: &mut State) {
@@ -192,7 +186,7 @@ impl Cores {
     fn hand_out(&self, state: &mut State) {
         self.is_awaited.store(state.queue.len() > 0, SeqCst);
         while self.held.load(Relaxed) < threads() {
-            let idle = self.idle.load(SeqCst);
+            let idle = self.idle();
             let waiting = match state.queue.pop_thread(idle) {
                 None if state.queue.len() <= idle => break,
                 None if self.start_worker(state) => continue,
@@ -232,6 +226,11 @@ impl Cores {
 
     /// Has up to so many workers woken to help, if there are cores for them.
     pub fn recruit(&self, wanted: usize) {
+        self.recruit_through(WOKEN_AT_ONCE, wanted)
+    }
+
+    /// This thread wakes only the `first` so many, and leaves the others to those.
+    pub fn recruit_through(&self, first: usize, wanted: usize) {
         // On a busy node there is seldom one, and the lock is in demand.
         if wanted == 0 || self.spare_for_helpers() == 0 {
             return;
@@ -239,7 +238,7 @@ impl Cores {
         let mut state = self.lock();
         let Some(threads) = state.pool.clone() else { return };
         let wanted = wanted.min(self.spare_for_helpers());
-        let woken = (0..wanted.min(WOKEN_AT_ONCE)).take_while(|_| threads.reserve()).count();
+        let woken = (0..wanted.min(first)).take_while(|_| threads.reserve()).count();
         for _ in 0..woken {
             self.take_core(&mut state);
             self.set_idle(true);
@@ -266,9 +265,9 @@ impl Cores {
             other => other,
         };
         // A worker that still has its core looks at the queue next.
-        self.idle.fetch_add(usize::from(has_core), SeqCst);
+        has_core.then(|| self.set_idle(true));
         self.hand_out(&mut state);
-        self.idle.fetch_sub(usize::from(has_core), SeqCst);
+        has_core.then(|| self.set_idle(false));
         drop((state, cancelled));
     }
 

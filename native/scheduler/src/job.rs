@@ -19,15 +19,27 @@ impl Job {
         Self { first_work, ..Self::default() }
     }
 
-    /// Has a worker wake up while the caller makes ready to start this.
+    /// Has its threads wake up while the caller makes ready to start it. The first wakes the others.
     pub fn announce(&self) {
-        CORES.recruit(usize::from(CORES.idle() == 0));
+        let threads = self.first_threads();
+        simulation::record_waking(threads - 1, true);
+        if CORES.idle() == 0 {
+            // One core is left for the caller, which may attend.
+            CORES.recruit_through(
+                1,
+                threads.min(CORES.spare_for_helpers().saturating_sub(1)).max(1),
+            );
+        }
+    }
+
+    fn first_threads(&self) -> usize {
+        threads_for(self.first_work).min(worth_waking(self.first_work))
     }
 
     /// Has `time_slice` called on a worker, and again for as long as it gives a kind. A panic ends the job.
     pub fn start(&self, kind: Kind, time_slice: impl FnMut() -> Option<Kind> + Send + 'static) {
-        let threads = threads_for(self.first_work).min(worth_waking(self.first_work));
-        simulation::record_waking(threads - 1);
+        let threads = self.first_threads();
+        simulation::record_waking(threads - 1, false);
         // Unless one is idle, a worker is woken for the job itself.
         let awake = CORES.awake() + usize::from(CORES.idle() == 0);
         let what = What::Job(kind, Box::new(time_slice));

@@ -25,6 +25,7 @@ mod queue;
 mod seats;
 pub mod simulation;
 mod sync;
+mod tally;
 mod taper;
 mod time_slice;
 mod work;

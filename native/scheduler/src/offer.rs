@@ -10,7 +10,7 @@ use crate::CORES;
 use crate::board::{BOARD, Desk, Notice, Visit};
 use crate::cores::WOKEN_AT_ONCE;
 use crate::courtesy;
-use crate::lookahead::{self, Regions, spin};
+use crate::lookahead::{self, Expectation, Regions, spin};
 use crate::placement::Processor;
 use crate::queue::{Signal, address_of};
 use crate::seats::{Cursor, Deal};
@@ -134,6 +134,7 @@ impl Offer<'_> {
         DEPTH.with(|own| own.set(self.depth + 1));
         let (mut cursor, mut taken): (_, Range<usize>) = (Cursor::at(seat), 0..0);
         self.recruit(desk);
+        let _expected = Expectation::at_seat(&self.upcoming, seat);
         first.into_iter().for_each(|first| first());
         (self.part)(&mut std::iter::from_fn(|| {
             if taken.is_empty() {
@@ -154,7 +155,6 @@ impl Offer<'_> {
             }
             taken.next()
         }));
-        lookahead::begin(&self.upcoming, seat, self.deal.seats);
     }
 
     /// Wakes workers for the seats that the idle ones will not fill, if the work pays for that.

@@ -67,10 +67,11 @@ pub fn for_each_with<Task: Send, State, Error: Send>(
     start: impl Fn() -> Result<State, Error> + Sync,
     run: impl Fn(&mut State, Task) + Sync,
 ) -> Result<(), Error> {
-    if stays_alone(work, threads_for(work).min(tasks.len())) {
+    let seats = threads_for(work).min(tasks.len());
+    if stays_alone(work, seats) {
         return alone(work, tasks, &mut start()?, run);
     }
-    for_each_filling(None, work, tasks, start, run)
+    owning(None, (work, seats), tasks, start, run)
 }
 
 /// The same, but this thread first does something else `meanwhile`. Other threads run the tasks when that
@@ -82,13 +83,7 @@ pub fn for_each_filling<Task: Send, State, Error: Send>(
     start: impl Fn() -> Result<State, Error> + Sync,
     run: impl Fn(&mut State, Task) + Sync,
 ) -> Result<(), Error> {
-    let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
-    let run = |state: &mut State, number: usize| {
-        let task = lock(&tasks[number]).take();
-        run(state, task.expect("each task is given once"))
-    };
-    let deal = Deal { tasks: tasks.len(), seats: threads_for(work).min(tasks.len()) };
-    together(work, deal, meanwhile, &|tasks| in_turn(tasks, &start, run))
+    owning(meanwhile, (work, threads_for(work)), tasks, start, run)
 }
 
 /// The same without a state.
@@ -135,6 +130,22 @@ fn alone<Task, State, Error>(
         run(state, task);
     }
     Ok(())
+}
+
+fn owning<Task: Send, State, Error: Send>(
+    meanwhile: Meanwhile,
+    (work, seats): (Work, usize),
+    tasks: impl Iterator<Item = Task>,
+    start: impl Fn() -> Result<State, Error> + Sync,
+    run: impl Fn(&mut State, Task) + Sync,
+) -> Result<(), Error> {
+    let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
+    let run = |state: &mut State, number: usize| {
+        let task = lock(&tasks[number]).take();
+        run(state, task.expect("each task is given once"))
+    };
+    let deal = Deal { tasks: tasks.len(), seats: seats.min(tasks.len()) };
+    together(work, deal, meanwhile, &|tasks| in_turn(tasks, &start, run))
 }
 
 fn in_turn<State, Error>(

@@ -26,7 +26,12 @@ impl Taper {
     }
 
     pub fn count(&self) -> usize {
-        self.threads * (self.whole + self.halvings)
+        self.threads * self.each()
+    }
+
+    /// The tasks of a share.
+    pub fn each(&self) -> usize {
+        self.whole + self.halvings
     }
 
     /// No task has more items.
@@ -36,8 +41,8 @@ impl Taper {
 
     #[inline]
     pub fn task(&self, number: usize) -> Range<usize> {
-        let each = self.whole + self.halvings;
-        let (share, within) = (share_of(number / each, self.threads, self.items), number % each);
+        let (share, within) =
+            (share_of(number / self.each(), self.threads, self.items), number % self.each());
         let whole = |task| share_of(task, self.whole, share.len());
         let own = whole(within.min(self.whole - 1));
         let own = match (within + 1).checked_sub(self.whole) {

@@ -19,3 +19,8 @@ pub const TASK: Work = 400_000;
 pub fn worth_waking(work: Work) -> usize {
     if work < WORTH_SHARING { 1 } else { work / TASK }
 }
+
+#[inline]
+pub fn estimated_time(work: Work) -> std::time::Duration {
+    std::time::Duration::from_nanos(work as u64 / 30)
+}

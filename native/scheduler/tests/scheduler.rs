@@ -352,3 +352,45 @@ fn an_attendant_stays_only_while_it_has_short_tasks_and_a_core() {
     assert!(!stays(16 * parallel::TASK, false));
     assert!(!stays(4 * parallel::TASK, true));
 }
+
+/// Whether an attendant takes some task of the job's offers in one turn, and whether it then stays.
+fn attends(turn: Duration, offer: impl Fn(&(dyn Fn() + Sync)) + Send + 'static) -> (bool, bool) {
+    let tries = std::iter::repeat_with(|| Attendant::new(turn, Work::MAX / 4));
+    let attendant = tries.flatten().next().unwrap();
+    let (job, (sender, ended)) = (Job::default(), channel::<()>());
+    let (caller, has_helped) = (std::thread::current().id(), Arc::new(AtomicBool::new(false)));
+    let noted = Arc::clone(&has_helped);
+    attendant.start((&job, Kind::LongStep), move || {
+        loop {
+            let _ = &sender;
+            offer(&|| {
+                noted.fetch_or(std::thread::current().id() == caller, SeqCst);
+                std::thread::yield_now()
+            });
+            checkpoint();
+        }
+    });
+    let stays = attendant.attend(&job, || false).is_some();
+    stop((job, ended));
+    (has_helped.load(SeqCst), stays)
+}
+
+#[test]
+fn an_attendant_leaves_a_task_that_would_outlast_its_turn_for_the_next() {
+    let _turn = with_threads(2);
+    let (turn, second) = (Duration::from_millis(200), 30_000_000_000);
+    let with_tasks_of =
+        |work: Work| attends(turn, move |task| parallel::for_each(8 * work, 0..8, |_| task()));
+    assert_eq!(with_tasks_of(second / 1000), (true, true));
+    assert_eq!(with_tasks_of(second), (false, true));
+}
+
+#[test]
+fn an_attendant_helps_with_the_short_tasks_of_tasks_that_are_too_long() {
+    let _turn = with_threads(2);
+    let nested = |task: &(dyn Fn() + Sync)| {
+        parallel::for_each(Work::MAX, 0..2, |_| parallel::for_each(1 << 24, 0..64, |_| task()))
+    };
+    // It leaves if the job's thread is held up between the two offers, or the turn ends there.
+    assert!((0..20).any(|_| attends(Duration::from_millis(20), nested) == (true, true)));
+}

@@ -2,7 +2,7 @@
 
 mod prefetch;
 
-pub use prefetch::{CACHE_LINE, prefetch, prefetch_far};
+pub use prefetch::{CACHE_LINE, prefetch, prefetch_far, prefetch_value};
 
 use fearless_simd::Level;
 use std::sync::LazyLock;

@@ -36,3 +36,13 @@ prefetcher! {
     /// what streams from memory.
     prefetch_far, _MM_HINT_T1, "pldl2keep"
 }
+
+/// All of it, but nothing that it points to.
+#[inline]
+pub fn prefetch_value<T: ?Sized>(value: &T) {
+    let first = std::ptr::from_ref(value).cast::<u8>();
+    let skew = first.addr() % CACHE_LINE;
+    for at in (0..skew + size_of_val(value)).step_by(CACHE_LINE) {
+        prefetch_far(first.wrapping_sub(skew).wrapping_add(at))
+    }
+}

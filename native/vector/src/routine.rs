@@ -4,6 +4,7 @@
 use crate::interpreter::Interpreter;
 use crate::machine::{self, MachineCode};
 use crate::{Program, Target};
+use rexla_simd::prefetch_value;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -46,6 +47,15 @@ impl Routine {
         match &self.engine {
             Engine::Interpreter(interpreter) => interpreter.frame_bytes(),
             Engine::MachineCode(code) => code.frame_bytes(),
+        }
+    }
+
+    /// What a run reads beside this and its buffers.
+    pub fn prefetch(&self) {
+        prefetch_value(&*self.reach);
+        prefetch_value(&*self.limits);
+        if let Engine::MachineCode(code) = &self.engine {
+            code.prefetch()
         }
     }
 

@@ -10,6 +10,7 @@ use crate::emit;
 use crate::nest::Nest;
 use crate::schedule::Schedule;
 use rexla_hlo::{Builder, Op};
+use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory, Shape};
@@ -82,6 +83,13 @@ impl LoopKernel {
 
     pub fn work(&self) -> Work {
         self.work
+    }
+
+    /// What a run reads beside this and its buffers.
+    pub fn prefetch(&self) {
+        self.compiled.routine.prefetch();
+        prefetch_value(&*self.compiled.sizes);
+        prefetch_value(&*self.compiled.loops);
     }
 
     /// How many tasks it can be cut into.

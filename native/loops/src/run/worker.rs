@@ -109,6 +109,12 @@ impl Worker<'_> {
         self.end_run();
     }
 
+    /// What it will read and write for these bytes of a matmul's result.
+    #[inline]
+    pub fn prefetch(&self, first: usize, bytes: usize) {
+        self.bound.prefetch(first, bytes)
+    }
+
     /// For prefetching: where this byte of a matmul's result goes, if the first output is in its order.
     pub fn output_of(&self, byte: usize) -> *const u8 {
         let compiled = self.bound.compiled;

@@ -2,6 +2,7 @@
 //! head.
 
 use super::Interleaving;
+use crate::microkernel::Upcoming;
 use crate::shuffles::totals;
 use crate::widening::widened_in_order;
 use bytemuck::{Pod, cast_slice};
@@ -56,8 +57,17 @@ impl Part<'_> {
         if are_terms {
             self.sums.fill(0.0);
         }
+        // With gaps between its positions, it prefetches only its own heads.
+        let mut apart = Upcoming::NONE;
+        if self.prefetches && stride > heads * size {
+            let [length, stride] = [heads * size, stride].map(|own| own * size_of::<T>());
+            apart = Upcoming::new(cache.as_ptr().cast(), length, stride as isize, self.positions)
+                .over(self.positions / TOGETHER);
+            (0..AHEAD.div_ceil(TOGETHER * length)).for_each(|_| apart.advance());
+        }
         let mut first = 0;
         while first < self.positions {
+            apart.advance();
             // The last position fills up the four columns. Terms that are left go one by one.
             let left = self.positions - first;
             let mut lines: [&[[T; LANES]]; TOGETHER] = [&[]; TOGETHER];
@@ -99,7 +109,6 @@ impl<S: Simd, T, L: Load<S, T>> Tiles<'_, S, T, L> {
     fn multiply<const ROWS: usize>(&mut self, part: &mut Part) {
         let &Interleaving { heads, size, stride, are_terms, .. } = part.interleaving;
         let vectors = size / LANES;
-        // Gaps between positions are not worth fetching.
         let prefetches = part.prefetches && self.row == 0 && stride == heads * size;
         let fetched = if prefetches { TOGETHER * size * size_of::<T>() / CACHE_LINE } else { 0 };
         macro_rules! for_each_head {

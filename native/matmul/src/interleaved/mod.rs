@@ -14,6 +14,7 @@ use crate::plan::Plan;
 use bytemuck::{cast_slice, cast_slice_mut};
 use microkernel::{LANES, Part, TOGETHER};
 use rexla_kernels::workspace::Workspace;
+use rexla_loops::Bound;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{DType, OutOfMemory};
 use std::fmt;
@@ -94,6 +95,47 @@ impl Interleaving {
     fn columns(&self, plan: &Plan) -> usize {
         let n = plan.sizes[2];
         if self.are_terms { n } else { n.div_ceil(self.parts).next_multiple_of(TOGETHER) }
+    }
+
+    /// The same without parts, if the heads are enough for so many threads and the bits allow it.
+    pub fn by_whole_heads(&self, plan: &Plan, threads: usize) -> Option<Self> {
+        let has_too_few_parts = threads >= 2 * self.parts * (plan.batch / self.heads);
+        let has_enough_heads = 2 * plan.batch >= threads;
+        (self.parts == 1 || !self.are_terms && has_too_few_parts && has_enough_heads)
+            .then_some(Self { parts: 1, ..*self })
+    }
+
+    /// Without parts, each task has whole rows of the result, and runs the epilogue on them.
+    #[allow(unsafe_code)]
+    pub fn feed(
+        &self,
+        plan: &Plan,
+        work: Work,
+        inputs: &[&[u8]],
+        epilogue: &Bound,
+    ) -> Result<(), OutOfMemory> {
+        assert_eq!(self.parts, 1);
+        let ([m, _, n], sequences) = (plan.sizes, plan.batch / self.heads);
+        let heads = self.heads.div_ceil(parallel::threads_for(work).div_ceil(sequences));
+        let (shares, stride) = (self.heads.div_ceil(heads), self.columns(plan) * size_of::<f32>());
+        let row_bytes = n * size_of::<f32>();
+        parallel::for_each_number(
+            work,
+            sequences * shares,
+            || Ok((epilogue.worker()?, Workspace::take(heads * m * stride)?)),
+            |(epilogue, sums), number| {
+                let head = number % shares * heads;
+                let (first, rows) =
+                    (number / shares * self.heads + head, heads.min(self.heads - head) * m);
+                let all = cast_slice_mut(&mut sums[..rows * stride]);
+                self.multiply_part(plan, inputs, first, 0..self.positions, all);
+                for row in (1..rows).filter(|_| stride > row_bytes) {
+                    sums.copy_within(row * stride..row * stride + row_bytes, row * row_bytes);
+                }
+                // SAFETY: each task has heads of its own.
+                unsafe { epilogue.feed(first * m * row_bytes, &sums[..rows * row_bytes]) }
+            },
+        )
     }
 
     /// The result is at the start of what it gives.

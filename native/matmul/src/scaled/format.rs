@@ -11,7 +11,7 @@ use rexla_tensor::DType;
 /// The terms that are summed in integers.
 pub const STEP: usize = rexla_hlo::ScaledDot::STEP;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Format {
     /// s8, or s4 or u4 with two to a byte.
     pub dtype: DType,

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod arrangement;
+mod bands;
 mod dots;
 mod format;
 mod groups;
@@ -13,6 +14,7 @@ mod instructions;
 mod left;
 mod microkernel;
 mod scales;
+mod siblings;
 mod slab;
 mod wide;
 
@@ -20,31 +22,25 @@ pub use format::Format;
 pub use scales::takes_scales;
 
 use crate::block::{Block, Segments, ranges};
-use crate::blocking::caches;
 use crate::microkernel::Upcoming;
 use crate::operand::{Operand, Pass, Reader};
 use crate::packing;
-use crate::scratch;
-use crate::sources::Supplier;
 use bytemuck::{cast_slice, cast_slice_mut};
 use dots::Cut;
-use format::{STEP, Terms};
+use format::STEP;
 use instructions::WithMultiply;
 use left::Left;
 use microkernel::LANES;
 use rexla_kernels::simd::{CACHE_LINE, prefetch};
-use rexla_kernels::workspace::Workspace;
-use rexla_loops::{Bound, LoopKernel, Worker};
+use rexla_loops::{LoopKernel, Worker};
 use rexla_scheduler::checkpoint;
-use rexla_scheduler::parallel::{self, Work};
+use rexla_scheduler::parallel::Work;
 use rexla_tensor::{Destination, OutOfMemory};
 use slab::Slab;
 use std::fmt;
 use std::ops::Range;
 use wide::MOST_ROWS;
 
-/// A task takes a band of so many rows, which stays in cache from one block to the next.
-const ROWS_IN_A_BAND: usize = 128;
 /// So many steps of left rows stay in the first-level cache, and so many sums beside them.
 const HELD_TERMS: usize = 448;
 const HELD_SUMS: usize = 2048;
@@ -56,7 +52,6 @@ const FIRST_BYTES: usize = 2048;
 /// Between rows of sums, which would otherwise fall in the same sets of the cache.
 const PADDING: usize = 16;
 const NARROWEST: usize = 64;
-const TASKS_PER_THREAD: usize = 4;
 
 #[derive(Debug)]
 pub struct ScaledMatmul {
@@ -66,7 +61,7 @@ pub struct ScaledMatmul {
     /// Among the inputs: the left rows, their scales, the weights, and any high bits.
     positions: Vec<usize>,
     scales: Operand,
-    epilogue: LoopKernel,
+    pub epilogue: LoopKernel,
     /// If it is best run as dot products.
     cut: Option<Cut>,
     /// Whether the microkernel takes 32 columns at once. The left rows then need not be held in the first
@@ -99,12 +94,13 @@ impl ScaledMatmul {
     pub fn work(&self) -> Work {
         let [m, k, n] = self.sizes;
         let steps = (k / STEP).saturating_mul(n.div_ceil(LANES));
+        let row = match self.format.has_float_rows {
+            true => 400,
+            false if self.is_wide && self.cut.is_none() => 40,
+            false => 80,
+        };
         steps
-            .saturating_mul(
-                (if self.format.has_float_rows { 400 } else { 80 } * m + 220)
-                    * self.format.dtype.bits()
-                    / 4,
-            )
+            .saturating_mul((row * m + 220) * self.format.dtype.bits() / 4)
             .saturating_add(self.epilogue.work())
     }
 
@@ -143,68 +139,7 @@ impl ScaledMatmul {
     }
 
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
-        let epilogue = self.epilogue.bind(inputs, outputs);
-        match (self.cut, self.format.has_float_rows) {
-            (Some(cut), _) => self.run_as_dots(cut, inputs, &epilogue),
-            (None, true) => self.run_with::<[f32; STEP]>(inputs, &epilogue),
-            (None, false) => self.run_with::<Terms>(inputs, &epilogue),
-        }?;
-        drop(epilogue);
-        // SAFETY: all of the result has been fed.
-        unsafe { self.epilogue.finish(outputs) };
-        Ok(())
-    }
-
-    fn run_with<L: Left>(&self, inputs: &[&[u8]], epilogue: &Bound) -> Result<(), OutOfMemory> {
-        let ([m, k, n], work) = (self.sizes, self.work());
-        let shared = self.arrange_together::<L>(inputs)?;
-        let own_bytes = if shared.is_some() { 0 } else { self.left_steps() * size_of::<L>() };
-        let ((widest, groups), threads) = (self.block(), parallel::threads_for(work));
-        let tasks = (work / parallel::TASK).clamp(threads, TASKS_PER_THREAD * threads);
-        let tasks = tasks.max(work / (16 * parallel::TASK)).next_multiple_of(threads);
-        // Weights that stay in cache are cheap to read again, and whole rows suit the epilogue.
-        let are_cached = k * n * self.format.dtype.bits() / 8 <= caches()[1];
-        let has_few_columns = n / self.granule() < 2 * threads;
-        let bands =
-            m.div_ceil(if are_cached || has_few_columns { MOST_ROWS } else { ROWS_IN_A_BAND });
-        let band = m.div_ceil(bands).next_multiple_of(self.rows());
-        let columns = n.div_ceil(tasks.div_ceil(bands)).next_multiple_of(self.granule());
-        let width = columns.div_ceil(columns.div_ceil(widest)).next_multiple_of(self.granule());
-        let sizes = [
-            self.scales.scratch_bytes(width, groups),
-            width * groups * size_of::<f32>(),
-            (width + PADDING) * self.rows() * size_of::<f32>(),
-            width * k / 8 * self.format.high_bits,
-            if self.is_wide { size_of::<wide::Scratch>() } else { 0 },
-        ];
-
-        let scales = Supplier::new(&self.scales, inputs);
-        parallel::for_each_number(
-            work,
-            m.div_ceil(band) * n.div_ceil(columns),
-            || {
-                let mut memory = Workspace::take(scratch::bytes(sizes) + own_bytes)?;
-                let own = &mut memory[scratch::bytes(sizes)..];
-                if shared.is_none() {
-                    self.arrange_alone(inputs, cast_slice_mut::<_, L>(own));
-                }
-                Ok((scales.reader()?, epilogue.worker()?, memory, None))
-            },
-            |(scales, epilogue, memory, last_top), number| {
-                let across = n.div_ceil(columns);
-                let (top, first) = (number / across * band, number % across * columns);
-                let (memory, own) = memory.split_at_mut(scratch::bytes(sizes));
-                let left: &[L] = cast_slice(shared.as_deref().unwrap_or(own));
-                let left = &left[top * (k / STEP)..m.min(top + band) * (k / STEP)];
-                for columns in ranges(first..n.min(first + columns), width) {
-                    let memory = scratch::split(memory, sizes);
-                    let is_new = last_top.replace(top) != Some(top) && shared.is_some();
-                    let band = Band { top, left, is_new };
-                    // SAFETY: tasks do not overlap.
-                    unsafe { self.multiply(band, inputs, scales, columns, memory, epilogue) }
-                }
-            },
-        )
+        Self::run_together(&mut [(self, inputs, outputs)])
     }
 
     /// # Safety
@@ -249,6 +184,12 @@ impl ScaledMatmul {
             let stride = vectors + PADDING / LANES;
             let sums = &mut cast_slice_mut::<_, [f32; LANES]>(sums)[..stride * rows];
             let first = (top + number * self.rows()) * n + columns.start;
+            if self.is_wide {
+                // Each row is likely to be on a page of its own.
+                (0..rows).for_each(|row| {
+                    epilogue.prefetch((first + row * n) * size_of::<f32>(), 2 * CACHE_LINE)
+                });
+            }
             let result = match self.is_wide {
                 true => {
                     place_of(epilogue, first, [rows, columns.len(), n]).over(vectors / 4 * steps)

@@ -4,6 +4,7 @@ use super::image::Images;
 use super::plan::{Blocks, PADDING};
 use super::rows::Rows;
 use super::stages::CELL;
+use super::tasks::Cut;
 use super::transforms::{self, POINTS, SIDE};
 use crate::block::ranges;
 use crate::microkernel::Upcoming;
@@ -30,15 +31,14 @@ pub struct Convolver<'a> {
 }
 
 impl<'a> Convolver<'a> {
-    /// For tasks of up to so many squares and outputs.
     pub fn new(
         plan: &'a Blocks,
         [images, weights]: [&'a [f32]; 2],
         pixels: Option<&'a [f32]>,
-        [squares, outputs]: [usize; 2],
+        cut: Cut,
     ) -> Result<Self, OutOfMemory> {
-        // With shared pixels, a thread's tasks mostly have the same outputs.
-        let kept_outputs = if pixels.is_some() { outputs } else { plan.images.outputs };
+        let (squares, outputs) = (plan.images.squares().div_ceil(cut.down), cut.columns);
+        let kept_outputs = if cut.goes_down { outputs } else { plan.images.outputs };
         let (passes, blocks) =
             (plan.images.channels.div_ceil(plan.depth), kept_outputs.div_ceil(plan.width));
         let sizes = [

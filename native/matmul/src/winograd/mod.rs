@@ -31,19 +31,19 @@ impl Winograd {
         let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
         let cut @ Cut { down, columns, .. } = self.cut(parallel::threads_for(self.work()));
         let blocks = self.blocks.for_outputs(columns);
-        let (across, most) = (all.div_ceil(columns), [squares.div_ceil(down), columns]);
+        let across = all.div_ceil(columns);
 
         let epilogue = self.epilogue.bind(inputs, outputs);
         let operands = self.positions.map(|position| bytemuck::cast_slice(inputs[position]));
-        let pixels = cut.shares_pixels.then(|| blocks.all_pixels(operands[0])).transpose()?;
+        let pixels = cut.shares_pixels.then(|| blocks.all_pixels(operands)).transpose()?;
         let pixels = pixels.as_deref().map(bytemuck::cast_slice);
         parallel::for_each_number(
             self.work(),
             down * across,
-            || Ok((Convolver::new(&blocks, operands, pixels, most)?, epilogue.worker()?)),
+            || Ok((Convolver::new(&blocks, operands, pixels, cut)?, epilogue.worker()?)),
             |(convolver, worker), number| {
                 // A thread's next task has what it transformed for this one.
-                let [row, column] = match cut.shares_pixels {
+                let [row, column] = match cut.goes_down {
                     true => [number % down, number / down],
                     false => [number / across, number % across],
                 };

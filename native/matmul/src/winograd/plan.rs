@@ -25,7 +25,7 @@ pub struct Winograd {
     pub(super) positions: [usize; 2],
     /// The most squares in a group.
     pub(super) group: usize,
-    pub(super) epilogue: LoopKernel,
+    pub epilogue: LoopKernel,
 }
 
 /// How a task goes through the weights. Only the depth decides the order of a sum.

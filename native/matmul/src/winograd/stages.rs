@@ -8,7 +8,7 @@ use crate::block::ranges;
 use crate::microkernel::{Batch, UNROLLED, Upcoming};
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase};
-use rexla_kernels::simd::prefetch_far;
+use rexla_kernels::simd::{prefetch_far, prefetch_value};
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
@@ -20,6 +20,8 @@ pub const CELL: usize = size_of::<f32>();
 const AHEAD: usize = 16;
 /// The points of one call of the microkernel. There are as many calls as taps.
 const TOGETHER: usize = POINTS / (TAPS * TAPS);
+/// The bytes of weights that a thread fetches while it transforms pixels for all.
+const MOST_PREFETCHED: usize = 160 << 10;
 /// Of transforming pixels, for each byte that gives.
 const WORK_PER_BYTE: Work = 4;
 
@@ -51,14 +53,19 @@ impl Blocks {
     }
 
     /// Transforms those of every square, on all threads.
-    pub fn all_pixels(&self, images: &[f32]) -> Result<Workspace, OutOfMemory> {
+    pub fn all_pixels(&self, [images, weights]: [&[f32]; 2]) -> Result<Workspace, OutOfMemory> {
         let (bytes, zeros) = (
             self.pixel_bytes(self.images.squares()),
             vec![0.0; self.images.channels.next_multiple_of(PADDING)],
         );
+        let (count, work) = (self.images.squares(), bytes * WORK_PER_BYTE);
+        // Several tasks will want the same weights at once, and would each wait for memory.
+        let are_few = size_of_val(weights) <= MOST_PREFETCHED * parallel::threads_for(work);
+        let weights = if are_few { weights } else { &[] };
         let mut all = Workspace::take(bytes)?;
         let squares = all.chunks_mut(self.pixel_bytes(1)).enumerate();
-        parallel::for_each(bytes * WORK_PER_BYTE, squares, |(square, to)| {
+        parallel::for_each(work, squares, |(square, to)| {
+            prefetch_value(&weights[parallel::share_of(square, count, weights.len())]);
             self.transform_pixels(self.images.pixels(square, images, &zeros), cast_slice_mut(to))
         });
         Ok(all)

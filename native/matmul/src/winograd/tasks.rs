@@ -8,9 +8,12 @@ const ENOUGH_TASKS_PER_THREAD: usize = 4;
 /// What it takes to transform a channel of a square, or of one output's weights, in multiplications
 /// of a square by an output.
 const PIXEL_COST: usize = 8;
-const WEIGHT_COST: usize = 16;
-/// A tile of fewer vectors loads more for each multiplication.
+const WEIGHT_COST: usize = 8;
+/// Weights that are kept do not stay in the nearest caches.
+const KEPT_WEIGHT_COST: usize = 16;
+/// A tile of fewer vectors loads more for each multiplication, and one of a single vector far more.
 const NARROW_TILE_COST: usize = 4;
+const SINGLE_VECTOR_COST: usize = 14;
 /// Fewer repeat too little of each other's work to share it.
 const MANY_THREADS: usize = 3;
 
@@ -22,17 +25,19 @@ pub struct Cut {
     pub columns: usize,
     /// Whether the threads first transform all the pixels together.
     pub shares_pixels: bool,
+    /// Whether a thread's next task has the same outputs, and not the same squares.
+    pub goes_down: bool,
 }
 
 impl Winograd {
     pub(super) fn cut(&self, threads: usize) -> Cut {
-        let Blocks { images, width, keeps_weights, .. } = self.blocks;
+        let Blocks { images, width, keeps_weights, kernel, .. } = self.blocks;
         let (squares, all) = (images.squares(), images.outputs);
         let (groups, panel) = (squares.div_ceil(self.group), self.blocks.panel());
         let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
         let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
         let count = |cut: &Cut| cut.down * all.div_ceil(cut.columns);
-        let usual = Cut { down: groups, columns: widest, shares_pixels: false };
+        let usual = Cut { down: groups, columns: widest, shares_pixels: false, goes_down: false };
         if count(&usual) >= ENOUGH_TASKS_PER_THREAD * threads
             || count(&usual).is_multiple_of(threads)
         {
@@ -42,8 +47,12 @@ impl Winograd {
         let time = |cut: &Cut| {
             let (rounds, columns) = (count(cut).div_ceil(threads), cut.columns.min(all));
             let weights =
-                WEIGHT_COST * columns * if keeps_weights && columns == all { 1 } else { rounds };
-            let loading = if columns < panel { NARROW_TILE_COST } else { 0 };
+                columns * if keeps_weights { KEPT_WEIGHT_COST } else { WEIGHT_COST * rounds };
+            let loading = match columns {
+                _ if columns >= panel => 0,
+                _ if columns > kernel.lanes() => NARROW_TILE_COST,
+                _ => SINGLE_VECTOR_COST,
+            };
             let (pixel, shared) = match cut.shares_pixels {
                 true => (0, 2 * PIXEL_COST * squares.div_ceil(threads)),
                 false => (PIXEL_COST, 0),
@@ -60,7 +69,12 @@ impl Winograd {
             [groups, filling].into_iter().flat_map(move |groups| {
                 let down = groups.min(squares);
                 let ways = [false].into_iter().chain(may_share.then_some(true));
-                ways.map(move |shares_pixels| Cut { down, columns, shares_pixels })
+                ways.map(move |shares_pixels| Cut {
+                    down,
+                    columns,
+                    shares_pixels,
+                    goes_down: shares_pixels || keeps_weights,
+                })
             })
         });
         let cut = cuts.min_by_key(time).unwrap_or(usual);

@@ -69,6 +69,14 @@ impl MatmulKernel {
         }
     }
 
+    pub fn epilogue(&self) -> &LoopKernel {
+        match self {
+            Self::Plain(matmul) => &matmul.epilogue,
+            Self::Scaled(matmul) => &matmul.epilogue,
+            Self::Winograd(winograd) => &winograd.epilogue,
+        }
+    }
+
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         match self {
             Self::Plain(matmul) => matmul.run(inputs, outputs, None),

@@ -14,10 +14,11 @@ pub use whole_loop::{WholeLoop, changing_leaves};
 use matmul::{AttentionKernel, MatmulKernel};
 use movement::Movement;
 use rexla_hlo::{Computation, Fusion, Instruction, Op, other_ops};
+use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::sort::RowSort;
 use rexla_linalg::{Factor, Fourier, TriangularSolve};
 use rexla_loops::LoopKernel;
-use rexla_matmul::Matmul;
+use rexla_matmul::{Matmul, ScaledMatmul};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::SmallVec;
@@ -106,9 +107,35 @@ impl Kernel {
         parallel::threads_for(self.work()).min(tasks)
     }
 
+    /// What it points to.
+    pub fn prefetch(&self) {
+        match self {
+            Kernel::Loops(loops) => prefetch_value(&**loops),
+            Kernel::Matmul(matmul) => prefetch_value(&**matmul),
+            Kernel::Attention(kernel) => prefetch_value(&**kernel),
+            _ => {}
+        }
+    }
+
+    /// Its loop nest, or its epilogue.
+    pub fn loops(&self) -> Option<&LoopKernel> {
+        match self {
+            Kernel::Loops(loops) => Some(loops),
+            Kernel::Matmul(matmul) => Some(matmul.epilogue()),
+            _ => None,
+        }
+    }
+
     pub fn plain_matmul(&self) -> Option<&Matmul> {
         match self {
             Kernel::Matmul(kernel) if let MatmulKernel::Plain(matmul) = &**kernel => Some(matmul),
+            _ => None,
+        }
+    }
+
+    pub fn scaled_matmul(&self) -> Option<&ScaledMatmul> {
+        match self {
+            Kernel::Matmul(kernel) if let MatmulKernel::Scaled(matmul) = &**kernel => Some(matmul),
             _ => None,
         }
     }

@@ -10,12 +10,18 @@ const FURTHEST: usize = 16;
 const SOON: Work = 2_000_000;
 const STEPS_SOON: usize = 100;
 
-/// An array, and whether threads will share the step that reads it.
-pub type Upcoming = Box<[(Slot, bool)]>;
+/// An array, and the work of the step that reads it.
+pub type Upcoming = Box<[(Slot, Work)]>;
 
 pub fn mark_upcoming(plan: &mut Plan) {
     if !plan.has_weights {
         return;
+    }
+    let mut made_at = vec![None; plan.places.len()];
+    for (position, step) in plan.steps.iter().enumerate() {
+        if let Some(kernel) = step.kernel() {
+            step.writes[kernel.updated()..].iter().for_each(|&slot| made_at[slot] = Some(position));
+        }
     }
     for position in 0..plan.steps.len() {
         let [step, later @ ..] = &plan.steps[position..] else { unreachable!("it is a step") };
@@ -23,17 +29,15 @@ pub fn mark_upcoming(plan: &mut Plan) {
             continue;
         }
         let reads = later.iter().take(FURTHEST).flat_map(|own| {
-            match &own.action {
-                Action::Compute(kernel) => &own.reads[kernel.updated()..],
-                _ => &[],
-            }
-            .iter()
-            .map(|&slot| (slot, own.work >= SMALLEST_OFFER))
+            let read = own.kernel().map_or(&[][..], |kernel| &own.reads[kernel.updated()..]);
+            read.iter().map(|&slot| (slot, own.work))
         });
-        let is_cold = |(slot, _): &(Slot, bool)| {
-            plan.places[*slot].bytes >= SMALLEST
-                && !step.reads.contains(slot)
-                && !step.writes.contains(slot)
+        // What was made a few steps ago is still in some cache.
+        let is_cold = |&(slot, _): &(Slot, Work)| {
+            plan.places[slot].bytes >= SMALLEST
+                && made_at[slot].is_none_or(|at| at.abs_diff(position) > FURTHEST)
+                && !step.reads.contains(&slot)
+                && !step.writes.contains(&slot)
         };
         plan.steps[position].upcoming = reads.filter(is_cold).take(MOST_REGIONS).collect();
     }

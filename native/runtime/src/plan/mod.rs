@@ -8,6 +8,8 @@ mod lookahead;
 mod planner;
 mod side_by_side;
 
+pub use side_by_side::work_of;
+
 use crate::FailedCheck;
 use crate::kernel::Kernel;
 use crate::registers::{Move, Registers};
@@ -114,9 +116,18 @@ pub struct Step {
     pub work: Work,
     /// How many steps, from this one on, need nothing of each other.
     pub independent: usize,
+    /// How many of those are quantised matmuls of the same rows, which can be one kernel.
+    pub siblings: usize,
     pub upcoming: lookahead::Upcoming,
     /// The position of the next large step, if this one is large too, and that is a matmul.
     pub next_matmul: Option<usize>,
+}
+
+impl Step {
+    #[inline]
+    pub fn kernel(&self) -> Option<&Kernel> {
+        if let Action::Compute(kernel) = &self.action { Some(kernel) } else { None }
+    }
 }
 
 /// What a paused run asks of its caller.

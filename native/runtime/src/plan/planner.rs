@@ -397,6 +397,7 @@ impl Planner {
             releases,
             work: 0,
             independent,
+            siblings: 0,
             upcoming: Box::default(),
             next_matmul: None,
         });

@@ -1,5 +1,6 @@
 //! Finds neighbouring steps that need nothing of each other. Where each alone would leave threads
-//! idle, they run side by side. Their order is kept, so little more memory is alive at once.
+//! idle, they run side by side, and quantised matmuls of the same rows always do. Their order is kept, so
+//! little more memory is alive at once.
 
 use super::{Action, Plan, Step};
 use rexla_scheduler::parallel::{self, WORTH_OFFERING, Work};
@@ -29,8 +30,20 @@ pub fn mark_independent(plan: &mut Plan) {
                 && !later[..position].iter().any(|earlier| earlier.writes.iter().any(is_read))
         };
         let count = later.iter().take(MOST_STEPS).enumerate().take_while(joins).count();
-        plan.steps[first].independent = count;
+        let siblings = later[..count].iter().take_while(|own| are_siblings(&later[0], own)).count();
+        (plan.steps[first].independent, plan.steps[first].siblings) = (count, siblings);
     }
+}
+
+fn are_siblings(first: &Step, second: &Step) -> bool {
+    let matmuls = [first, second].map(|step| step.kernel()?.scaled_matmul());
+    let [Some(a), Some(b)] = matmuls else { return false };
+    let rows = a.left_positions().map(|at| first.reads[at]);
+    a.arranges_like(b) && rows == b.left_positions().map(|at| second.reads[at])
+}
+
+pub fn work_of(steps: &[Step]) -> Work {
+    steps.iter().map(|step| step.work).fold(0, Work::saturating_add)
 }
 
 impl Plan {
@@ -40,6 +53,10 @@ impl Plan {
         let independent = self.steps[first..].get(..self.steps[first].independent)?;
         if independent.len() < 2 {
             return None;
+        }
+        let siblings = &independent[..independent[0].siblings];
+        if siblings.len() > 1 && work_of(siblings) <= most {
+            return Some(siblings);
         }
         let (threads, mut work) = (parallel::threads_for(Work::MAX), 0);
         let leaves_threads = |step: &&Step| {

@@ -3,20 +3,21 @@
 //! A helper surely waits for as long as the run is serial, so that is all the time that it gets here. It
 //! has no cache of its own, and so prefetches just before its tasks.
 
-use crate::lookahead::{self, Regions};
+use crate::lookahead::{self, Share};
 use std::time::{Duration, Instant};
 
 pub struct Prefetcher {
     /// How long the run has been outside offers.
     serial: Duration,
     since: Option<Instant>,
-    /// Of each seat's last offer: what comes after it, its seats, and the `serial` time then.
-    left: Vec<Option<(Regions, usize, Duration)>>,
+    /// Of each helper, with the `serial` time at its last offer.
+    shares: Vec<(Share, Duration)>,
 }
 
 impl Prefetcher {
     pub fn new(threads: usize) -> Self {
-        Self { serial: Duration::ZERO, since: Some(Instant::now()), left: vec![None; threads] }
+        let shares = vec![Default::default(); threads];
+        Self { serial: Duration::ZERO, since: Some(Instant::now()), shares }
     }
 
     pub fn end_serial(&mut self) {
@@ -27,16 +28,15 @@ impl Prefetcher {
         self.since = Some(Instant::now());
     }
 
-    /// Before a helper's seat of a kernel that has so many.
-    pub fn prefetch(&mut self, seat: usize, seats: usize) {
-        let now = (lookahead::expected(), seats, self.serial);
-        let Some(Some((regions, seats, then))) =
-            self.left.get_mut(seat).map(|own| own.replace(now))
-        else {
-            return;
-        };
-        let end = Instant::now() + (self.serial - then);
-        lookahead::begin(&regions, seat, seats);
+    /// This thread plays a seat's helper, until it [leaves](Self::leave).
+    pub fn sit(&mut self, seat: usize) {
+        let Some((share, then)) = self.shares.get_mut(seat) else { return };
+        lookahead::swap_share(share);
+        let end = Instant::now() + (self.serial - std::mem::replace(then, self.serial));
         while Instant::now() < end && lookahead::fetch_some() {}
+    }
+
+    pub fn leave(&mut self, seat: usize) {
+        self.shares.get_mut(seat).into_iter().for_each(|(share, _)| lookahead::swap_share(share));
     }
 }

@@ -4,6 +4,7 @@
 //! find fresh pages, in time that counted as the run's.
 
 use super::prefetching::Prefetcher;
+use crate::lookahead::{self, Expectation};
 use crate::offer::{Meanwhile, Part};
 use crate::seats::{Deal, share_of};
 use crate::work::{WORTH_SHARING, Work};
@@ -36,13 +37,20 @@ enum Mark {
     },
     /// What the maker of a filler does first.
     Meanwhile,
-    /// The same as `Serial`, while so many helpers are woken.
-    Waking(u32),
+    /// The same as `Serial`, while helpers are woken.
+    Waking(Waking),
     Task(usize),
     /// What a helper does before the offer, while it waits.
     Prefetching,
     /// A seat's cleaning up, and the next one's preparing.
     Between,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Waking {
+    pub helpers: u32,
+    /// Whether the run's own worker wakes them, once it is awake. Otherwise its caller does.
+    pub is_relayed: bool,
 }
 
 /// One run's marks, each with the time until the next.
@@ -55,7 +63,7 @@ pub struct Trace(pub(super) Vec<Phase>);
 pub(super) enum Phase {
     Serial(Duration),
     /// Takes no time of the run.
-    Waking(usize),
+    Waking(Waking),
     Offer(Offered),
 }
 
@@ -127,9 +135,9 @@ fn mark(mark: Mark) {
     }
 }
 
-pub fn record_waking(helpers: usize) {
+pub fn record_waking(helpers: usize, is_relayed: bool) {
     if helpers > 0 && recorded_threads().is_some() {
-        mark(Mark::Waking(helpers as u32));
+        mark(Mark::Waking(Waking { helpers: helpers as u32, is_relayed }));
     }
 }
 
@@ -151,9 +159,10 @@ pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhi
     for seat in [0].into_iter().chain((1..seats).rev()) {
         if seat > 0 {
             mark(Mark::Prefetching);
-            with_prefetcher(|own| own.prefetch(seat, seats));
+            with_prefetcher(|own| own.sit(seat));
             mark(Mark::Between);
         }
+        let _expected = Expectation::at_seat(&lookahead::expected(), seat);
         let mut share = share_of(seat, seats, tasks);
         part(&mut std::iter::from_fn(|| {
             mark(if share.is_empty() { Mark::Between } else { Mark::Task(share.start) });
@@ -162,6 +171,9 @@ pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhi
             }
             share.next()
         }));
+        if seat > 0 {
+            with_prefetcher(|own| own.leave(seat));
+        }
     }
     with_prefetcher(Prefetcher::begin_serial);
     mark(Mark::Serial);
@@ -170,6 +182,10 @@ pub fn record_offer(work: Work, Deal { tasks, seats }: Deal, part: Part, meanwhi
 impl Timings {
     pub fn total(&self) -> Duration {
         self.0.iter().map(|&(_, time)| time).sum()
+    }
+
+    pub fn offers(&self) -> usize {
+        self.marks().filter(|mark| matches!(mark, Mark::Offer { .. })).count()
     }
 
     /// How many there were, in all offers.
@@ -205,8 +221,8 @@ impl Trace {
             phases.push(Phase::Serial(time));
             let (work, seats) = match marks.peek() {
                 Some(&(Mark::Offer { work, seats }, _)) => (work, seats),
-                Some(&(Mark::Waking(helpers), _)) => {
-                    phases.push(Phase::Waking(helpers as usize));
+                Some(&(Mark::Waking(waking), _)) => {
+                    phases.push(Phase::Waking(waking));
                     continue;
                 }
                 _ => break,

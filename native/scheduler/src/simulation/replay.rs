@@ -1,7 +1,7 @@
 //! Plays a trace on any number of workers, as a simulation of discrete events.
 
 use super::costs::Costs;
-use super::record::{Offered, Phase, Trace};
+use super::record::{Offered, Phase, Trace, Waking};
 use crate::cores::{WOKEN_AT_ONCE, delegate};
 use crate::seats::{Cursor, Deal, Seats};
 use crate::work::worth_waking;
@@ -95,8 +95,10 @@ impl<'a> Replay<'a> {
             Some(Frame::Phases(phases)) => match phases.next() {
                 Some(&Phase::Serial(time)) => return Some(time),
                 // Its caller wakes the run's own worker first.
-                Some(&Phase::Waking(helpers)) => {
-                    _ = self.wake(helpers.saturating_sub(self.lingerers().len()), self.costs.call)
+                Some(&Phase::Waking(Waking { helpers, is_relayed })) => {
+                    let awake = self.workers[1..].iter().filter(|own| !own.is_asleep(self.now));
+                    let delay = if is_relayed { self.costs.wake } else { self.costs.call };
+                    self.wake((helpers as usize).saturating_sub(awake.count()), delay);
                 }
                 Some(Phase::Offer(offered)) => return Some(self.post(worker, offered)),
                 None => _ = frames.pop(),

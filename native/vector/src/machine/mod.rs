@@ -25,12 +25,17 @@ use crate::{Program, Target};
 use assembly::{Assembly, assemble};
 use executable::Executable;
 use patches::{Entry, Patch};
+use rexla_simd::{CACHE_LINE, prefetch_far};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
+
+/// Longer code has loops that a run may never enter.
+const MOST_PREFETCHED: usize = 4096;
 
 #[derive(Debug)]
 pub struct MachineCode {
     memory: Executable,
+    bytes: usize,
     entry: usize,
     frame_bytes: usize,
     /// How many ranges it takes.
@@ -44,11 +49,16 @@ impl MachineCode {
         let Assembly { bytes, entry, frame_bytes, patches, .. } =
             target.is_on_host().then(|| assembly(program, target, false))??;
         let (memory, ranges) = (Executable::new(&bytes)?, program.limits.len());
-        Some(Self { memory, entry, frame_bytes, ranges, _patches: patches })
+        Some(Self { memory, bytes: bytes.len(), entry, frame_bytes, ranges, _patches: patches })
     }
 
     pub fn frame_bytes(&self) -> usize {
         self.frame_bytes
+    }
+
+    pub fn prefetch(&self) {
+        let lines = (0..self.bytes.min(MOST_PREFETCHED)).step_by(CACHE_LINE);
+        lines.for_each(|at| prefetch_far(self.memory.start().wrapping_add(at)))
     }
 
     /// # Safety

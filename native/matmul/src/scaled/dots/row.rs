@@ -11,7 +11,7 @@ use fearless_simd::{i8x64, i32x16, prelude::*, u32x16};
 pub const VECTOR: usize = 64;
 
 /// How a column of `k` weights is cut up.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Cut {
     pub format: Format,
     /// Of a column's weights. If that is not whole vectors, the last one overlaps the one before.

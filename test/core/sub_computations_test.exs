@@ -74,6 +74,42 @@ defmodule Rexla.SubComputationsTest do
            end) == [1, 23, 4, 0]
   end
 
+  test "select_and_scatter by windows that tile is the same for a plain sum as for any other" do
+    select = function([s: 32, s: 32], &Op.greater_equal/2)
+
+    sums =
+      for sum <- [&Op.add/2, &Op.subtract(&1, Op.negate(&2))], do: function([s: 32, s: 32], sum)
+
+    x = {for(n <- 1..35, do: rem(n * 37, 11)), {5, 7}}
+
+    for {{rows, columns} = window, padding, {down, across} = places} <- [
+          {{2, 2}, [{1, 0}, {1, 0}], {3, 4}},
+          {{2, 3}, [{0, 1}, {4, 1}], {3, 4}},
+          {{1, 7}, [{0, 0}, {0, 0}], {5, 1}},
+          {{1, 9}, [{2, 0}, {1, 1}], {7, 1}}
+        ] do
+      source = {Enum.to_list(1..(down * across)), places}
+
+      [plain, other] =
+        for sum <- sums do
+          evaluate([x, source], fn b, [x, source] ->
+            Op.select_and_scatter(
+              x,
+              select,
+              window,
+              [rows, columns],
+              padding,
+              source,
+              int(b, 100),
+              sum
+            )
+          end)
+        end
+
+      assert plain == other and Enum.max(plain) > 100
+    end
+  end
+
   test "sorts are stable, by any comparator" do
     greater = function([s: 32, s: 32], &Op.greater/2)
     assert on_matrix(fn _, x -> Op.sort(x, greater, 1) end) == [3, 2, 1, 9, 9, 4]

@@ -52,6 +52,22 @@ defmodule Rexla.WindowsTest do
           ])
   end
 
+  test "windows that tile an array scatter as overlapping ones do, whatever is left over" do
+    for {shape, window} <- [
+          {{4, 6}, {2, 2}},
+          {{5, 7}, {2, 3}},
+          {{2, 8, 12, 3}, {1, 4, 4, 1}},
+          {{9, 11}, {4, 5}},
+          {{7}, {1}}
+        ],
+        name <- [:window_scatter_max, :window_scatter_min] do
+      options = [strides: Tuple.to_list(window)]
+      x = shape |> Nx.iota() |> Nx.multiply(37) |> Nx.remainder(11)
+      source = Nx.add(Nx.iota(Nx.shape(Nx.window_max(x, window, options)), type: :f32), 1)
+      assert_agrees(&apply(Nx, name, [&1, &2, 100, window, options]), [x, source])
+    end
+  end
+
   test "a pool's gradient goes to its input and never to its padding" do
     for run <- [&eagerly/2, &Rexla.jit_apply/2],
         {pool, sign} <- [window_max: -1, window_min: 1] do

@@ -23,6 +23,7 @@ mod reductions;
 mod scans;
 mod schur;
 mod special;
+mod unpooling;
 
 pub use draft::{Draft, Value, compose};
 pub use elementwise::Operand;

@@ -5,7 +5,7 @@ use crate::{Draft, Value, expect};
 use rexla_hlo::{
     BinaryOp, Computation, DotAxes, Id, Op, Padding, Region, ScaledDot, ScatterAxes, Window,
 };
-use rexla_tensor::{DType, Dims, Scalar, Shape};
+use rexla_tensor::{DType, Dims};
 use smallvec::smallvec;
 use std::sync::Arc;
 
@@ -123,54 +123,6 @@ impl<'a> Value<'a> {
         let padded = if is_padded { pad() } else { self };
         padded.apply(Op::Windows(Box::new(sliding.window.clone())))
     }
-
-    /// Each window sends its element of `source` to the element that `select` prefers, where
-    /// `update` combines what arrives, starting from `initial`. Padding is never chosen.
-    pub fn select_and_scatter(
-        self,
-        [source, initial]: [Self; 2],
-        [select, update]: [&Region; 2],
-        sliding: &Sliding,
-    ) -> Self {
-        let (draft, dims) = (self.draft, self.dims());
-        let index_type = if self.array().count() < 1 << 31 { DType::S32 } else { DType::S64 };
-        let (zero, nowhere) = (self.like(0), draft.scalar(index_type, Scalar::Int(-1)));
-        let operands = [self, draft.numbering(&dims).convert(index_type), zero, nowhere];
-        let step = match choice(select, [self.dtype(), index_type]) {
-            Ok(step) => Arc::new(step),
-            Err(error) => return draft.attempt(|_| Err(error)),
-        };
-        let chosen = draft.reduce_windows(&operands, &step, sliding).element(1);
-        expect!(
-            draft,
-            chosen.dims() == source.dims(),
-            "expected a source of sizes {:?}",
-            chosen.dims()
-        );
-        expect!(draft, initial.rank() == 0, "expected an initial scalar");
-
-        let axes = ScatterAxes {
-            index_vector_dim: 1,
-            update_window_dims: smallvec![],
-            inserted_window_dims: smallvec![0],
-            scatter_dims_to_operand_dims: smallvec![0],
-        };
-        let target = initial.stretch(&[self.array().count()]);
-        draft.scatter(&[target, chosen.flatten(), source.flatten()], update, axes).reshape(&dims)
-    }
-}
-
-/// A step over values and their positions, which are negative in the padding.
-fn choice(select: &Region, types: [DType; 2]) -> rexla_hlo::Result<Computation> {
-    let parameters = [types; 2].concat().into_iter().map(|dtype| Shape::array(dtype, &[]));
-    Draft::computation("choice", parameters, |draft, parameters| {
-        let [best, best_at, next, next_at] = [0, 1, 2, 3].map(|index| parameters[index]);
-        let prefers = draft.call(select, &[best, next]);
-        let is_pred = prefers.shape() == Shape::array(DType::Pred, &[]);
-        expect!(draft, is_pred, "expected {:?} to give pred[]", select.name());
-        let keeps = next_at.less(0) | best_at.greater_equal(0) & prefers;
-        draft.tuple(&[keeps.select(best, next), keeps.select(best_at, next_at)])
-    })
 }
 
 /// The op that `function` applies to its two parameters, if their order cannot matter.

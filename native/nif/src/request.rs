@@ -19,6 +19,7 @@ pub enum Request {
     Reduce(Dims),
     ReduceWindows(Window, Vec<Padding>),
     SelectAndScatter(Window, Vec<Padding>),
+    Unpool(Window, Vec<Padding>, Dims),
     Scatter(ScatterAxes),
     Fft {
         inverse: bool,
@@ -87,6 +88,11 @@ impl Request {
                     [select, update],
                     &Sliding { window, padding },
                 ),
+            (Self::Unpool(window, padding, dims), &[chosen, source, initial], []) => {
+                let ranks = [chosen.rank(), window.sizes.len(), padding.len()];
+                expect!(draft, ranks == [dims.len(); 3], "expected windows of {} axes", dims.len());
+                chosen.unpool([source, initial], BinaryOp::Add, &Sliding { window, padding }, &dims)
+            }
             (Self::Scatter(axes), _, [update]) => draft.scatter(operands, update, axes),
             (Self::Fft { inverse, length }, [x], []) => {
                 x.fourier(if inverse { Transform::Inverse } else { Transform::Forward }, &[length])

@@ -49,7 +49,7 @@ defmodule Rexla.Lowering.Windows do
   # Each window sends its value to the last of its extreme elements. Padding is never chosen.
   def lower(builder, name, %{type: type} = out, [x, source, initial, window, options]) do
     combiner = Keyword.fetch!(@scatters, name)
-    {size, count} = {Nx.size(x), Nx.size(source)}
+    size = Nx.size(x)
     index_type = if size < 2 ** 31, do: {:s, 32}, else: {:s, 64}
     nowhere = Op.constant_r0(builder, -1, index_type)
 
@@ -65,10 +65,9 @@ defmodule Rexla.Lowering.Windows do
       |> then(&Op.select(Op.bitwise_or(is_extreme, Op.not_equal(values, values)), &1, nowhere))
       |> reduce(:max, axes(window))
 
-    initial
-    |> fit(type, {size})
-    |> scatter(Op.reshape(chosen, {count, 1}), Op.reshape(cast(source, type), {count}), [0], :add)
-    |> Op.reshape(out.shape)
+    {sliding, padding} = sliding(window, options)
+    request = {:unpool, sliding, padding, Tuple.to_list(out.shape)}
+    Instruction.request(nil, nil, request, [chosen, cast(source, type), cast(initial, type)], [])
   end
 
   def lower(builder, name, %{type: type}, [x, window, options]) do
@@ -81,16 +80,18 @@ defmodule Rexla.Lowering.Windows do
   end
 
   defp windows(op, padding_value, window, options) do
-    sizes = Tuple.to_list(window)
-    dilations = options[:window_dilations] || List.duplicate(1, tuple_size(window))
-    padding = for {low, high} <- options[:padding], do: {low, high, 0}
+    {%{sizes: sizes, dilations: dilations} = sliding, padding} = sliding(window, options)
     padded = Op.pad(op, padding_value, padding)
     check_fit!(Enum.zip_with(sizes, dilations, &((&1 - 1) * &2 + 1)), Op.get_shape(padded).dims)
-
-    sliding =
-      Instruction.fields(:window, sizes: sizes, strides: options[:strides], dilations: dilations)
-
     Instruction.add({:windows, sliding}, [padded])
+  end
+
+  defp sliding(window, options) do
+    dilations = options[:window_dilations] || List.duplicate(1, tuple_size(window))
+    fields = [sizes: Tuple.to_list(window), strides: options[:strides], dilations: dilations]
+
+    {Instruction.fields(:window, fields),
+     for({low, high} <- options[:padding], do: {low, high, 0})}
   end
 
   # Nx counts one place for a window that is too large by less than its stride.

@@ -3,10 +3,9 @@
 //! A task is one pass over some columns, for half of the rows, so a block is seldom read twice. The passes' sums are then added in
 //! order, as one thread's accumulators would add them, and so have the same bits.
 
-use crate::block::ranges;
+use crate::blocked_sums::BlockedSums;
 use crate::multiplier::{Memory, Task};
 use crate::operand::Pass;
-use crate::pairwise::add;
 use crate::plan::Plan;
 use crate::sources::Sources;
 use crate::strategy::{Method, Strategy};
@@ -20,97 +19,62 @@ const TASKS_PER_THREAD: usize = 4;
 /// Fewer have wide shares of the columns.
 const FEWEST_THREADS: usize = 3;
 
-/// The sums of each pass, in blocks of `width` columns.
-pub struct Passes<'a> {
-    plan: &'a Plan,
-    width: usize,
-    sums: Workspace,
-}
-
 fn count(plan: &Plan) -> usize {
     plan.sizes[1].div_ceil(plan.strategy.depth)
 }
 
-fn bytes_of_each(plan: &Plan) -> usize {
-    plan.sizes[0] * plan.sizes[2] * plan.element()
+pub fn suit(plan: &Plan, threads: usize) -> bool {
+    let ([m, _, n], strategy) = (plan.sizes, &plan.strategy);
+    let (panels, passes) = (n.div_ceil(plan.panel()), count(plan));
+    threads >= FEWEST_THREADS
+        && plan.batch == 1
+        && strategy.method == Method::Packed
+        && passes > 1
+        && TERMS_PER_ROW * m <= strategy.depth
+        && panels < TASKS_PER_THREAD * threads
+        && passes.saturating_mul(plan.result_bytes()) <= LARGEST_KEPT
 }
 
-impl<'a> Passes<'a> {
-    pub fn suit(plan: &Plan, threads: usize) -> bool {
-        let ([m, _, n], strategy) = (plan.sizes, &plan.strategy);
-        let (panels, passes) = (n.div_ceil(plan.panel()), count(plan));
-        threads >= FEWEST_THREADS
-            && plan.batch == 1
-            && strategy.method == Method::Packed
-            && passes > 1
-            && TERMS_PER_ROW * m <= strategy.depth
-            && panels < TASKS_PER_THREAD * threads
-            && passes.saturating_mul(bytes_of_each(plan)) <= LARGEST_KEPT
-    }
-
-    pub fn multiply(
-        plan: &'a Plan,
-        (work, threads): (Work, usize),
-        sources: &Sources,
-    ) -> Result<Self, OutOfMemory> {
-        let [m, k, n] = plan.sizes;
-        let across = (TASKS_PER_THREAD * threads).div_ceil(count(plan));
-        let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
-        let (across, Strategy { depth, height, .. }) = (n.div_ceil(width), plan.strategy);
-        let block = |number: usize| {
-            let (first, left) = (number / across * depth, number % across * width);
-            let pass = Pass { range: first..k.min(first + depth), step: 1 };
-            (first < k).then(|| (left..n.min(left + width), pass))
-        };
-        // A thread keeps a block's panels for the lower rows, which another can take if it is late.
-        let middle = ((m + height) / 2 / height * height).min(m);
-        let mut sums = Workspace::take(count(plan) * bytes_of_each(plan))?;
-        let (mut rest, halves) = (&mut sums[..], if middle < m { 2 } else { 1 });
-        let tasks = (0..count(plan) * across * halves).map(|task| {
-            let (number, rows) =
-                (task / halves, if task % halves == 0 { 0..middle } else { middle..m });
-            let bytes = rows.len() * width.min(n - number % across * width) * plan.element();
-            (number, rows, rest.split_off_mut(..bytes).expect("each has its place"))
-        });
-        parallel::for_each_with(
-            work,
-            tasks,
-            || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
-            |(multiplier, scratch), (number, rows, sums)| {
-                let (columns, pass) = block(number).expect("each place has a block");
-                multiplier.fetch_first(columns.clone(), &pass);
-                // Some rows prefetch as large a part of the next block.
-                multiplier.next = block(number + 1).map(|(columns, Pass { range, step })| {
-                    let [start, end] =
-                        [rows.start * range.len() / m, (rows.end * range.len()).div_ceil(m)];
-                    (columns, Pass { range: range.start + start..range.start + end, step })
-                });
-                let task = Task { matrix: 0, rows, inner: pass.range, columns };
-                multiplier.multiply(&task, Memory { scratch, sums, left: None }, None);
-            },
-        )?;
-        Ok(Self { plan, width, sums })
-    }
-
-    /// What adding them reads.
-    pub fn bytes(&self) -> usize {
-        self.sums.len()
-    }
-
-    /// Fills `out` with the result's rows from `top` on.
-    pub fn add_up(&self, top: usize, out: &mut [u8]) {
-        let ([m, _, n], element) = (self.plan.sizes, self.plan.element());
-        for (pass, sums) in self.sums.chunks(bytes_of_each(self.plan)).enumerate() {
-            for columns in ranges(0..n, self.width) {
-                let (start, length) = (columns.start * element, columns.len() * element);
-                let rows = sums[m * start + top * length..].chunks(length);
-                for (out, row) in out.chunks_mut(n * element).zip(rows) {
-                    match &mut out[start..start + length] {
-                        out if pass == 0 => out.copy_from_slice(row),
-                        out => add(self.plan, out, row),
-                    }
-                }
-            }
-        }
-    }
+pub fn multiply(
+    plan: &Plan,
+    (work, threads): (Work, usize),
+    sources: &Sources,
+) -> Result<BlockedSums, OutOfMemory> {
+    let [m, k, n] = plan.sizes;
+    let across = (TASKS_PER_THREAD * threads).div_ceil(count(plan));
+    let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
+    let (across, Strategy { depth, height, .. }) = (n.div_ceil(width), plan.strategy);
+    let block = |number: usize| {
+        let (first, left) = (number / across * depth, number % across * width);
+        let pass = Pass { range: first..k.min(first + depth), step: 1 };
+        (first < k).then(|| (left..n.min(left + width), pass))
+    };
+    // A thread keeps a block's panels for the lower rows, which another can take if it is late.
+    let middle = ((m + height) / 2 / height * height).min(m);
+    let mut sums = Workspace::take(count(plan) * plan.result_bytes())?;
+    let (mut rest, halves) = (&mut sums[..], if middle < m { 2 } else { 1 });
+    let tasks = (0..count(plan) * across * halves).map(|task| {
+        let (number, rows) =
+            (task / halves, if task % halves == 0 { 0..middle } else { middle..m });
+        let bytes = rows.len() * width.min(n - number % across * width) * plan.element();
+        (number, rows, rest.split_off_mut(..bytes).expect("each has its place"))
+    });
+    parallel::for_each_with(
+        work,
+        tasks,
+        || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
+        |(multiplier, scratch), (number, rows, sums)| {
+            let (columns, pass) = block(number).expect("each place has a block");
+            multiplier.fetch_first(columns.clone(), &pass);
+            // Some rows prefetch as large a part of the next block.
+            multiplier.next = block(number + 1).map(|(columns, Pass { range, step })| {
+                let [start, end] =
+                    [rows.start * range.len() / m, (rows.end * range.len()).div_ceil(m)];
+                (columns, Pass { range: range.start + start..range.start + end, step })
+            });
+            let task = Task { matrix: 0, rows, inner: pass.range, columns };
+            multiplier.multiply(&task, Memory { scratch, sums, left: None }, None);
+        },
+    )?;
+    Ok(BlockedSums { memory: sums, layers: count(plan), width })
 }

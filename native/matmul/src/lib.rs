@@ -17,6 +17,7 @@
 
 mod attention;
 mod block;
+mod blocked_sums;
 mod blocking;
 mod by_passes;
 mod encoding;

@@ -1,10 +1,12 @@
 //! Shares a matmul among threads, and feeds its result to the epilogue.
 #![allow(unsafe_code)]
 
-use crate::by_passes::Passes;
+use crate::blocked_sums::BlockedSums;
+use crate::by_passes;
 use crate::interleaved::Interleaving;
-use crate::multiplier::Memory;
+use crate::multiplier::{Memory, Task};
 use crate::operand::{Operand, Source};
+use crate::pairwise::FETCHING;
 use crate::partial;
 use crate::plan::Plan;
 use crate::shared_panels::SharedPanels;
@@ -21,8 +23,6 @@ use std::fmt;
 /// Small results of a batch are fed together, up to this many bytes.
 const BUNCH_BYTES: usize = 8 << 10;
 
-/// The work of taking a byte of sums from the thread that made it.
-const FETCHING: Work = 4;
 /// So that few rows are still shared evenly.
 const FEEDS_PER_THREAD: usize = 3;
 
@@ -53,7 +53,7 @@ enum Sharing {
 
 impl Sharing {
     fn of(plan: &Plan, threads: usize) -> Self {
-        if Passes::suit(plan, threads) {
+        if by_passes::suit(plan, threads) {
             Self::Passes
         } else if SharedPanels::suit(plan, threads) {
             Self::Panels
@@ -138,11 +138,11 @@ impl Matmul {
             Route::InTasks(_) => self.share(threads, &mut sources, packed, &epilogue)?,
             Route::Whole => {
                 let sums = partial::multiply(&self.plan, self.work, || sources.multiplier())?;
-                self.feed_whole(&sums, &epilogue)?
+                self.feed(&sums, &epilogue)?
             }
             Route::Interleaved(heads) => match heads.by_whole_heads(&self.plan, threads) {
                 Some(whole) => whole.feed(&self.plan, self.work, inputs, &epilogue)?,
-                None => self.feed_whole(&heads.multiply(&self.plan, inputs)?, &epilogue)?,
+                None => self.feed(&heads.multiply(&self.plan, inputs)?, &epilogue)?,
             },
         }
         drop(epilogue);
@@ -161,8 +161,8 @@ impl Matmul {
         let (plan, has_rows) = (&self.plan, self.epilogue.has_rows());
         let grid = match Sharing::of(plan, threads) {
             Sharing::Passes => {
-                let passes = Passes::multiply(plan, (self.work, threads), sources)?;
-                return self.feed_passes(&passes, epilogue);
+                let sums = by_passes::multiply(plan, (self.work, threads), sources)?;
+                return self.feed(&sums, epilogue);
             }
             Sharing::Panels => {
                 sources.share_panels(packed)?;
@@ -179,7 +179,7 @@ impl Matmul {
         sources: &Sources,
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
-        let (plan, [m, _, n]) = (&self.plan, self.plan.sizes);
+        let (plan, [m, k, n]) = (&self.plan, self.plan.sizes);
         let (element, matrix_bytes) = (plan.element(), m * n * plan.element());
         let is_bunched = plan.batch > 1 && grid.count() == 1 && 2 * matrix_bytes <= BUNCH_BYTES;
         let bunch = if is_bunched {
@@ -207,7 +207,7 @@ impl Matmul {
                 let (scratch, sums) = memory.split_at_mut(scratch_bytes);
                 if is_bunched {
                     let (mut task, sums) = (
-                        grid.task(plan, first),
+                        Task { matrix: first, rows: 0..m, inner: 0..k, columns: 0..n },
                         &mut sums[..bunch.min(count - first) * matrix_bytes],
                     );
                     for sums in sums.chunks_exact_mut(matrix_bytes) {
@@ -234,38 +234,32 @@ impl Matmul {
         )
     }
 
-    fn feed_passes(&self, passes: &Passes, epilogue: &Bound) -> Result<(), OutOfMemory> {
-        let ([m, _, n], element) = (self.plan.sizes, self.plan.element());
-        let work = self.epilogue.work().saturating_add(passes.bytes() * FETCHING);
-        let rows = (m / (FEEDS_PER_THREAD * parallel::threads_for(work)))
-            .clamp(1, parallel::items_per_task(work / m));
+    fn feed(&self, sums: &BlockedSums, epilogue: &Bound) -> Result<(), OutOfMemory> {
+        let (plan, is_whole) = (&self.plan, sums.is_whole(&self.plan));
+        let (all, row_bytes) = (plan.batch * plan.sizes[0], plan.sizes[2] * plan.element());
+        let work =
+            self.epilogue.work().saturating_add(sums.layers * plan.result_bytes() * FETCHING);
+        let rows = match is_whole {
+            true => parallel::even_task(work, all, 1),
+            false => (all / (FEEDS_PER_THREAD * parallel::threads_for(work)))
+                .clamp(1, parallel::items_per_task(work / all)),
+        };
+        let room = || (!is_whole).then(|| Workspace::take(rows * row_bytes)).transpose();
         parallel::for_each_number(
             work,
-            m.div_ceil(rows),
-            || Ok((epilogue.worker()?, Workspace::take(rows * n * element)?)),
-            |(worker, sums), number| {
-                let top = number * rows;
-                let sums = &mut sums[..rows.min(m - top) * n * element];
-                passes.add_up(top, sums);
+            all.div_ceil(rows),
+            || Ok((epilogue.worker()?, room()?)),
+            |(worker, room), number| {
+                let (top, bytes) = (number * rows, rows.min(all - number * rows) * row_bytes);
+                let values = match room {
+                    Some(room) => {
+                        sums.add_up(plan, top, &mut room[..bytes]);
+                        &room[..bytes]
+                    }
+                    None => &sums.memory[top * row_bytes..][..bytes],
+                };
                 // SAFETY: each task has rows of its own.
-                unsafe { worker.feed(top * n * element, sums) }
-            },
-        )
-    }
-
-    fn feed_whole(&self, sums: &[u8], epilogue: &Bound) -> Result<(), OutOfMemory> {
-        let (plan, [m, _, n]) = (&self.plan, self.plan.sizes);
-        let row_bytes = n * plan.element();
-        let work = self.epilogue.work().saturating_add(plan.batch * m * row_bytes * FETCHING);
-        let size = parallel::even_task(work, plan.batch * m, 1) * row_bytes;
-        let tasks = sums[..plan.batch * m * row_bytes].chunks(size).enumerate();
-        parallel::for_each_with(
-            work,
-            tasks,
-            || epilogue.worker(),
-            |worker, (number, rows)| {
-                // SAFETY: each task has rows of its own.
-                unsafe { worker.feed(number * size, rows) }
+                unsafe { worker.feed(top * row_bytes, values) }
             },
         )
     }

@@ -7,13 +7,15 @@ use crate::plan::Plan;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rexla_kernels::simd::CACHE_LINE;
 use rexla_kernels::with_simd;
-use rexla_scheduler::parallel;
+use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::DType;
 use smallvec::SmallVec;
 use std::ops::Add;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub const MOST_PARTS: usize = u64::BITS as usize;
+/// The work of taking a byte of sums from the thread that made it.
+pub const FETCHING: Work = 4;
 
 /// A bit for each part that has been added to an earlier one.
 #[derive(Default)]
@@ -53,12 +55,14 @@ impl<'a> Joiner<'a> {
 
 /// Leaves the sum of all the `results` in the first.
 pub fn add_parts(plan: &Plan, results: &mut [u8], joined: Joined) {
-    let result_bytes = plan.batch * plan.sizes[0] * plan.sizes[2] * plan.element();
+    let result_bytes = plan.result_bytes();
     let (parts, joined) = (results.len() / result_bytes, joined.0.into_inner());
-    let work = (parts - 1 - joined.count_ones() as usize) * result_bytes;
-    let size = match work < parallel::SMALLEST_MOVE {
+    let work = (parts - 1 - joined.count_ones() as usize) * result_bytes * FETCHING;
+    let size = match work < FETCHING * parallel::SMALLEST_MOVE / 2 {
         true => result_bytes,
-        false => (parallel::SMALLEST_MOVE / 4 / parts).next_multiple_of(CACHE_LINE),
+        false => (parallel::SMALLEST_MOVE / 4 / parts)
+            .min(result_bytes.div_ceil(parallel::threads_for(work)))
+            .next_multiple_of(CACHE_LINE),
     };
     let mut each: SmallVec<[_; 16]> =
         results.chunks_mut(result_bytes).map(|own| own.chunks_mut(size)).collect();

@@ -2,6 +2,7 @@
 //! inner axis, or from one triangle.
 
 use crate::block::ranges;
+use crate::blocked_sums::BlockedSums;
 use crate::blocking::STREAMS;
 use crate::multiplier::{Memory, Multiplier, Task};
 use crate::operand::INNER_GRANULE;
@@ -19,17 +20,16 @@ const SYMMETRIC_ROWS: usize = 4 * GROUP;
 /// The side of the squares in which a triangle is mirrored.
 const SQUARE: usize = 16;
 
-/// The result is at the start of what it gives.
 pub fn multiply<'a>(
     plan: &Plan,
     work: Work,
     multiplier: impl Fn() -> Result<Multiplier<'a>, OutOfMemory> + Sync,
-) -> Result<Workspace, OutOfMemory> {
+) -> Result<BlockedSums, OutOfMemory> {
     let ([m, k, n], parts, is_symmetric) =
         (plan.sizes, plan.strategy.parts, plan.strategy.is_symmetric);
     let granule = if plan.strategy.method == Method::Streamed { STREAMS } else { INNER_GRANULE };
     let (row_bytes, granules) = (n * plan.element(), k.div_ceil(granule));
-    let (parts, result_bytes) = (parts.min(granules), plan.batch * m * row_bytes);
+    let (parts, result_bytes) = (parts.min(granules), plan.result_bytes());
     // As even as they can be, so that threads with as many parts end together.
     let edge = |part: usize| k.min(part * granules / parts * granule);
     let mut all = Workspace::take(parts * result_bytes)?;
@@ -37,19 +37,21 @@ pub fn multiply<'a>(
     let (mut tasks, mut rest) = (Vec::new(), &mut all[..]);
     let shares = parallel::threads_for(work).div_ceil(parts * plan.batch);
     let height = if is_symmetric && parts == 1 { SYMMETRIC_ROWS.min(m.div_ceil(3)) } else { ROWS };
-    let height = height.min(m.div_ceil(shares).next_multiple_of(plan.strategy.height));
-    // Only in one row are some of the columns one stretch of the result.
-    let width = if m == 1 { n.div_ceil(shares).next_multiple_of(plan.granule()) } else { n };
+    // Each share of the rows reads the right operand again, and each of the columns the left one.
+    let is_wide = m == 1 || m <= n.min(height) && plan.batch == 1 && !is_symmetric;
+    let width = if is_wide { n.div_ceil(shares).next_multiple_of(plan.granule()) } else { n };
+    let down = if is_wide { shares / n.div_ceil(width) } else { shares };
+    let height = height.min(m.div_ceil(down).next_multiple_of(plan.strategy.height));
     for (inner, matrix) in (0..parts)
         .map(|part| edge(part)..edge(part + 1))
         .flat_map(|inner| (0..plan.batch).map(move |matrix| (inner.clone(), matrix)))
     {
-        for rows in ranges(0..m, height) {
-            for columns in ranges(0..n, width) {
+        for columns in ranges(0..n, width) {
+            for rows in ranges(0..m, height) {
                 let bytes = rows.len() * columns.len() * plan.element();
                 let sums = rest.split_off_mut(..bytes).expect("room for each part");
                 tasks.push((
-                    Task { matrix, rows: rows.clone(), inner: inner.clone(), columns },
+                    Task { matrix, rows, inner: inner.clone(), columns: columns.clone() },
                     sums,
                 ));
             }
@@ -83,7 +85,7 @@ pub fn multiply<'a>(
         });
     }
     add_parts(plan, results, joined);
-    Ok(all)
+    Ok(BlockedSums { memory: all, layers: 1, width })
 }
 
 /// Copies the upper triangle to the lower.

@@ -49,6 +49,14 @@ impl Plan {
         self.kernel.cell() * self.encoding.cells()
     }
 
+    /// Of the whole batch.
+    #[inline]
+    pub fn result_bytes(&self) -> usize {
+        [self.batch, self.sizes[0], self.sizes[2]]
+            .into_iter()
+            .fold(self.element(), usize::saturating_mul)
+    }
+
     /// The columns of a panel.
     #[inline]
     pub fn panel(&self) -> usize {

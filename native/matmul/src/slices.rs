@@ -64,20 +64,23 @@ pub fn multiply_into<T: Pod + Send + Sync>(
     };
     if plan.strategy.parts > 1 {
         let sums = partial::multiply(&plan, plan.work(), multiplier)?;
-        update(&mut out, 0, &sums[..m * n * size_of::<T>()]);
+        let mut rows = Workspace::take(plan.result_bytes())?;
+        sums.add_up(&plan, 0, &mut rows);
+        update(&mut out, 0, &rows);
         return Ok(());
     }
 
     let (grid, mut tasks) =
         (Grid::new(&plan, parallel::threads_for(plan.work()), false), Vec::new());
-    for columns in out.axis_chunks_iter_mut(Axis(1), grid.columns) {
-        let mut rest = columns;
-        while rest.nrows() > 0 {
-            let task = grid.task(&plan, tasks.len());
-            let (block, below) = rest.split_at(Axis(0), task.rows.len());
-            tasks.push((task, block));
-            rest = below;
-        }
+    let (mut blocks, mut rest) = (out.axis_chunks_iter_mut(Axis(1), grid.columns), None);
+    for number in 0..grid.count() {
+        grid.for_each_part(&plan, number, |task| {
+            let columns = if task.rows.start == 0 { blocks.next() } else { rest.take() };
+            let (own, below) =
+                columns.expect("tasks are in order").split_at(Axis(0), task.rows.len());
+            tasks.push((task, own));
+            rest = Some(below);
+        })
     }
     let scratch_bytes = plan.scratch_bytes();
     let start = || {

@@ -130,7 +130,7 @@ impl Grid {
         let ([m, k, n], mut items) = (plan.sizes, self.taper.map(|taper| taper.task(number)));
         loop {
             run(match &mut items {
-                None => self.task(plan, number),
+                None => self.even_task(plan, number),
                 Some(items) => {
                     let (top, left) = (items.start % m, items.start / m * self.columns);
                     let rows = top..m.min(top + items.len());
@@ -145,7 +145,7 @@ impl Grid {
     }
 
     #[inline]
-    pub fn task(&self, plan: &Plan, number: usize) -> Task {
+    fn even_task(&self, plan: &Plan, number: usize) -> Task {
         let [m, k, n] = plan.sizes;
         let (matrix, within) = (number / self.count(), number % self.count());
         let (rows, left) = (self.rows_of(within % self.down, m), within / self.down * self.columns);

@@ -9,11 +9,11 @@ mod harness;
 use fastrand::Rng;
 use harness::{Case, run};
 use rexla_compose::{Value, compose};
-use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot};
+use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot, ScatterAxes};
 use rexla_runtime::Executable;
 use rexla_scheduler::simulation::{Recording, Timings};
 use rexla_tensor::DType::{self, *};
-use rexla_tensor::Literal;
+use rexla_tensor::{ArrayShape, Literal, Scalar};
 use std::sync::{Arc, Mutex};
 
 /// Gives the number of tasks for each number of threads.
@@ -122,6 +122,42 @@ fn a_small_result_of_many_terms_has_several_tasks_for_each_thread() {
 }
 
 #[test]
+fn a_few_rows_in_parts_have_a_task_for_each_thread() {
+    let epilogues = [Epilogue::None, Epilogue::BiasAndResidual, Epilogue::WholeRows];
+    let sizes = [[8, 768, 3072], [5, 1500, 1001], [20, 2600, 530], [2, 4000, 700], [12, 3000, 300]];
+    for (sizes, epilogue) in sizes.into_iter().zip(epilogues.into_iter().cycle()) {
+        let (case, result) = dense([F32; 3], sizes, false, epilogue);
+        let [_, tasks, _] = check(case, result, [3, 16, 64], &format!("{sizes:?}"));
+        assert!(tasks >= 12, "{tasks} for {sizes:?}");
+    }
+}
+
+#[test]
+fn a_scatter_of_large_windows() {
+    for (window, combiner) in [
+        ([38, 30, 21], Some(BinaryOp::Add)),
+        ([17, 36, 50], None),
+        ([40, 35, 50], Some(BinaryOp::Max)),
+    ] {
+        let mut case = Case::new();
+        let array = case.fractions(F32, &[40, 36, 50]);
+        let updates = case.fractions(F32, &[4, window[0], window[1], window[2]]);
+        // They overlap, and one is out of range.
+        let starts = [0, 0, 0, 2, 0, 0, 39, 0, 0, 0, 1, 0].map(Scalar::Int);
+        let starts = case.argument(ArrayShape::new(S32, &[4, 3]), starts);
+        let axes = Box::new(ScatterAxes {
+            index_vector_dim: 1,
+            update_window_dims: [1, 2, 3][..].into(),
+            inserted_window_dims: [][..].into(),
+            scatter_dims_to_operand_dims: [0, 1, 2][..].into(),
+        });
+        let result = case.add(Op::Scatter { axes, combiner }, &[array, starts, updates]);
+        let [_, _, tasks] = check(case, result, [2, 7, 16], &format!("{window:?}"));
+        assert!(tasks >= 16, "{tasks} for {window:?}");
+    }
+}
+
+#[test]
 fn layers_whose_weights_are_packed_during_the_one_before() {
     // Two of a size could each be given the other's panels. Computed weights are not there early.
     for is_computed in [false, true] {
@@ -220,7 +256,9 @@ fn quantised_matmuls_of_the_same_rows_are_one_kernel_with_the_same_bits() {
 
 #[test]
 fn winograd_with_pixels_of_its_own_and_shared_ones() {
-    for [side, channels, outputs] in [[14, 200, 130], [28, 100, 128], [45, 40, 64], [17, 33, 250]] {
+    for [side, channels, outputs] in
+        [[14, 200, 130], [28, 100, 128], [45, 40, 64], [17, 33, 250], [75, 48, 48]]
+    {
         let mut case = Case::new();
         let spec = Convolution {
             input_order: [0, 3, 1, 2][..].into(),

@@ -7,6 +7,7 @@
 mod blocks;
 mod microkernel;
 
+use crate::blocked_sums::BlockedSums;
 use crate::blocking::{CACHED, caches};
 use crate::operand::{Operand, Source, stretch};
 use crate::pairwise::{Joined, add_parts};
@@ -138,8 +139,7 @@ impl Interleaving {
         )
     }
 
-    /// The result is at the start of what it gives.
-    pub fn multiply(&self, plan: &Plan, inputs: &[&[u8]]) -> Result<Workspace, OutOfMemory> {
+    pub fn multiply(&self, plan: &Plan, inputs: &[&[u8]]) -> Result<BlockedSums, OutOfMemory> {
         let ([m, _, n], sequences) = (plan.sizes, plan.batch / self.heads);
         let (rows, columns) = (plan.batch * m, self.columns(plan));
         // Parts of the terms are added to the first. Parts of the columns are joined ahead of it.
@@ -164,7 +164,7 @@ impl Interleaving {
 
         if self.are_terms {
             add_parts(plan, cast_slice_mut(parts), Joined::default());
-            return Ok(all);
+            return Ok(BlockedSums { memory: all, layers: 1, width: n });
         }
         parallel::for_each(
             size_of_val(result),
@@ -176,7 +176,7 @@ impl Interleaving {
                 }
             },
         );
-        Ok(all)
+        Ok(BlockedSums { memory: all, layers: 1, width: n })
     }
 
     /// Of the heads from matrix `first` on.

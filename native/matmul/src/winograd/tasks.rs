@@ -38,10 +38,15 @@ impl Winograd {
         let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
         let count = |cut: &Cut| cut.down * all.div_ceil(cut.columns);
         let usual = Cut { down: groups, columns: widest, shares_pixels: false, goes_down: false };
+        // The most groups that take no more rounds than the fewest do.
+        let filling = |across: usize| (groups * across).next_multiple_of(threads) / across;
         if count(&usual) >= ENOUGH_TASKS_PER_THREAD * threads
             || count(&usual).is_multiple_of(threads)
         {
-            return usual;
+            // Unless they are kept, each group would transform the weights again.
+            let down =
+                if keeps_weights { filling(all.div_ceil(widest)).min(squares) } else { groups };
+            return Cut { down, ..usual };
         }
         // Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
         let time = |cut: &Cut| {
@@ -63,10 +68,7 @@ impl Winograd {
         let widths = (PADDING..=widest).rev().step_by(PADDING);
         let widths = widths.filter(|&columns| columns < panel || columns.is_multiple_of(panel));
         let cuts = widths.flat_map(|columns| {
-            // The fewest groups, and the most that take no more rounds.
-            let across = all.div_ceil(columns);
-            let filling = (groups * across).next_multiple_of(threads) / across;
-            [groups, filling].into_iter().flat_map(move |groups| {
+            [groups, filling(all.div_ceil(columns))].into_iter().flat_map(move |groups| {
                 let down = groups.min(squares);
                 let ways = [false].into_iter().chain(may_share.then_some(true));
                 ways.map(move |shares_pixels| Cut {

@@ -20,6 +20,8 @@ const FEWEST_COLUMNS: usize = 1024;
 /// Up to this many, while there are still enough tasks.
 const LONG_STRETCH: usize = 4096;
 const ENOUGH_TASKS: usize = 16;
+/// Where those would leave threads idle, a task has a multiple of so many.
+const NARROWEST: usize = 128;
 
 #[derive(Debug)]
 pub struct Parts {
@@ -96,20 +98,22 @@ impl Parts {
                 identity,
             );
         }
-        let (bound, across) = (compiled.bind(inputs, outputs), self.results.div_ceil(self.columns));
+        let shares = parallel::threads_for(work).div_ceil(self.count());
+        let columns = self.columns.min(self.results.div_ceil(shares).next_multiple_of(NARROWEST));
+        let (bound, across) = (compiled.bind(inputs, outputs), self.results.div_ceil(columns));
         let (kept, reduced) = compiled.sizes.split_at(self.kept_axes);
         parallel::for_each_number(
             work,
             self.count() * across,
             || bound.worker(),
             |worker, task| {
-                let (part, first) = (task / across, task % across * self.columns);
+                let (part, first) = (task / across, task % across * columns);
                 for partial in &self.outputs {
                     worker
                         .shift_output(partial.output, part * self.results * partial.dtype.width());
                 }
                 let (columns, end) = (
-                    first..self.results.min(first + self.columns),
+                    first..self.results.min(first + columns),
                     self.length.min((part + 1) * self.part),
                 );
                 for row in (part * self.part..end).step_by(self.rows) {

@@ -81,8 +81,7 @@ impl Attendant {
             now
         };
         // A task that would end well after this turn waits for the next.
-        let has_time_for =
-            |work: Work| now() + estimated_time(work).saturating_sub(self.time / 5) < end;
+        let excess = |work: Work| estimated_time(work).saturating_sub(self.time / 5);
         let (mut looks, mut seen, mut is_useful, mut patience) = (0, None, false, None);
         while !is_done() && now() < patience.filter(|&own| own < end).unwrap_or(end) {
             let (posted, has_long_tasks, is_late) =
@@ -91,7 +90,9 @@ impl Attendant {
                 match own.work_of_a_task {
                     _ if own.job != address_of(&job.signal) => {}
                     work if work > self.longest_task => has_long_tasks.set(true),
-                    work if !has_time_for(work) => is_late.set(true),
+                    work if !excess(work).is_zero() && now() + excess(work) >= end => {
+                        is_late.set(true)
+                    }
                     _ => return true,
                 }
                 false
@@ -99,8 +100,8 @@ impl Attendant {
             if seen == Some(posted) {
                 spin(&mut looks);
             } else if let Some(visit) = BOARD.visit(suits) {
-                let work = visit.offer().notice().work_of_a_task;
-                visit.take_tasks(None, posted, &|| has_time_for(work));
+                let excess = excess(visit.offer().notice().work_of_a_task);
+                visit.take_tasks(None, posted, &|| now() + excess < end);
                 (is_useful, patience) = (true, None);
             } else if is_late.get() {
                 return true;

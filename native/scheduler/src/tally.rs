@@ -4,14 +4,13 @@
 use crate::placement::processors;
 use crate::sync::{AtomicUsize, Relaxed, SeqCst, thread_local};
 use crossbeam_utils::CachePadded;
-use std::cell::Cell;
 
 const PROCESSORS_PER_LINE: usize = 8;
 /// Reading it reads them all.
 const MOST_LINES: usize = if cfg!(test) { 2 } else { 16 };
 
-thread_local!(static NUMBER: Cell<Option<usize>> = const { Cell::new(None) });
 crate::sync::global!(THREADS: AtomicUsize = AtomicUsize::new(0));
+thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
 
 /// Each line wraps, since one thread may count another in that then counts itself out.
 pub struct Tally(Box<[CachePadded<AtomicUsize>]>);
@@ -19,14 +18,15 @@ pub struct Tally(Box<[CachePadded<AtomicUsize>]>);
 impl Tally {
     pub fn new() -> Self {
         let lines = processors().div_ceil(PROCESSORS_PER_LINE).clamp(1, MOST_LINES);
-        Self((0..lines.next_power_of_two()).map(|_| CachePadded::default()).collect())
+        Self((0..lines).map(|_| CachePadded::default()).collect())
     }
 
     /// Counts one in, or out.
     pub fn count(&self, is_in: bool) {
-        let number = NUMBER.with(Cell::get).unwrap_or_else(|| THREADS.fetch_add(1, Relaxed));
-        NUMBER.with(|own| own.set(Some(number)));
-        let line = &self.0[number & (self.0.len() - 1)];
+        let line = match &*self.0 {
+            [only] => only,
+            lines => &lines[NUMBER.with(|own| *own) % lines.len()],
+        };
         _ = if is_in { line.fetch_add(1, SeqCst) } else { line.fetch_sub(1, SeqCst) };
     }
 

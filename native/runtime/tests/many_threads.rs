@@ -9,7 +9,7 @@ mod harness;
 use fastrand::Rng;
 use harness::{Case, run};
 use rexla_compose::{Value, compose};
-use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot, ScatterAxes};
+use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot, ScatterAxes, UnaryOp};
 use rexla_runtime::Executable;
 use rexla_scheduler::simulation::{Recording, Timings};
 use rexla_tensor::DType::{self, *};
@@ -204,6 +204,25 @@ fn a_softmax_of_scores_runs_in_the_tasks_that_have_its_heads() {
             x[0] / x[0].reduce(BinaryOp::Add, &[3]).broadcast(&x[0].dims(), &[0, 1, 2])
         });
         check(case, weights.unwrap(), [2, 5, 16, 64], &format!("{heads} heads at {positions}"));
+    }
+}
+
+#[test]
+fn causal_attention_in_shorter_tasks() {
+    for [heads, queries, keys, size] in
+        [[8, 128, 133, 64], [1, 200, 200, 40], [3, 30, 250, 7], [2, 90, 90, 12]]
+    {
+        let mut case = Case::new();
+        let arguments =
+            [queries, keys, keys].map(|count| case.fractions(F32, &[heads, count, size]));
+        let result = compose(&mut case.builder, "attention", &arguments, |_, x| {
+            let scores = x[0].matmul(x[1].transposed()) / 10_000;
+            let [query, key] = scores.grid();
+            let masked = scores.unless(key.greater(query + (keys - queries)), -1000);
+            let weights = (masked - masked.reduce_keeping(BinaryOp::Max, 2)).unary(UnaryOp::Exp);
+            (weights / weights.sum_keeping(2)).matmul(x[2])
+        });
+        check(case, result.unwrap(), [2, 16, 64], &format!("{heads} heads of {queries} queries"));
     }
 }
 

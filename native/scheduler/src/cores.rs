@@ -265,9 +265,14 @@ impl Cores {
             other => other,
         };
         // A worker that still has its core looks at the queue next.
-        has_core.then(|| self.set_idle(true));
+        let count_it = |is_in: bool| {
+            if has_core {
+                self.set_idle(is_in)
+            }
+        };
+        count_it(true);
         self.hand_out(&mut state);
-        has_core.then(|| self.set_idle(false));
+        count_it(false);
         drop((state, cancelled));
     }
 

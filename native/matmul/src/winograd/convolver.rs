@@ -91,7 +91,7 @@ impl<'a> Convolver<'a> {
                 let slot = number * channels.div_ceil(plan.depth) + pass;
                 let panels = &mut weights[if plan.keeps_weights { slot * block_size } else { 0 }..];
                 if !is_kept {
-                    with_simd!(simd => plan.transform(simd, self.weights, &terms, &block, panels));
+                    plan.transform_weights(self.weights, [&terms, &block], panels);
                 }
                 let next = match terms.end < channels {
                     true => [terms.end..channels.min(terms.end + plan.depth), block.clone()],

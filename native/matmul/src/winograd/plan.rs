@@ -11,9 +11,15 @@ use std::fmt;
 /// The lanes of the widest vector. Rows are rounded up to it, and one longer, since 36 of them a
 /// power of two apart would share their cache sets.
 pub const PADDING: usize = 16;
-/// Up to so many channels times outputs, a thread transforms the weights once and keeps them.
-const MOST_KEPT_WEIGHTS: usize = 16384;
-const SQUARES_WITH_KEPT_WEIGHTS: usize = 24;
+/// Up to so many channels times outputs, the transformed weights stay in the second level of cache. A thread
+/// keeps them, and takes few squares at a time so that those stay too.
+const CACHED_WEIGHTS: usize = 4096;
+const SQUARES_WITH_CACHED_WEIGHTS: usize = 12;
+/// Up to so many, reading them back from further away is still quicker than transforming them. It takes
+/// many squares to repay writing them there.
+const FEW_WEIGHTS: usize = 16384;
+const SQUARES_WITH_FEW_WEIGHTS: usize = 30;
+const FEWEST_REPAYING_SQUARES: usize = 128;
 /// Otherwise each group transforms them again, so groups are as large as this allows.
 const MOST_SQUARES: usize = 64;
 const MOST_PIXEL_BYTES: usize = 2 << 20;
@@ -62,10 +68,13 @@ impl Winograd {
         let Images { channels, outputs, .. } = images;
         let widest = if kernel.tallest(4) >= 6 { 4 } else { 2 };
         let panel = (widest * kernel.lanes()).clamp(PADDING, outputs.next_multiple_of(PADDING));
-        let keeps_weights = channels * outputs <= MOST_KEPT_WEIGHTS;
+        let (are_cached, are_few) =
+            (channels * outputs <= CACHED_WEIGHTS, channels * outputs <= FEW_WEIGHTS);
+        let keeps_weights = are_cached || are_few && images.squares() >= FEWEST_REPAYING_SQUARES;
         let width = if keeps_weights { 64 } else { 32 }.min(outputs).next_multiple_of(panel);
-        // A block of transformed weights leaves half of the second level to the pixels and the sums.
-        let deepest = (caches()[1] / 2 / (POINTS * width * size_of::<f32>())).max(32);
+        // A block of transformed weights leaves most of the second level to its source, the pixels and the sums.
+        let deepest = caches()[1] / 4 / (POINTS * width * size_of::<f32>());
+        let deepest = (deepest / PADDING * PADDING).max(32);
         let passes = channels.div_ceil(if keeps_weights { 256 } else { deepest });
         let depth = if passes == 1 {
             channels
@@ -73,8 +82,11 @@ impl Winograd {
             channels.div_ceil(passes).next_multiple_of(PADDING)
         };
         let fitting = MOST_PIXEL_BYTES / (POINTS * channels * size_of::<f32>());
-        let group =
-            if keeps_weights { SQUARES_WITH_KEPT_WEIGHTS } else { fitting.clamp(16, MOST_SQUARES) };
+        let group = match (are_cached, are_few) {
+            (true, _) => SQUARES_WITH_CACHED_WEIGHTS,
+            (_, true) => SQUARES_WITH_FEW_WEIGHTS,
+            _ => fitting.clamp(16, MOST_SQUARES),
+        };
         let vectors = panel / kernel.lanes();
         let blocks = Blocks { images, kernel, vectors, depth, width, keeps_weights };
         Self { blocks, positions, group, epilogue }

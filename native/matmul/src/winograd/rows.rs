@@ -1,4 +1,4 @@
-//! A vector in each of some evenly spaced rows, with one check for all of them.
+//! Vectors in some evenly spaced rows, with one check for all the rows.
 //!
 //! A check for each would be most of a transform's instructions.
 
@@ -11,23 +11,24 @@ pub struct Rows<T> {
 }
 
 impl<T: AsRef<[f32]>> Rows<T> {
-    /// Whether so many rows have a vector each.
+    /// The furthest place at which so many rows have a vector each.
     #[inline(always)]
-    pub fn has<S: Simd>(&self, count: usize) -> bool {
-        (count - 1).saturating_mul(self.stride).saturating_add(S::f32s::LEN)
-            <= self.data.as_ref().len()
+    pub fn last_place<S: Simd>(&self, count: usize) -> Option<usize> {
+        let needed = (count - 1).saturating_mul(self.stride).saturating_add(S::f32s::LEN);
+        self.data.as_ref().len().checked_sub(needed)
     }
 }
 
 impl Rows<&[f32]> {
+    /// It takes a row, and a place in that.
     #[inline(always)]
-    pub fn reader<S: Simd>(self, simd: S, count: usize) -> impl Fn(usize) -> S::f32s {
-        assert!(self.has::<S>(count));
+    pub fn reader<S: Simd>(self, simd: S, count: usize) -> impl Fn(usize, usize) -> S::f32s {
+        let last = self.last_place::<S>(count).expect("each row has a vector");
         #[inline(always)]
-        move |row| {
-            assert!(row < count);
-            let start = row * self.stride;
-            // SAFETY: the last row has a vector, and this one starts no later.
+        move |row, place| {
+            assert!(row < count && place <= last);
+            let start = row * self.stride + place;
+            // SAFETY: the last row has a vector at the last place, and this one starts no later.
             S::f32s::from_slice(simd, unsafe {
                 self.data.get_unchecked(start..start + S::f32s::LEN)
             })
@@ -37,12 +38,12 @@ impl Rows<&[f32]> {
 
 impl Rows<&mut [f32]> {
     #[inline(always)]
-    pub fn writer<S: Simd>(self, count: usize) -> impl FnMut(usize, S::f32s) {
-        assert!(self.has::<S>(count));
+    pub fn writer<S: Simd>(self, count: usize) -> impl FnMut(usize, usize, S::f32s) {
+        let last = self.last_place::<S>(count).expect("each row has a vector");
         #[inline(always)]
-        move |row, value| {
-            assert!(row < count);
-            let start = row * self.stride;
+        move |row, place, value| {
+            assert!(row < count && place <= last);
+            let start = row * self.stride + place;
             // SAFETY: as for a reader.
             value.store_slice(unsafe { self.data.get_unchecked_mut(start..start + S::f32s::LEN) })
         }

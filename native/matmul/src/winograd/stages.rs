@@ -7,8 +7,7 @@ use super::transforms::{self, POINTS, SIDE, SPAN, TAPS};
 use crate::block::ranges;
 use crate::microkernel::{Batch, UNROLLED, Upcoming};
 use bytemuck::{cast_slice, cast_slice_mut};
-use fearless_simd::{Simd, SimdBase};
-use rexla_kernels::simd::{prefetch_far, prefetch_value};
+use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
@@ -16,8 +15,6 @@ use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
 pub const CELL: usize = size_of::<f32>();
-/// How many lines of each tap ahead to prefetch the weights.
-const AHEAD: usize = 16;
 /// The points of one call of the microkernel. There are as many calls as taps.
 const TOGETHER: usize = POINTS / (TAPS * TAPS);
 /// The bytes of weights that a thread fetches while it transforms pixels for all.
@@ -77,30 +74,21 @@ impl Blocks {
     }
 
     /// Turns a block of the weights into panels for each point.
-    #[inline(always)]
-    pub fn transform<S: Simd>(
+    pub fn transform_weights(
         &self,
-        simd: S,
         weights: &[f32],
-        channels: &Range<usize>,
-        outputs: &Range<usize>,
+        [channels, outputs]: [&Range<usize>; 2],
         panels: &mut [f32],
     ) {
-        let (panel, row) = (self.panel(), self.images.outputs);
-        let stride = self.images.channels * row;
-        let ahead = row * (AHEAD * PADDING).div_ceil(outputs.len());
-        for (term, channel) in channels.clone().enumerate() {
-            for (number, left) in (0..outputs.len()).step_by(panel).enumerate() {
-                for column in (0..panel).step_by(S::f32s::LEN) {
-                    let first = channel * row + outputs.start + left + column;
-                    for tap in (0..TAPS * TAPS).filter(|_| column.is_multiple_of(PADDING)) {
-                        prefetch_far(weights.as_ptr().wrapping_add(first + tap * stride + ahead));
-                    }
-                    let data = &mut panels[(number * channels.len() + term) * panel + column..];
-                    let to = Rows { data, stride: self.weights_stride() };
-                    transforms::weights(simd, Rows { data: weights, stride }, first, to);
-                }
-            }
+        let sizes @ [depth, panel, row] = [channels.len(), self.panel(), self.images.outputs];
+        for (number, left) in outputs.clone().step_by(panel).enumerate() {
+            let from = Rows {
+                data: &weights[channels.start * row + left..],
+                stride: self.images.channels * row,
+            };
+            let to =
+                Rows { data: &mut panels[number * depth * panel..], stride: self.weights_stride() };
+            with_simd!(simd => transforms::weights(simd, from, sizes, to))
         }
     }
 

@@ -7,10 +7,8 @@ const MOST_OUTPUTS_OF_A_TASK: usize = 128;
 const ENOUGH_TASKS_PER_THREAD: usize = 4;
 /// What it takes to transform a channel of a square, or of one output's weights, in multiplications
 /// of a square by an output.
-const PIXEL_COST: usize = 8;
+const PIXEL_COST: usize = 16;
 const WEIGHT_COST: usize = 8;
-/// Weights that are kept do not stay in the nearest caches.
-const KEPT_WEIGHT_COST: usize = 16;
 /// A tile of fewer vectors loads more for each multiplication, and one of a single vector far more.
 const NARROW_TILE_COST: usize = 4;
 const SINGLE_VECTOR_COST: usize = 14;
@@ -51,8 +49,7 @@ impl Winograd {
         // Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
         let time = |cut: &Cut| {
             let (rounds, columns) = (count(cut).div_ceil(threads), cut.columns.min(all));
-            let weights =
-                columns * if keeps_weights { KEPT_WEIGHT_COST } else { WEIGHT_COST * rounds };
+            let weights = columns * WEIGHT_COST * if keeps_weights { 1 } else { rounds };
             let loading = match columns {
                 _ if columns >= panel => 0,
                 _ if columns > kernel.lanes() => NARROW_TILE_COST,

@@ -7,12 +7,16 @@ use super::plan::PADDING;
 use super::rows::Rows;
 use crate::microkernel::each;
 use fearless_simd::{Simd, SimdBase, SimdFloat, SimdMask};
+use rexla_kernels::simd::prefetch_far;
 
 /// Along one axis: the results of a square, and the pixels that they read.
 pub const SIDE: usize = 4;
 pub const SPAN: usize = 6;
 pub const TAPS: usize = 3;
 pub const POINTS: usize = SPAN * SPAN;
+
+/// How many lines of each tap ahead to prefetch the weights.
+const AHEAD: usize = 16;
 
 const A: f32 = 0.625;
 const B: f32 = 1.5;
@@ -101,37 +105,64 @@ pub fn pixels<S: Simd>(
         copies = from.iter().map(|pixel| padded(pixel, length)).collect();
         from.iter_mut().zip(&copies).for_each(|(pixel, copy)| *pixel = copy);
     }
+    let (pass_size, mut write) = (POINTS * to.stride, to.writer::<S>(POINTS));
     for at in (0..channels).step_by(S::f32s::LEN) {
-        let data = &mut to.data[at / depth * POINTS * to.stride + at % depth..];
+        let place = at / depth * pass_size + at % depth;
         both_ways(
             S::f32s::splat(simd, 0.0),
             #[inline(always)]
             |line| of_pixels::<S>(line),
             #[inline(always)]
             |pixel| load(simd, from[pixel], at),
-            Rows { data, stride: to.stride }.writer::<S>(POINTS),
+            #[inline(always)]
+            |point, value| write(point, place, value),
         );
     }
 }
 
-/// From a row for each tap to one for each point, for one vector of outputs.
+/// From a row for each tap to one for each point, for one `panel` of outputs of so many `channels`. A tap's
+/// channels are a `row` apart.
 #[inline(always)]
-pub fn weights<S: Simd>(simd: S, from: Rows<&[f32]>, first: usize, to: Rows<&mut [f32]>) {
-    let copy: Vec<_>;
-    let mut taps = Rows { data: from.data.get(first..).unwrap_or_default(), stride: from.stride };
-    if !taps.has::<S>(TAPS * TAPS) {
-        let tap =
-            |tap: usize| padded(taps.data.get(tap * taps.stride..).unwrap_or_default(), PADDING);
-        copy = (0..TAPS * TAPS).flat_map(tap).collect();
-        taps = Rows { data: &copy, stride: PADDING };
+pub fn weights<S: Simd>(
+    simd: S,
+    from: Rows<&[f32]>,
+    [channels, panel, row]: [usize; 3],
+    to: Rows<&mut [f32]>,
+) {
+    // The last panel may reach past the end of the weights.
+    let room =
+        from.last_place::<S>(TAPS * TAPS).and_then(|last| last.checked_sub(panel - S::f32s::LEN));
+    let whole = room.map_or(0, |room| channels.min(room / row + 1));
+    let (length, mut copy) = ((channels - whole).saturating_sub(1) * row + panel, Vec::new());
+    for tap in (0..TAPS * TAPS).filter(|_| whole < channels) {
+        copy.extend(padded(&from.data[tap * from.stride + whole * row..], length));
     }
-    both_ways(
-        S::f32s::splat(simd, 0.0),
-        #[inline(always)]
-        |line| of_taps::<S>(line),
-        taps.reader(simd, TAPS * TAPS),
-        to.writer::<S>(POINTS),
-    );
+    let parts = [(0..whole, from), (whole..channels, Rows { data: &copy[..], stride: length })];
+
+    let (ahead, mut write) = (row * (AHEAD * PADDING).div_ceil(panel), to.writer::<S>(POINTS));
+    for (channels, taps) in parts.into_iter().filter(|(channels, _)| !channels.is_empty()) {
+        let (later, stride) = (taps.data.as_ptr().wrapping_add(ahead), taps.stride);
+        let read = taps.reader(simd, TAPS * TAPS);
+        for (number, channel) in channels.enumerate() {
+            for vector in 0..panel / S::f32s::LEN {
+                let column = vector * S::f32s::LEN;
+                let place = number * row + column;
+                if column.is_multiple_of(PADDING) {
+                    (0..TAPS * TAPS)
+                        .for_each(|tap| prefetch_far(later.wrapping_add(tap * stride + place)));
+                }
+                both_ways(
+                    S::f32s::splat(simd, 0.0),
+                    #[inline(always)]
+                    |line| of_taps::<S>(line),
+                    #[inline(always)]
+                    |tap| read(tap, place),
+                    #[inline(always)]
+                    |point, value| write(point, channel * panel + column, value),
+                );
+            }
+        }
+    }
 }
 
 /// From a row for each point, of whole vectors, to one for each pixel of the square. Says whether all is
@@ -139,7 +170,7 @@ pub fn weights<S: Simd>(simd: S, from: Rows<&[f32]>, first: usize, to: Rows<&mut
 #[inline(always)]
 pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut [f32]>) -> bool {
     let zero = S::f32s::splat(simd, 0.0);
-    let mut nan_unless_finite = zero;
+    let (read, mut nan_unless_finite) = (from.reader(simd, POINTS), zero);
     for at in (0..outputs).step_by(S::f32s::LEN) {
         let (kept, mut last) = (outputs - at, None);
         let (data, stride) = match kept < S::f32s::LEN {
@@ -151,11 +182,12 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
             zero,
             #[inline(always)]
             |line| of_sums::<S>(line),
-            Rows { data: &from.data[at..], stride: from.stride }.reader(simd, POINTS),
+            #[inline(always)]
+            |point| read(point, at),
             #[inline(always)]
             |pixel, value: S::f32s| {
                 nan_unless_finite = value.mul_add(zero, nan_unless_finite);
-                write(pixel, value)
+                write(pixel, 0, value)
             },
         );
         drop(write);

@@ -3,6 +3,7 @@
 use crate::block::ranges;
 use crate::pairwise::add;
 use crate::plan::Plan;
+use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::workspace::Workspace;
 
 /// `memory` starts with so many `layers`, each a whole result, which are to be added in order.
@@ -22,15 +23,26 @@ impl BlockedSums {
     /// Fills `out` with the rows of one matrix's result from `top` on.
     pub fn add_up(&self, plan: &Plan, top: usize, out: &mut [u8]) {
         let ([m, _, n], element) = (plan.sizes, plan.element());
-        for (layer, sums) in self.memory.chunks(plan.result_bytes()).take(self.layers).enumerate() {
-            for columns in ranges(0..n, self.width) {
-                let (start, length) = (columns.start * element, columns.len() * element);
-                let rows = sums[m * start + top * length..].chunks(length);
-                for (out, row) in out.chunks_mut(n * element).zip(rows) {
-                    match &mut out[start..start + length] {
-                        out if layer == 0 => out.copy_from_slice(row),
-                        out => add(plan, out, row),
-                    }
+        let (count, layers) = (out.len() / (n * element), self.memory.chunks(plan.result_bytes()));
+        let stretches = || {
+            layers.clone().take(self.layers).enumerate().flat_map(|(layer, sums)| {
+                ranges(0..n, self.width).map(move |columns| {
+                    let (start, length) = (columns.start * element, columns.len() * element);
+                    (
+                        layer,
+                        start..start + length,
+                        &sums[m * start + top * length..][..count * length],
+                    )
+                })
+            })
+        };
+        // Other threads wrote them, and they are too short for the processor to foresee.
+        stretches().for_each(|(.., rows)| prefetch_value(rows));
+        for (layer, place, rows) in stretches() {
+            for (out, row) in out.chunks_mut(n * element).zip(rows.chunks(place.len())) {
+                match &mut out[place.clone()] {
+                    out if layer == 0 => out.copy_from_slice(row),
+                    out => add(plan, out, row),
                 }
             }
         }

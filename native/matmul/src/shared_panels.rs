@@ -4,7 +4,6 @@
 //! nothing is repeated, tasks can also be short, and so end together. Weights can be packed in the gaps
 //! of the kernel before.
 
-use crate::block::ranges;
 use crate::encoding::Encoding;
 use crate::microkernel::Panels;
 use crate::operand::{INNER_GRANULE, Pass};
@@ -69,23 +68,30 @@ impl SharedPanels {
         // A thread's tasks are side by side in the rows of the operand.
         let mut panels: Vec<_> =
             all.chunks_mut(k * term_bytes).map(|own| own.chunks_mut(depth * term_bytes)).collect();
-        let mut tasks = Vec::with_capacity(across * k.div_ceil(depth));
-        for terms in ranges(0..k, depth) {
-            let places = panels.iter_mut().flat_map(Iterator::next);
-            tasks.extend(ranges(0..n, panel).zip(places).map(|own| (terms.clone(), own)));
-        }
+        let count = across * k.div_ceil(depth);
+        let tasks = (0..count).map(|number| (number, panels[number % across].next()));
+        let block = |number: usize| {
+            let (first, left) = (number / across * depth, number % across * panel);
+            (left..n.min(left + panel), Pass { range: first..k.min(first + depth), step: 1 })
+        };
         let origin = plan.right.matrices.batch.offset_of(0) as isize;
+        let room = || Workspace::take(plan.right.scratch_bytes(panel, depth));
         parallel::for_each_filling(
             meanwhile,
             work,
-            tasks.into_iter(),
-            || Ok((right.reader()?, Workspace::take(plan.right.scratch_bytes(panel, depth))?)),
-            |(reader, computed), (range, (columns, out))| {
-                let pass = Pass { range, step: 1 };
-                // Its rows are too short for the processor to foresee.
-                reader.upcoming(origin, columns.clone(), &pass).fetch_all();
+            tasks,
+            || Ok((right.reader()?, room()?, None)),
+            |(reader, computed, fetched), (number, out)| {
+                // Its rows are too short for the processor to foresee, and so are the next task's.
+                let is_fetched = fetched.replace(number + 1) == Some(number);
+                for (columns, pass) in
+                    (number + usize::from(is_fetched)..count.min(number + 2)).map(block)
+                {
+                    reader.upcoming(origin, columns, &pass).fetch_all();
+                }
+                let (columns, pass) = block(number);
                 let block = reader.read(origin, columns, &pass, computed);
-                packing::pack(&block, panel, out)
+                packing::pack(&block, panel, out.expect("each block has its place"))
             },
         )?;
         Ok(Self(all))

@@ -4,7 +4,7 @@
 //! need nothing of the step before, and so can fill the gaps in which threads wait for that.
 
 use crate::buffers::{Given, ResultBuffer};
-use crate::plan::{Plan, Step};
+use crate::plan::{Plan, Slot, Step};
 use crate::step::{compute, out_of_memory, perform};
 use crate::storage::Storage;
 use crate::{Executable, RunError};
@@ -16,6 +16,11 @@ const FURTHEST: usize = 8;
 
 fn matmul_of(step: &Step) -> Option<&Matmul> {
     step.kernel()?.plain_matmul()
+}
+
+/// Of the weights that threads would pack together for a step.
+pub fn packed_slot(step: &Step) -> Option<Slot> {
+    Some(step.reads[matmul_of(step)?.packed_input(parallel::threads_for(step.work))?])
 }
 
 pub fn mark_next_matmuls(plan: &mut Plan) {
@@ -90,7 +95,7 @@ impl<'a> EarlyPacking<'a> {
         let next = plan.steps[current].next_matmul?;
         let step = &plan.steps[next];
         let matmul = matmul_of(step).filter(|_| step.work <= self.longest_step)?;
-        let slot = step.reads[matmul.packed_input(parallel::threads_for(step.work))?];
+        let slot = packed_slot(step)?;
         let interferes = |at: usize| {
             plan.steps[at].writes.contains(&slot)
                 || plan.side_by_side(at + 1, self.longest_step).is_some()

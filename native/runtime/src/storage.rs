@@ -1,6 +1,7 @@
 //! The values of a run: small ones in registers, and the others in buffers that slots share.
 
 use crate::buffers::{Buffers, Contents, Given, Memory, ResultBuffer};
+use crate::early_packing::packed_slot;
 use crate::plan::{Plan, Slot, SlotLayout, Step, work_of};
 use crate::registers::{Move, Registers};
 use rexla_kernels::movement::copy_array;
@@ -206,7 +207,9 @@ impl<B: ResultBuffer> Storage<B> {
     #[inline]
     pub fn expect(&self, given: Given, step: &Step) -> Option<Expectation> {
         let is_there = |own: &&(Slot, Work)| !matches!(self.buffers.values[own.0], Contents::Empty);
-        let upcoming = step.upcoming.iter().filter(is_there);
+        // Those are read during this step already.
+        let packed = step.next_matmul.and_then(|next| packed_slot(&given.plan.steps[next]));
+        let upcoming = step.upcoming.iter().filter(is_there).filter(|own| Some(own.0) != packed);
         let arrays =
             upcoming.map(|&(slot, work)| (self.bytes(given, slot), parallel::threads_for(work)));
         (!step.upcoming.is_empty()).then(|| Expectation::new(arrays))

@@ -8,7 +8,7 @@ defmodule Bench.Threads do
   @kernels ~r/^matmul 1024|^convolution 3|^attention|^f64 exp/
   @simulated [16, 64]
   @too_many 64
-  @turns %Bench.Timing.Pace{rounds: 15, patience: 20}
+  @turns %Bench.Timing.Pace{rounds: 15, patience: 60}
 
   def report(xla, only) do
     {_instruction_set, usual} = Native.host()
@@ -57,8 +57,11 @@ defmodule Bench.Threads do
       settle(run)
       shared = for threads <- counts, do: on(threads, in_new_process(run))
       sides = [on(1, in_new_process(run)), on(usual, at_once(usual, run)) | shared]
-      [one | others] = batches(sides, @turns)
-      row([name, format(one) | Enum.map(others, &digits(one / &1))])
+      [one | others] = in_turns(Enum.map(sides, &batch(&1, @turns)), @turns)
+
+      # A shared host changes its speed every few seconds, so each round is compared within itself.
+      gains = for times <- others, do: median(Enum.zip_with(one, times, &//2))
+      row([name, format(median(one)) | Enum.map(gains, &digits/1)])
     end
   end
 

@@ -30,15 +30,13 @@ defmodule Bench.Timing do
   end
 
   @doc "Each side's median time for a call, over alternating batches."
-  def batches(sides, pace \\ %Pace{}) do
-    alternate(
-      for side <- sides do
-        warm_up = min(10, ceil(pace.batch / side.(1)))
-        calls = ceil(pace.batch / side.(warm_up))
-        fn -> side.(calls) end
-      end,
-      pace
-    )
+  def batches(sides, pace \\ %Pace{}), do: alternate(Enum.map(sides, &batch(&1, pace)), pace)
+
+  @doc "Warms a side up, and gives a function that times a batch of its calls."
+  def batch(side, pace) do
+    warm_up = min(10, ceil(pace.batch / side.(1)))
+    calls = ceil(pace.batch / side.(warm_up))
+    fn -> side.(calls) end
   end
 
   @doc "The median of what each function measures, taking turns. Slow ones get fewer turns."

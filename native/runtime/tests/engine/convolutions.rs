@@ -80,6 +80,8 @@ fn winograd_errs_within_its_bound_unless_precision_rules_it_out() {
         [3, 150, 12, 13, 70],
         [1, 40, 19, 20, 230],
         [1, 200, 14, 14, 128],
+        // Weights that are kept outside the cache, and a last panel that reaches past their end.
+        [1, 70, 46, 45, 67],
     ];
     let odd = [
         [None; 2],
@@ -87,6 +89,7 @@ fn winograd_errs_within_its_bound_unless_precision_rules_it_out() {
         [Some(f64::NAN), None],
         [None; 2],
         [None, Some(f64::NAN)],
+        [None; 2],
     ];
     for (seed, (sizes, odd)) in (0..).zip(sizes.into_iter().zip(odd)) {
         let result = |highest: bool, threads: &[usize]| {

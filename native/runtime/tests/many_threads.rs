@@ -275,9 +275,15 @@ fn quantised_matmuls_of_the_same_rows_are_one_kernel_with_the_same_bits() {
 
 #[test]
 fn winograd_with_pixels_of_its_own_and_shared_ones() {
-    for [side, channels, outputs] in
-        [[14, 200, 130], [28, 100, 128], [45, 40, 64], [17, 33, 250], [75, 48, 48], [46, 50, 90]]
-    {
+    for [side, channels, outputs] in [
+        [14, 200, 130],
+        [28, 100, 128],
+        [45, 40, 64],
+        [17, 33, 250],
+        [75, 48, 48],
+        [46, 50, 90],
+        [28, 110, 160],
+    ] {
         let mut case = Case::new();
         let spec = Convolution {
             input_order: [0, 3, 1, 2][..].into(),

@@ -29,7 +29,7 @@ use tasks::Cut;
 impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
         let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
-        let cut @ Cut { down, columns, .. } = self.cut(parallel::threads_for(self.work()));
+        let cut @ Cut { down, columns, .. } = self.blocks.cut(parallel::threads_for(self.work()));
         let blocks = self.blocks.for_outputs(columns);
         let across = all.div_ceil(columns);
 

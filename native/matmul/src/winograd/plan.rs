@@ -29,8 +29,6 @@ pub struct Winograd {
     pub(super) blocks: Blocks,
     /// Among the inputs: the images and the weights.
     pub(super) positions: [usize; 2],
-    /// The most squares in a group.
-    pub(super) group: usize,
     pub epilogue: LoopKernel,
 }
 
@@ -45,25 +43,12 @@ pub struct Blocks {
     pub depth: usize,
     pub width: usize,
     pub keeps_weights: bool,
+    /// The most squares in a group.
+    pub group: usize,
 }
 
 impl Blocks {
-    pub fn panel(&self) -> usize {
-        self.vectors * self.kernel.lanes()
-    }
-
-    /// For tasks of so many outputs, which may not fill a panel.
-    pub fn for_outputs(self, outputs: usize) -> Self {
-        match outputs < self.panel() {
-            true => Self { vectors: outputs / self.kernel.lanes(), width: outputs, ..self },
-            false => self,
-        }
-    }
-}
-
-impl Winograd {
-    /// `epilogue` is fed the result, and has no rows.
-    pub fn new(images: Images, positions: [usize; 2], epilogue: LoopKernel) -> Self {
+    pub fn new(images: Images) -> Self {
         let kernel = microkernel(Cells::F32).expect("every host multiplies f32");
         let Images { channels, outputs, .. } = images;
         let widest = if kernel.tallest(4) >= 6 { 4 } else { 2 };
@@ -88,8 +73,26 @@ impl Winograd {
             _ => fitting.clamp(16, MOST_SQUARES),
         };
         let vectors = panel / kernel.lanes();
-        let blocks = Blocks { images, kernel, vectors, depth, width, keeps_weights };
-        Self { blocks, positions, group, epilogue }
+        Self { images, kernel, vectors, depth, width, keeps_weights, group }
+    }
+
+    pub fn panel(&self) -> usize {
+        self.vectors * self.kernel.lanes()
+    }
+
+    /// For tasks of so many outputs, which may not fill a panel.
+    pub fn for_outputs(self, outputs: usize) -> Self {
+        match outputs < self.panel() {
+            true => Self { vectors: outputs / self.kernel.lanes(), width: outputs, ..self },
+            false => self,
+        }
+    }
+}
+
+impl Winograd {
+    /// `epilogue` is fed the result, and has no rows.
+    pub fn new(images: Images, positions: [usize; 2], epilogue: LoopKernel) -> Self {
+        Self { blocks: Blocks::new(images), positions, epilogue }
     }
 
     pub fn work(&self) -> Work {
@@ -102,7 +105,7 @@ impl Winograd {
 
 impl fmt::Display for Winograd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Blocks { images, depth, width, .. }, group) = (self.blocks, self.group);
+        let Blocks { images, depth, width, group, .. } = self.blocks;
         let squares = images.squares();
         write!(f, "Winograd; {squares} squares, {group} at a time; blocks of {depth} by {width}")
     }

@@ -1,6 +1,7 @@
 //! Cuts a matmul's result into tasks for the threads that there are.
 
-use crate::blocking::caches;
+use crate::blocking::{CACHED, caches};
+use crate::encoding::Encoding;
 use crate::multiplier::Task;
 use crate::plan::Plan;
 use crate::strategy::{GROUP, Method};
@@ -20,6 +21,10 @@ const FINEST_PART: usize = 32;
 /// For each thread, if its tasks are to taper.
 const FEWEST_TILES: usize = 4;
 
+/// For a band of fewer rows, or of more columns for each row, packing costs more than the band gains.
+const FEWEST_ROWS_OF_A_BAND: usize = 128;
+const MOST_COLUMNS_PER_ROW: usize = 4;
+
 /// Starting the epilogue on one stretch costs about as much as packing so many elements.
 const ELEMENTS_PER_STRETCH: usize = 768;
 
@@ -33,7 +38,9 @@ pub struct Grid {
     unit: usize,
     down: usize,
     across: usize,
-    /// In place of even tasks. Its items are the rows of one block of columns after another.
+    /// The rows are first cut into so many bands, and all the tasks of one come before those of the next.
+    bands: usize,
+    /// In place of even tasks. A band's items are its rows in one block of columns after another.
     taper: Option<Taper>,
 }
 
@@ -59,6 +66,8 @@ impl Grid {
         }
         let [columns, across] = cut_columns(plan, across);
 
+        let bands = if across > 1 && bands_pay(plan, threads) { threads } else { 1 };
+
         let keeps_panels =
             k <= strategy.depth && columns <= strategy.width || strategy.method == Method::Dots;
         let is_tall = m * across >= threads * FEWEST_TILES * strategy.height;
@@ -68,7 +77,7 @@ impl Grid {
             && plan.batch == 1
             && strategy.method == Method::Packed
         {
-            return Self::tapered(plan, threads, [columns, across]);
+            return Self { bands, ..Self::tapered(plan, threads, [columns, across]) };
         }
         let tallest = match keeps_panels {
             true if threads > 1 && strategy.method != Method::InPlace => {
@@ -84,11 +93,11 @@ impl Grid {
             true => MOST_ROWS,
             false => (8 * held / columns).clamp(2 * GROUP, MOST_ROWS),
         };
-        let mut down = m.div_ceil(tallest);
+        let mut down = m.div_ceil(tallest).next_multiple_of(bands);
         while is_uneven(across * down) && down < m / (2 * strategy.height) {
             down += 1;
         }
-        Self::even(plan, columns, [down, across])
+        Self { bands, ..Self::even(plan, columns, [down, across]) }
     }
 
     /// A task's panels stay in the second level of cache for its thread's next.
@@ -107,7 +116,15 @@ impl Grid {
         let lengths = shortest.max(plan.strategy.height / 2)
             ..=rows_of(LONGEST_TASK).clamp(GROUP / 2, MOST_ROWS);
         let taper = Taper::new(items, threads, lengths);
-        Self { rows: taper.longest().min(m), columns, unit: 1, down: 1, across, taper: Some(taper) }
+        Self {
+            rows: taper.longest().min(m),
+            columns,
+            unit: 1,
+            down: 1,
+            across,
+            bands: 1,
+            taper: Some(taper),
+        }
     }
 
     /// The rows are shared as evenly as tiles allow, so threads that have as many tasks end together.
@@ -115,7 +132,7 @@ impl Grid {
         let (m, down) = (plan.sizes[0], down.min(plan.sizes[0]));
         let unit = plan.strategy.height.min(m / down / 8).max(1);
         let rows = (m.div_ceil(unit).div_ceil(down) * unit).min(m);
-        Self { rows, columns, unit, down, across, taper: None }
+        Self { rows, columns, unit, down, across, bands: 1, taper: None }
     }
 
     /// In each matrix.
@@ -132,8 +149,9 @@ impl Grid {
             run(match &mut items {
                 None => self.even_task(plan, number),
                 Some(items) => {
-                    let (top, left) = (items.start % m, items.start / m * self.columns);
-                    let rows = top..m.min(top + items.len());
+                    let (rows, block) = self.place(items.start, m);
+                    let (rows, left) =
+                        (rows.start..rows.end.min(rows.start + items.len()), block * self.columns);
                     items.start += rows.len();
                     Task { matrix: 0, rows, inner: 0..k, columns: left..n.min(left + self.columns) }
                 }
@@ -148,8 +166,21 @@ impl Grid {
     fn even_task(&self, plan: &Plan, number: usize) -> Task {
         let [m, k, n] = plan.sizes;
         let (matrix, within) = (number / self.count(), number % self.count());
-        let (rows, left) = (self.rows_of(within % self.down, m), within / self.down * self.columns);
+        let (shares, block) = self.place(within, self.down);
+        let (rows, left) = (self.rows_of(shares.start, m), block * self.columns);
         Task { matrix, rows, inner: 0..k, columns: left..n.min(left + self.columns) }
+    }
+
+    /// Where an item is, if each block of columns has so many: the rest of its band there, and that block.
+    #[inline]
+    fn place(&self, item: usize, down: usize) -> (Range<usize>, usize) {
+        if self.bands == 1 {
+            return (item % down..down, item / down);
+        }
+        let tallest = down.div_ceil(self.bands);
+        let top = item / (tallest * self.across) * tallest;
+        let (height, within) = (tallest.min(down - top), item - top * self.across);
+        (top + within % height..top + height, within / height)
     }
 
     #[inline]
@@ -161,6 +192,19 @@ impl Grid {
         let units = parallel::share_of(share, self.down, m.div_ceil(self.unit));
         units.start * self.unit..m.min(units.end * self.unit)
     }
+}
+
+/// Whether each thread should have a band of rows, with all their columns. It then reads the rows that it wrote in
+/// the last kernel, and not those in another core's cache. In return it packs all of the right operand.
+fn bands_pay(plan: &Plan, threads: usize) -> bool {
+    let [m, k, n] = plan.sizes;
+    let is_cheap_to_pack = plan.encoding == Encoding::Plain
+        && !plan.right.is_computed()
+        && k.saturating_mul(n * plan.element()) <= CACHED * caches()[1];
+    is_cheap_to_pack
+        && plan.batch == 1
+        && m >= threads * FEWEST_ROWS_OF_A_BAND
+        && n <= m * MOST_COLUMNS_PER_ROW
 }
 
 /// The columns of a task, and how many tasks that makes, for up to so many `across`.
@@ -176,16 +220,43 @@ mod tests {
     use crate::operand::{Matrices, Operand, Source};
     use rexla_tensor::{DType, Layout};
 
-    #[test]
-    fn rows_that_no_tile_divides_are_still_shared_evenly() {
+    fn plan([m, k, n]: [usize; 3]) -> Plan {
         let operand = |position, lines: usize| {
-            let layout =
-                Layout { offset: 0, dims: [lines, 256][..].into(), strides: [256, 1][..].into() };
-            let matrices = Matrices::left(&layout, [1, lines, 256]).unwrap();
+            let strides = [k as isize, 1][..].into();
+            let layout = Layout { offset: 0, dims: [lines, k][..].into(), strides };
+            let matrices = Matrices::left(&layout, [1, lines, k]).unwrap();
             Operand { dtype: DType::F32, source: Source::Input(position), matrices }
         };
+        Plan::new(operand(0, m), operand(1, n))
+    }
+
+    #[test]
+    fn each_thread_has_all_the_columns_of_a_band_of_rows() {
+        // With one pass, whose tasks taper, and with several.
+        for (k, n) in [(48, 4100), (2048, 250)] {
+            for (m, threads) in [(1025, 2), (1201, 3), (3333, 2), (1029, 7)] {
+                let plan = plan([m, k, n]);
+                let grid = Grid::new(&plan, threads, false);
+                let mut columns = vec![vec![0; m]; threads];
+                for (seat, columns) in columns.iter_mut().enumerate() {
+                    for number in parallel::share_of(seat, threads, grid.count()) {
+                        grid.for_each_part(&plan, number, |task| {
+                            task.rows.for_each(|row| columns[row] += task.columns.len())
+                        });
+                    }
+                }
+                assert!((0..m).all(|row| columns.iter().map(|own| own[row]).sum::<usize>() == n));
+                // Shares and bands are rounded apart, so a few rows are split between two threads.
+                let whole = columns.iter().flatten().filter(|&&count| count == n).count();
+                assert!(whole >= m * 4 / 5, "{whole} of {m}: {grid:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn rows_that_no_tile_divides_are_still_shared_evenly() {
         for m in [784, 1000, 2222, 3136] {
-            let plan = Plan::new(operand(0, m), operand(1, 64));
+            let plan = plan([m, 256, 64]);
             for grid in [Grid::new, Grid::on_shared_panels].map(|cut| cut(&plan, 16, true)) {
                 let rows = |number| {
                     let mut rows = Vec::new();

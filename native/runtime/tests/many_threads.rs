@@ -274,6 +274,14 @@ fn quantised_matmuls_of_the_same_rows_are_one_kernel_with_the_same_bits() {
 }
 
 #[test]
+fn matmuls_in_bands_of_rows() {
+    for sizes in [[255, 1100, 200], [257, 1100, 200], [389, 300, 1000], [643, 40, 2300]] {
+        let (case, result) = dense([F32; 3], sizes, sizes[1] < 1000, Epilogue::BiasAndResidual);
+        check(case, result, [2, 3, 5], &format!("{sizes:?}"));
+    }
+}
+
+#[test]
 fn winograd_with_pixels_of_its_own_and_shared_ones() {
     for [side, channels, outputs] in [
         [14, 200, 130],

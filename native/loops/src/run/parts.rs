@@ -13,6 +13,7 @@ use rexla_kernels::movement;
 use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{DType, Destination, OutOfMemory};
+use std::ops::Range;
 
 const SMALLEST_BLOCK: usize = 4096;
 /// A task takes at least this many neighbouring results, so that it reads long stretches.
@@ -22,6 +23,8 @@ const LONG_STRETCH: usize = 4096;
 const ENOUGH_TASKS: usize = 16;
 /// Where those would leave threads idle, a task has a multiple of so many.
 const NARROWEST: usize = 128;
+/// Parts are begun a wave at a time, so a very long sum touches its memory only as it comes to it.
+const RESULTS_OF_A_WAVE: usize = 1 << 18;
 
 #[derive(Debug)]
 pub struct Parts {
@@ -92,22 +95,37 @@ impl Parts {
         inputs: &[&[u8]],
         outputs: &mut [Destination],
     ) -> Result<(), OutOfMemory> {
+        let wave = (RESULTS_OF_A_WAVE / self.results).max(1);
+        (0..self.count()).step_by(wave).try_for_each(|first| {
+            let parts = first..self.count().min(first + wave);
+            let work = work.div_ceil(self.count()).saturating_mul(parts.len());
+            self.run_wave(parts, compiled, work, inputs, outputs)
+        })
+    }
+
+    fn run_wave(
+        &self,
+        parts: Range<usize>,
+        compiled: &Compiled,
+        work: Work,
+        inputs: &[&[u8]],
+        outputs: &mut [Destination],
+    ) -> Result<(), OutOfMemory> {
         for Partial { output, dtype, identity, .. } in &self.outputs {
-            movement::fill_array(
-                &mut outputs[*output].bytes()[..self.count() * self.results * dtype.width()],
-                identity,
-            );
+            let bytes = self.results * dtype.width();
+            let own = &mut outputs[*output].bytes()[parts.start * bytes..parts.end * bytes];
+            movement::fill_array(own, identity);
         }
-        let shares = parallel::threads_for(work).div_ceil(self.count());
+        let shares = parallel::threads_for(work).div_ceil(parts.len());
         let columns = self.columns.min(self.results.div_ceil(shares).next_multiple_of(NARROWEST));
         let (bound, across) = (compiled.bind(inputs, outputs), self.results.div_ceil(columns));
         let (kept, reduced) = compiled.sizes.split_at(self.kept_axes);
         parallel::for_each_number(
             work,
-            self.count() * across,
+            parts.len() * across,
             || bound.worker(),
             |worker, task| {
-                let (part, first) = (task / across, task % across * columns);
+                let (part, first) = (parts.start + task / across, task % across * columns);
                 for partial in &self.outputs {
                     worker
                         .shift_output(partial.output, part * self.results * partial.dtype.width());
@@ -117,7 +135,7 @@ impl Parts {
                     self.length.min((part + 1) * self.part),
                 );
                 for row in (part * self.part..end).step_by(self.rows) {
-                    // SAFETY: the outputs were seen above to hold every part. A task has results of its
+                    // SAFETY: the outputs were seen above to hold these parts. A task has results of its
                     // own in one, and every other store varies with all of these axes.
                     unsafe {
                         worker.run(&[

@@ -4,11 +4,12 @@
 //! count is under one lock, which a kernel takes only to wake a worker.
 
 use crate::CORES;
-use crate::placement::{available_threads, processors};
+use crate::placement::{Processor, available_threads, processors};
 use crate::queue::{Kind, Queue, Signal, TimeSlices, Waiting, What};
 use crate::seats::share_of;
+use crate::sleeper::Sleeper;
 use crate::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Pool, Relaxed, SeqCst};
-use crate::sync::{thread, unpoisoned};
+use crate::sync::unpoisoned;
 use crate::tally::Tally;
 use crossbeam_utils::CachePadded;
 use rayon::ThreadPoolBuildError;
@@ -61,13 +62,10 @@ impl Threads {
         self.asleep.fetch_update(SeqCst, SeqCst, |asleep| asleep.checked_sub(1)).is_ok()
     }
 
-    /// One must have been reserved. It first recruits so many `more`.
-    fn wake(self: &Arc<Self>, work: fn(Home), more: usize) {
+    /// One must have been reserved.
+    fn wake(self: &Arc<Self>, work: impl FnOnce(Home) + Send + 'static) {
         let home = Home(Some(Arc::clone(self)));
-        self.pool.spawn(move || {
-            CORES.recruit(more);
-            work(home)
-        });
+        self.pool.spawn(move || work(home));
     }
 }
 
@@ -184,29 +182,37 @@ impl Cores {
 
     /// Gives the free cores to what waits, after any change to either.
     fn hand_out(&self, state: &mut State) {
+        self.hand_over(state, None)
+    }
+
+    /// The same for a thread that is about to sleep. The first to get a core gets its processor too.
+    fn hand_over(&self, state: &mut State, mut vacated: Option<Processor>) {
         self.is_awaited.store(state.queue.len() > 0, SeqCst);
         while self.held.load(Relaxed) < threads() {
             let idle = self.idle();
             let waiting = match state.queue.pop_thread(idle) {
                 None if state.queue.len() <= idle => break,
-                None if self.start_worker(state) => continue,
+                None if self.start_worker(state, vacated.take()) => continue,
                 // Without a new thread, only those that have one can go on.
                 None => state.queue.pop_thread(usize::MAX),
                 some => some,
             };
-            let Some(Waiting { what: What::Thread(thread, has_core), .. }) = waiting else { break };
+            let Some(Waiting { what: What::Thread(sleeper), .. }) = waiting else { break };
             self.take_core(state);
-            has_core.store(true, SeqCst);
-            thread.unpark();
+            sleeper.give_core(vacated.take());
         }
         self.is_awaited.store(state.queue.len() > 0, SeqCst);
     }
 
-    fn start_worker(&self, state: &mut State) -> bool {
+    fn start_worker(&self, state: &mut State, vacated: Option<Processor>) -> bool {
         self.set_idle(true);
         let work = self.work;
+        let work = move |home| {
+            vacated.into_iter().for_each(Processor::enter);
+            work(home)
+        };
         match state.pool.as_ref().filter(|threads| threads.reserve()) {
-            Some(threads) => threads.wake(work, 0),
+            Some(threads) => threads.wake(work),
             None if sync::spawn("rexla-stand-in", sync::STACK_BYTES, move || work(Home(None)))
                 .is_ok() => {}
             None => {
@@ -244,7 +250,13 @@ impl Cores {
             self.set_idle(true);
         }
         drop(state);
-        delegate(wanted, woken).for_each(|more| threads.wake(self.work, more));
+        let work = self.work;
+        for more in delegate(wanted, woken) {
+            threads.wake(move |home| {
+                CORES.recruit(more);
+                work(home)
+            });
+        }
     }
 
     pub fn submit(&self, job: Waiting) {
@@ -284,9 +296,8 @@ impl Cores {
             Some(Waiting { signal, what: What::Job(kind, time_slices) }) => {
                 Next::Job(signal, kind, time_slices)
             }
-            Some(Waiting { what: What::Thread(thread, has_core), .. }) => {
-                has_core.store(true, SeqCst);
-                thread.unpark();
+            Some(Waiting { what: What::Thread(sleeper), .. }) => {
+                sleeper.give_core(Some(Processor::current()));
                 Next::Leave
             }
             None if is_tired || self.spare() < 0 => {
@@ -311,22 +322,20 @@ impl Cores {
     /// Queues this thread for a core. One that it has goes to those before it. Gives false, and no
     /// core, if the job is cancelled first.
     pub fn wait_for_core(&self, signal: &Signal, has_one: bool) -> bool {
-        let has_core = Arc::new(AtomicBool::new(false));
-        let what = What::Thread(thread::current(), Arc::clone(&has_core));
+        let sleeper = Arc::new(Sleeper::current());
+        let what = What::Thread(Arc::clone(&sleeper));
         let mut state = self.lock();
         self.held.fetch_sub(usize::from(has_one), Relaxed);
         if !signal.load(SeqCst) {
             state.queue.push(Waiting { signal: Arc::clone(signal), what }, !has_one, threads());
         }
-        self.hand_out(&mut state);
+        self.hand_over(&mut state, Some(Processor::current()));
         drop(state);
-        while !has_core.load(SeqCst) && !signal.load(SeqCst) {
-            thread::park();
-        }
-        has_core.load(SeqCst) || {
+        sleeper.sleep(|| signal.load(SeqCst));
+        sleeper.has_core() || {
             // The signal is set under the lock, so by now the entry has a core or has been removed.
             let _state = self.lock();
-            has_core.load(SeqCst)
+            sleeper.has_core()
         }
     }
 
@@ -336,8 +345,8 @@ impl Cores {
         signal.store(true, SeqCst);
         let removed = state.queue.remove_cancelled();
         for waiting in &removed {
-            if let What::Thread(thread, _) = &waiting.what {
-                thread.unpark();
+            if let What::Thread(sleeper) = &waiting.what {
+                sleeper.wake();
             }
         }
         self.hand_out(&mut state);

@@ -24,6 +24,7 @@ mod placement;
 mod queue;
 mod seats;
 pub mod simulation;
+mod sleeper;
 mod sync;
 mod tally;
 mod taper;

@@ -2,7 +2,8 @@
 //!
 //! Linux often wakes a caller on the processor of the worker that replied to it, and leaves the two
 //! there for milliseconds while another is idle. So a thread that joins a busy one moves off that
-//! one's processor. It is never pinned.
+//! one's processor. Likewise a thread that is handed a core is often woken beside another worker, since the
+//! one that gave it up is not asleep yet. So it moves to that one's processor. No thread is ever pinned.
 
 pub use system::{Processor, processors};
 
@@ -13,7 +14,7 @@ pub fn available_threads() -> usize {
 
 #[cfg(all(target_os = "linux", not(test)))]
 mod system {
-    use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
     use std::sync::LazyLock;
 
     /// How many threads can run at the same moment. A CPU quota does not lessen it.
@@ -32,17 +33,33 @@ mod system {
             Self(sched_getcpu())
         }
 
-        /// Moves this thread elsewhere if it is here. It stays if the system refuses.
+        /// Moves this thread elsewhere if it is here.
         pub fn avoid(self) {
-            if self == Self::current()
-                && let Ok(allowed) = sched_getaffinity(None)
-            {
-                let mut others = allowed;
-                others.unset(self.0);
-                if sched_setaffinity(None, &others).is_ok() {
-                    _ = sched_setaffinity(None, &allowed);
-                }
+            if self == Self::current() {
+                move_within(|processors| processors.unset(self.0))
             }
+        }
+
+        /// Moves this thread here, if it is allowed to be.
+        pub fn enter(self) {
+            if self != Self::current() {
+                move_within(|processors| {
+                    if processors.is_set(self.0) {
+                        *processors = CpuSet::new();
+                        processors.set(self.0)
+                    }
+                })
+            }
+        }
+    }
+
+    /// Moves this thread to one of the processors that `narrow` leaves it. It stays if the system refuses.
+    fn move_within(narrow: impl FnOnce(&mut CpuSet)) {
+        let Ok(allowed) = sched_getaffinity(None) else { return };
+        let mut fewer = allowed;
+        narrow(&mut fewer);
+        if sched_setaffinity(None, &fewer).is_ok() {
+            _ = sched_setaffinity(None, &allowed);
         }
     }
 }
@@ -65,5 +82,7 @@ mod system {
         }
 
         pub fn avoid(self) {}
+
+        pub fn enter(self) {}
     }
 }

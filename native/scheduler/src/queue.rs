@@ -4,7 +4,7 @@
 //! are. What has had a slice waits until the others have had two, at most. A brief run also passes the new
 //! ones that came just before it.
 
-use crate::sync::thread::Thread;
+use crate::sleeper::Sleeper;
 use crate::sync::{AtomicBool, SeqCst};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -50,8 +50,8 @@ pub struct Waiting {
 
 pub enum What {
     Job(Kind, TimeSlices),
-    /// A thread in the middle of a job. The flag says that it has been given a core.
-    Thread(Thread, Arc<AtomicBool>),
+    /// A thread in the middle of a job.
+    Thread(Arc<Sleeper>),
 }
 
 #[derive(Default)]
@@ -110,7 +110,7 @@ impl Queue {
     /// The first thread in line, if no more than `ahead` jobs are before it.
     pub fn pop_thread(&mut self, ahead: usize) -> Option<Waiting> {
         let mut front = self.ready.iter().take(ahead.saturating_add(1));
-        let (&key, _) = front.find(|(_, waiting)| matches!(waiting.what, What::Thread(..)))?;
+        let (&key, _) = front.find(|(_, waiting)| matches!(waiting.what, What::Thread(_)))?;
         self.time_slices += 1;
         self.ready.remove(&key)
     }

@@ -94,6 +94,26 @@ fn tasks_that_no_helper_comes_for_are_run_in_order() {
     assert!(lock(&order).iter().copied().eq(0..100));
 }
 
+#[test]
+fn a_thread_that_is_handed_a_core_may_still_use_every_processor() {
+    let _turn = with_threads(1);
+    let (all, last) = (rexla_scheduler::available_threads(), Arc::new(AtomicUsize::new(0)));
+    let turns = Arc::new(AtomicUsize::new(0));
+    let jobs = [1, 2, 3].map(|own| {
+        let (last, turns) = (Arc::clone(&last), Arc::clone(&turns));
+        start(Kind::LongStep, move || {
+            while turns.load(SeqCst) < 30 {
+                checkpoint();
+                if last.swap(own, SeqCst) != own {
+                    turns.fetch_add(1, SeqCst);
+                }
+            }
+            rexla_scheduler::available_threads()
+        })
+    });
+    assert_eq!(jobs.map(|(_job, processors)| processors.recv()), [Ok(all); 3]);
+}
+
 fn fill(mut meanwhile: impl FnMut(), tasks: usize, run: impl Fn(usize) + Sync) {
     let start = || Ok::<_, ()>(());
     parallel::for_each_filling(Some(&mut meanwhile), Work::MAX, 0..tasks, start, |(), task| {

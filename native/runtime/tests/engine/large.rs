@@ -214,6 +214,21 @@ fn blocks_are_copied_in_several_tasks() {
 }
 
 #[test]
+fn a_sum_whose_parts_take_several_waves() {
+    let (rows, columns, mut case) = (90_000_001_u64, 7, Case::new());
+    let shape = ArrayShape::new(DType::U32, &[rows as usize, columns]);
+    let x = case.argument(ArrayShape::new(DType::U32, &[columns]), (1..).map(Scalar::Int));
+    let x = case.add(Op::Broadcast { dims: shape.dims.clone(), axes: [1][..].into() }, &[x]);
+    let row = case.add(Op::Iota { shape, axis: 0 }, &[]);
+    let terms = case.add(Op::Binary(BinaryOp::Multiply), &[row, x]);
+    let sums = case.add(Op::Reduce { combiner: BinaryOp::Add, axes: [0][..].into() }, &[terms]);
+    let (graph, arguments) = case.finish(&[sums]);
+    let (results, _) = run(&Arc::new(Executable::compile(&graph).unwrap()), &arguments);
+    let expected = (1..=7).map(|x| Scalar::Int(((rows * (rows - 1) / 2 * x) as u32).into()));
+    assert!(results[0].scalars().eq(expected));
+}
+
+#[test]
 fn threads_share_a_scatter_and_keep_its_order() {
     set_threads(3).unwrap();
     for (width, combiner) in

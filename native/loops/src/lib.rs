@@ -14,7 +14,7 @@ mod trace;
 
 pub use emit::{Base, Held, inline};
 pub use nest::Nest;
-pub use reduction::{Order, ReductionShape};
+pub use reduction::{Order, ReductionShape, parts_of_a_scatter};
 pub use run::{Bound, LoopKernel, Worker};
 pub use schedule::Schedule;
 pub use trace::{Refusal, Role, Trace, is_fusible};

@@ -158,6 +158,49 @@ fn a_scatter_of_large_windows() {
 }
 
 #[test]
+fn a_scatter_of_narrow_rows_into_an_array_that_no_cache_holds() {
+    const ROWS: usize = 1 << 22;
+    const UPDATES: usize = 140_001;
+    for (width, combiner) in [(1, None), (1, Some(BinaryOp::Add)), (3, Some(BinaryOp::Add))] {
+        // Many meet, some are out of range, and the first are in order, so one thread takes whole batches.
+        let mut rng = Rng::with_seed(width as u64);
+        let places = Vec::from_iter((0..9000).map(|_| rng.i128(-50_000..ROWS as i128 + 50_000)));
+        let random = std::iter::repeat_with(|| places[rng.usize(..places.len())]);
+        let rows = Vec::from_iter((0..1000).chain(random).take(UPDATES));
+        // Their sums round, so the order shows.
+        let values = Vec::from_iter((0..UPDATES * width).map(|at| (at as f64).sqrt()));
+        let mut expected = vec![1.0; ROWS * width];
+        for (&row, update) in rows.iter().zip(values.chunks(width)) {
+            let own = usize::try_from(row).ok().and_then(|row| expected.chunks_mut(width).nth(row));
+            for (old, new) in own.into_iter().flatten().zip(update) {
+                *old = if combiner.is_some() { *old + new } else { *new };
+            }
+        }
+
+        let mut case = Case::new();
+        let one = case.argument(ArrayShape::new(F64, &[]), [Scalar::Int(1)]);
+        let dims = [ROWS, width][..].into();
+        let operands = [
+            case.add(Op::Broadcast { dims, axes: Default::default() }, &[one]),
+            case.argument(ArrayShape::new(S32, &[UPDATES, 1]), rows.into_iter().map(Scalar::Int)),
+            case.argument(
+                ArrayShape::new(F64, &[UPDATES, width]),
+                values.into_iter().map(Scalar::Float),
+            ),
+        ];
+        let axes = Box::new(ScatterAxes {
+            index_vector_dim: 1,
+            update_window_dims: [1][..].into(),
+            inserted_window_dims: [0][..].into(),
+            scatter_dims_to_operand_dims: [0][..].into(),
+        });
+        let result = case.add(Op::Scatter { axes, combiner }, &operands);
+        let (results, _) = compare(case, result, [3, 16], &format!("{width}"));
+        assert!(results[0].bytes() == bytemuck::cast_slice(&expected), "{width} {combiner:?}");
+    }
+}
+
+#[test]
 fn layers_whose_weights_are_packed_during_the_one_before() {
     // Two of a size could each be given the other's panels. Computed weights are not there early.
     for is_computed in [false, true] {

@@ -9,6 +9,7 @@ mod facts;
 mod group;
 mod matmul;
 mod outline;
+mod scatter;
 mod sweep;
 
 pub use matmul::Operand;

@@ -11,17 +11,12 @@
 use super::facts::Facts;
 use super::group::Group;
 use super::matmul::Operand;
+use super::scatter::has_faster_kernel;
 use rexla_hlo::{Computation, Id, Op};
 use rexla_loops::{Refusal, Role, is_fusible};
-use rexla_vector::Target;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// From this size on, the scatter kernel's threads gain more than fusing does.
-const LARGE_SCATTER: usize = 1 << 17;
-const WIDE_WINDOW_BYTES: usize = 256;
-/// The interpreter would dispatch for each of them.
-const MANY_UPDATES: usize = 32;
 const FEW_TRACES: usize = 64;
 
 pub struct Grouping<'a> {
@@ -206,11 +201,5 @@ impl<'a> Grouping<'a> {
 }
 
 pub fn joins_fusions(graph: &Computation, id: Id) -> bool {
-    let instruction = &graph[id];
-    let has_faster_kernel = matches!(instruction.op, Op::Scatter { .. }) && {
-        let updates = graph[instruction.operands[2]].array();
-        updates.count() >= LARGE_SCATTER && updates.bytes() / updates.dims[0] >= WIDE_WINDOW_BYTES
-            || updates.dims[0] >= MANY_UPDATES && Target::of_host() == Target::Interpreter
-    };
-    is_fusible(graph, instruction) && !has_faster_kernel
+    is_fusible(graph, &graph[id]) && !has_faster_kernel(graph, &graph[id])
 }

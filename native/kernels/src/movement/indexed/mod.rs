@@ -1,10 +1,12 @@
 //! Gathers and scatters windows of a dense array, at positions read from another array.
 
+mod scatter;
+
 use super::WORK_PER_BYTE;
 use crate::number::match_width;
 use crate::simd::{CACHE_LINE, prefetch};
 use crate::streaming::Writer;
-use crate::{combine::Combine, match_type, with_simd};
+use crate::{match_type, with_simd};
 use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{ArrayShape, DType, Layout};
@@ -19,9 +21,6 @@ const NOWHERE: usize = usize::MAX;
 /// How many windows ahead to prefetch, and how much of each.
 const AHEAD: usize = 16;
 const PREFETCHED_BYTES: usize = 1024;
-/// In bytes. Threads share such a window, though each must search it.
-const LARGE_WINDOW: usize = 64 << 10;
-const TASKS_PER_THREAD: usize = 4;
 
 /// Element `position` of an array of integers, saturated.
 #[inline]
@@ -104,94 +103,6 @@ impl Windows {
         for (window, &start) in starts.iter().enumerate() {
             self.prefetch(array, starts.get(window + AHEAD));
             (0..runs).for_each(|run| out.write(&array[self.run_range(start, run)]));
-        }
-    }
-
-    /// Writes or combines each window of `updates` into `array`, in order. Windows that are out
-    /// of range are dropped.
-    pub fn scatter(&self, array: &mut [u8], indices: Indices, updates: &[u8], with: Combine) {
-        if self.window_bytes() >= LARGE_WINDOW
-            && parallel::threads_for(self.work(updates.len())) > 1
-        {
-            return self.scatter_large(array, indices, updates, with);
-        }
-        // Whole rows never straddle two threads' parts, so each thread can pick out its own.
-        let (work, row) = (self.work(updates.len()), self.run_bytes / self.width);
-        let are_rows = self.runs.count() == 1
-            && self.axes.iter().all(|&(last, stride)| last == 0 || stride % row == 0);
-        let threads =
-            if are_rows && self.run_bytes >= CACHE_LINE { parallel::threads_for(work) } else { 1 };
-        let size = array.len().div_ceil(threads).next_multiple_of(self.run_bytes);
-        parallel::for_each(work, array.chunks_mut(size).enumerate(), |(part, array)| {
-            let (first, bytes, mut starts) =
-                (part * size / self.width, self.window_bytes(), [0; BATCH]);
-            for (batch, updates) in updates.chunks(BATCH * bytes).enumerate() {
-                rexla_scheduler::checkpoint();
-                let starts = &mut starts[..updates.len() / bytes];
-                self.locate::<false>(indices, batch * BATCH, starts);
-                starts.iter_mut().for_each(|start| *start = start.wrapping_sub(first));
-                self.scatter_at(array, starts, updates, with, threads);
-            }
-        });
-    }
-
-    /// Each task has a stretch of the array, and finds what each window has inside that.
-    fn scatter_large(&self, array: &mut [u8], indices: Indices, updates: &[u8], with: Combine) {
-        let (work, runs) = (self.work(updates.len()), self.runs.count());
-        let tasks = TASKS_PER_THREAD * parallel::threads_for(work);
-        let size = array.len().div_ceil(tasks).next_multiple_of(CACHE_LINE);
-        parallel::for_each(work, array.chunks_mut(size).enumerate(), |(part, array)| {
-            let own = part * size..part * size + array.len();
-            for (window, update) in updates.chunks(self.window_bytes()).enumerate() {
-                rexla_scheduler::checkpoint();
-                let mut start = [0];
-                self.locate::<false>(indices, window, &mut start);
-                let [start @ ..NOWHERE] = start else { continue };
-                // The runs rise, so bisection finds the first that reaches the stretch.
-                let (mut first, mut end) = (0, runs);
-                while first < end {
-                    let middle = first.midpoint(end);
-                    let is_before = self.run_range(start, middle).end <= own.start;
-                    (first, end) = if is_before { (middle + 1, end) } else { (first, middle) };
-                }
-                let places = (first..runs).map(|run| (run, self.run_range(start, run)));
-                for (run, place) in places.take_while(|(_, place)| place.start < own.end) {
-                    let (from, to) = (place.start.max(own.start), place.end.min(own.end));
-                    let update = &update[run * self.run_bytes + from - place.start..][..to - from];
-                    (with.run)(&mut array[from - own.start..to - own.start], update);
-                }
-            }
-        });
-    }
-
-    /// `array` is the part of one of so many `threads`. A start past its end is skipped.
-    fn scatter_at(
-        &self,
-        array: &mut [u8],
-        starts: &[usize],
-        updates: &[u8],
-        with: Combine,
-        threads: usize,
-    ) {
-        if self.window_bytes() == self.width {
-            return (with.elements)(array, starts, updates);
-        }
-        let (count, bytes) = (array.len() / self.width, self.window_bytes());
-        let own = || starts.iter().enumerate().filter(|(_, start)| **start < count);
-        // The processor does not foresee the updates of a thread that skips most of them.
-        let fetch = |array: &[u8], (window, start): (usize, &usize)| {
-            self.prefetch(array, Some(start));
-            self.prefetch(updates, (threads > 1).then_some(&(window * (bytes / self.width))));
-        };
-        let mut later = own();
-        later.by_ref().take(AHEAD).for_each(|first| fetch(array, first));
-        for (window, &start) in own() {
-            later.next().into_iter().for_each(|next| fetch(array, next));
-            for (run, update) in
-                updates[window * bytes..][..bytes].chunks_exact(self.run_bytes).enumerate()
-            {
-                (with.run)(&mut array[self.run_range(start, run)], update);
-            }
         }
     }
 

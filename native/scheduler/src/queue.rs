@@ -2,7 +2,7 @@
 //!
 //! What is new goes first, so a short run waits for one time slice however many long ones there
 //! are. What has had a slice waits until the others have had two, at most. A brief run also passes the new
-//! ones that came just before it.
+//! ones that came just before it, and lets only one of those that are overdue go first.
 
 use crate::sleeper::Sleeper;
 use crate::sync::{AtomicBool, SeqCst};
@@ -48,16 +48,24 @@ pub struct Waiting {
     pub what: What,
 }
 
+impl Waiting {
+    fn is_brief(&self) -> bool {
+        matches!(self.what, What::Job(Kind::Brief, _))
+    }
+}
+
 pub enum What {
     Job(Kind, TimeSlices),
     /// A thread in the middle of a job.
     Thread(Arc<Sleeper>),
 }
 
+/// The time slice at which a job is due, and its number of arrival.
+type Turn = (i64, u64);
+
 #[derive(Default)]
 pub struct Queue {
-    /// By the time slice at which each is due, and then by arrival.
-    ready: BTreeMap<(i64, u64), Waiting>,
+    ready: BTreeMap<Turn, Waiting>,
     time_slices: i64,
     arrivals: u64,
     /// For each kind: how many have a place, and those that wait for one.
@@ -83,10 +91,10 @@ impl Queue {
 
     fn make_ready(&mut self, waiting: Waiting, is_new: bool) {
         let (now, others) = (self.time_slices, self.ready.len() as i64);
-        let due = match (is_new, &waiting.what) {
-            (true, What::Job(Kind::Brief, _)) => now - others,
-            (true, _) => now,
-            (false, _) => now + 2 * others,
+        let due = match is_new {
+            true if waiting.is_brief() => now - others,
+            true => now,
+            false => now + 2 * others,
         };
         self.arrivals += 1;
         self.ready.insert((due, self.arrivals), waiting);
@@ -102,17 +110,24 @@ impl Queue {
     }
 
     pub fn pop(&mut self) -> Option<Waiting> {
-        let (_, waiting) = self.ready.pop_first()?;
-        self.time_slices += 1;
-        Some(waiting)
+        self.take(*self.ready.keys().next()?)
     }
 
     /// The first thread in line, if no more than `ahead` jobs are before it.
     pub fn pop_thread(&mut self, ahead: usize) -> Option<Waiting> {
         let mut front = self.ready.iter().take(ahead.saturating_add(1));
-        let (&key, _) = front.find(|(_, waiting)| matches!(waiting.what, What::Thread(_)))?;
+        let (&turn, _) = front.find(|(_, waiting)| matches!(waiting.what, What::Thread(_)))?;
+        self.take(turn)
+    }
+
+    fn take(&mut self, turn: Turn) -> Option<Waiting> {
+        let taken = self.ready.remove(&turn)?;
         self.time_slices += 1;
-        self.ready.remove(&key)
+        if !taken.is_brief() && self.places[Kind::Brief as usize].0 > 0 {
+            let next = self.ready.extract_if(.., |_, own| own.is_brief()).next();
+            self.ready.extend(next.map(|((_, arrival), brief)| ((i64::MIN, arrival), brief)));
+        }
+        Some(taken)
     }
 
     /// Takes out all that belongs to cancelled jobs.

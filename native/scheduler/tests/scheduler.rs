@@ -6,7 +6,7 @@ use rexla_scheduler::{
     Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, renew, set_threads,
 };
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -247,6 +247,31 @@ fn a_brief_job_goes_before_other_new_ones() {
     gate.wait();
     let order: Vec<_> = order.iter().take(4).collect();
     assert_eq!(order, [Kind::Brief, Kind::Steps, Kind::LongStep, Kind::Graph]);
+}
+
+#[test]
+fn brief_jobs_take_turns_with_those_that_are_overdue() {
+    fn one_after_another(count: usize, sender: Sender<Kind>) {
+        start(Kind::Brief, move || {
+            sender.send(Kind::Brief).unwrap();
+            if count > 1 {
+                one_after_another(count - 1, sender.clone());
+            }
+        });
+    }
+    let _turn = with_threads(1);
+    let (gate, (sender, order)) = (Arc::new(Barrier::new(2)), channel());
+    let own = Arc::clone(&gate);
+    start(Kind::Steps, move || [own.wait(), own.wait()].len());
+    gate.wait();
+    for sender in vec![sender.clone(); 8] {
+        start(Kind::Steps, move || sender.send(Kind::Steps));
+    }
+    one_after_another(40, sender);
+    gate.wait();
+    let order: Vec<_> = order.iter().take(48).collect();
+    assert!(!order.windows(2).any(|pair| pair == [Kind::Steps; 2]), "{order:?}");
+    assert!(!order[30..].contains(&Kind::Steps), "{order:?}");
 }
 
 #[test]

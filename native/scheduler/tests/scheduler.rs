@@ -426,8 +426,10 @@ fn an_attendant_leaves_a_task_that_would_outlast_its_turn_for_the_next() {
     let (turn, second) = (Duration::from_millis(200), 30_000_000_000);
     let with_tasks_of =
         |work: Work| attends(turn, move |task| parallel::for_each(8 * work, 0..8, |_| task()));
-    assert_eq!(with_tasks_of(second / 1000), (true, true));
-    assert_eq!(with_tasks_of(second), (false, true));
+    // It leaves if an earlier job's worker still lingers at the end of its turn.
+    let has_helped = |work| (0..20).map(|_| with_tasks_of(work)).find(|&(_, stays)| stays);
+    assert_eq!(has_helped(second / 1000), Some((true, true)));
+    assert_eq!(has_helped(second), Some((false, true)));
 }
 
 #[test]
@@ -436,6 +438,6 @@ fn an_attendant_helps_with_the_short_tasks_of_tasks_that_are_too_long() {
     let nested = |task: &(dyn Fn() + Sync)| {
         parallel::for_each(Work::MAX, 0..2, |_| parallel::for_each(1 << 24, 0..64, |_| task()))
     };
-    // It leaves if the job's thread is held up between the two offers, or the turn ends there.
-    assert!((0..20).any(|_| attends(Duration::from_millis(20), nested) == (true, true)));
+    // It leaves if the job's thread is ever held up between the two offers, which a long turn makes likely.
+    assert!((0..500).any(|_| attends(Duration::from_millis(2), nested) == (true, true)));
 }

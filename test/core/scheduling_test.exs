@@ -194,6 +194,27 @@ defmodule Rexla.SchedulingTest do
     assert Process.info(self(), :message_queue_len) == {:message_queue_len, 1000}
   end
 
+  # Work for the calling scheduler, of some tens of microseconds at least.
+  defp inline_calls do
+    sum = fn b, [x] -> total(b, Op.max(Op.iota(b, shape({1000, 1000}), 1), x)) end
+    executable = compile([shape({})], sum)
+
+    [
+      inline_runs: fn -> run_with(executable, 0) end,
+      inline_compiling: fn -> compile([shape({})], sum) end
+    ]
+  end
+
+  test "work on the calling scheduler counts against its process's time slice" do
+    reductions = fn -> elem(Process.info(self(), :reductions), 1) end
+
+    for {name, call} <- inline_calls() do
+      before = reductions.()
+      for _ <- 1..20, do: call.()
+      assert reductions.() - before > 20 * 500, "#{name}"
+    end
+  end
+
   defp percentile(fun),
     do: Enum.at(Enum.sort(for _ <- 1..400, do: milliseconds(fun)), 395)
 
@@ -227,7 +248,9 @@ defmodule Rexla.SchedulingTest do
       parsing: {4, fn -> Computation.parse!(text) end}
     ]
 
-    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() do
+    inline = for {name, call} <- inline_calls(), do: {name, {8, call}}
+
+    for {name, {count, load}} <- repeated ++ attended ++ inline ++ graphs ++ loads() do
       beside(count, load, fn ->
         sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
         run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)

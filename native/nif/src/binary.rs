@@ -1,6 +1,7 @@
 //! Results that are written straight into BEAM binaries.
 #![allow(unsafe_code)]
 
+use crate::charge::charged;
 use rexla_runtime::ResultBuffer;
 use rexla_scheduler::parallel;
 use rexla_tensor::memory::{self, Reservation};
@@ -115,10 +116,7 @@ fn same_bytes_briefly(env: Env, a: Binary, b: Binary) -> Option<bool> {
     if a.len() != b.len() || a.as_ptr() == b.as_ptr() {
         return Some(a.len() == b.len());
     }
-    (a.len() <= COMPARED_BRIEFLY).then(|| {
-        rustler::schedule::consume_timeslice(env, (1 + a.len() * 10 / COMPARED_BRIEFLY) as i32);
-        *a == *b
-    })
+    (a.len() <= COMPARED_BRIEFLY).then(|| charged(env, || *a == *b))
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]

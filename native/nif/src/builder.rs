@@ -3,6 +3,7 @@
 //! As in XLA, a builder keeps its first shape error and reports it when asked for a shape or a
 //! computation. Until then it goes on handing out numbers.
 
+use crate::charge::charged;
 use crate::computation::{Described, SharedComputation, describe};
 use crate::error::{Failure, Result, guarded};
 use crate::janitor;
@@ -79,7 +80,7 @@ fn builder_add_briefly<'a>(
     }
     let addition = Addition::new(name, deserialize(request, "op"), operands, regions)?;
     let is_quick = builder.is_quick(|builder| addition.fits(builder, allowance).is_some());
-    is_quick.then(|| addition.make(&builder)).transpose()
+    is_quick.then(|| charged(request.get_env(), || addition.make(&builder))).transpose()
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
@@ -157,7 +158,7 @@ fn builder_constant_briefly(
     data: Binary,
 ) -> NifResult<Option<u32>> {
     let is_quick = builder.is_quick(|_| Allowance::brief().spend_on_bytes(data.len()).is_some());
-    is_quick.then(|| add_constant(&builder, shape, &data)).transpose()
+    is_quick.then(|| charged(shape.get_env(), || add_constant(&builder, shape, &data))).transpose()
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
@@ -242,7 +243,7 @@ fn builder_build_briefly(
     builder: ResourceArc<SharedBuilder>,
     root: u32,
 ) -> NifResult<Option<Described>> {
-    builder.is_quick(is_small).then(|| build(env, &builder, root)).transpose()
+    builder.is_quick(is_small).then(|| charged(env, || build(env, &builder, root))).transpose()
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]

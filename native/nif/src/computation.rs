@@ -1,6 +1,7 @@
 //! Compiles, stores, counts and prints finished computations.
 
 use crate::binary::copy_to_binary;
+use crate::charge::charged;
 use crate::error::{Result, guarded};
 use crate::janitor;
 use crate::job::{SavedBytes, Tag, on_graph};
@@ -67,9 +68,12 @@ fn is_tiny(graph: &Computation) -> bool {
 
 #[rustler::nif]
 fn compile_briefly(
+    env: Env,
     computation: ResourceArc<SharedComputation>,
 ) -> NifResult<Option<ResourceArc<SharedExecutable>>> {
-    is_tiny(&computation.0).then(|| guarded(|| compile(&computation.0))).transpose()
+    is_tiny(&computation.0)
+        .then(|| charged(env, || guarded(|| compile(&computation.0))))
+        .transpose()
 }
 
 #[rustler::nif]

@@ -1,6 +1,7 @@
 //! Hands work to the scheduler while its caller waits for a message. So nothing long holds a BEAM
 //! scheduler of either kind, and whatever a caller began stops when it dies.
 
+use crate::charge::charge;
 use crate::error::{Result, catching_panics};
 use crate::janitor;
 use rexla_scheduler::parallel::Work;
@@ -162,12 +163,6 @@ fn attend(env: Env, pending: ResourceArc<Pending>) -> Atom {
     attendant.map_or_else(waiting, |attendant| pending.attend(env, attendant))
 }
 
-/// Tells the scheduler the time taken, since the same work is slower on other processors.
-pub fn spend(env: Env, since: Instant) {
-    let percent = since.elapsed().as_micros() / 10 + 1;
-    rustler::schedule::consume_timeslice(env, percent.min(100) as i32);
-}
-
 impl Pending {
     fn attend(&self, env: Env, attendant: Attendant) -> Atom {
         let since = Instant::now();
@@ -182,7 +177,7 @@ impl Pending {
                 return attending();
             }
         }
-        spend(env, since);
+        charge(env, since);
         waiting()
     }
 

@@ -8,6 +8,7 @@ mod arguments;
 mod binary;
 mod buffer;
 mod builder;
+mod charge;
 mod computation;
 mod elements;
 mod error;

@@ -5,6 +5,7 @@
 
 use crate::arguments::{Arguments, binaries_of};
 use crate::binary::ResultBinary;
+use crate::charge::charge;
 use crate::error::{Failure, Result, guarded};
 use crate::job::{self, Outcome, Saved, Tag};
 use crate::terms::encode_shape;
@@ -246,7 +247,7 @@ fn advance_briefly<'a>(
     let since = work.is_none_or(|work| work > WORTH_TIMING).then(Instant::now);
     let progress = run.resume(data, time_slice).map_err(Failure::of_run)?;
     if let Some(since) = since {
-        job::spend(env, since);
+        charge(env, since);
     }
     Ok(Pause::new(env, progress, |index| arguments[index].to_term(env)).encode(env, None))
 }

@@ -250,7 +250,7 @@ defmodule Rexla.SchedulingTest do
 
     inline = for {name, call} <- inline_calls(), do: {name, {8, call}}
 
-    for {name, {count, load}} <- repeated ++ attended ++ inline ++ graphs ++ loads() do
+    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() ++ inline do
       beside(count, load, fn ->
         sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
         run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)

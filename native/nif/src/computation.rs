@@ -55,7 +55,7 @@ pub fn describe(env: Env, computation: Arc<Computation>) -> Result<Described> {
 }
 
 /// Whether it is no more than an eager op, and compiles in a fraction of a millisecond.
-fn is_tiny(graph: &Computation) -> bool {
+pub fn is_tiny(graph: &Computation) -> bool {
     let mut allowance = Allowance::brief();
     graph.size() <= TINY
         && graph.instructions().all(|(_, instruction)| {

@@ -2,6 +2,7 @@
 //! or a run's buffers would hold up a scheduler.
 
 use rexla_runtime::{release_idle_scratch, scratch_bytes};
+use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
@@ -10,6 +11,8 @@ use std::time::{Duration, Instant};
 const ROUND: Duration = Duration::from_secs(2);
 /// When it is this far behind, others free their own garbage.
 const BACKLOG: usize = 1024;
+/// Of each millisecond, a scheduler spends at most this part on small garbage.
+const SHARE_OF_SCHEDULER: u32 = 5;
 
 type Garbage = Box<dyn Send>;
 
@@ -26,6 +29,19 @@ pub fn start() {
 
 pub fn discard(garbage: impl Send + 'static) {
     _ = BIN.try_send(Box::new(garbage));
+}
+
+/// For what is freed in microseconds, which is less than this thread's waking up takes from a busy scheduler. But
+/// one collection may find thousands.
+pub fn discard_small(garbage: impl Send + 'static) {
+    thread_local!(static RESTED: Cell<Instant> = Cell::new(Instant::now()));
+    let now = Instant::now();
+    let rested = RESTED.get().max(now);
+    if rested - now > Duration::from_millis(1) {
+        return discard(garbage);
+    }
+    drop(garbage);
+    RESTED.set(rested + SHARE_OF_SCHEDULER * now.elapsed());
 }
 
 fn work(garbage: Receiver<Garbage>) {

@@ -6,6 +6,7 @@
 use crate::arguments::{Arguments, binaries_of};
 use crate::binary::ResultBinary;
 use crate::charge::charge;
+use crate::computation::is_tiny;
 use crate::error::{Failure, Result, guarded};
 use crate::job::{self, Outcome, Saved, Tag};
 use crate::terms::encode_shape;
@@ -38,7 +39,10 @@ pub struct SharedExecutable(pub Arc<Executable>);
 #[rustler::resource_impl]
 impl Resource for SharedExecutable {
     fn destructor(self, _: Env) {
-        janitor::discard(self);
+        match self.0.written().is_some_and(|written| is_tiny(written)) {
+            true => janitor::discard_small(self),
+            false => janitor::discard(self),
+        }
     }
 }
 

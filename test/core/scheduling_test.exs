@@ -198,10 +198,13 @@ defmodule Rexla.SchedulingTest do
   defp inline_calls do
     sum = fn b, [x] -> total(b, Op.max(Op.iota(b, shape({1000, 1000}), 1), x)) end
     executable = compile([shape({})], sum)
+    # Built once, since Elixir's own part in that would count too.
+    graph = computation([shape({})], &Op.tuple(&1, [sum.(&1, &2)]))
+    client = Rexla.Client.fetch!(:host)
 
     [
       inline_runs: fn -> run_with(executable, 0) end,
-      inline_compiling: fn -> compile([shape({})], sum) end
+      inline_compiling: fn -> Computation.compile(graph, client, graph.parameter_shapes) end
     ]
   end
 

@@ -161,7 +161,8 @@ fn a_scatter_of_large_windows() {
 fn a_scatter_of_narrow_rows_into_an_array_that_no_cache_holds() {
     const ROWS: usize = 1 << 22;
     const UPDATES: usize = 140_001;
-    for (width, combiner) in [(1, None), (1, Some(BinaryOp::Add)), (3, Some(BinaryOp::Add))] {
+    let add = Some(BinaryOp::Add);
+    for (width, combiner) in [(1, None), (1, add), (3, add), (4, add)] {
         // Many meet, some are out of range, and the first are in order, so one thread takes whole batches.
         let mut rng = Rng::with_seed(width as u64);
         let places = Vec::from_iter((0..9000).map(|_| rng.i128(-50_000..ROWS as i128 + 50_000)));

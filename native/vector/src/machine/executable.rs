@@ -1,36 +1,48 @@
-//! Memory that is executable, and no longer writable.
+//! Memory that is executable, and not writable.
 #![allow(unsafe_code)]
 
 pub use system::Executable;
 
 #[cfg(not(target_os = "macos"))]
 mod system {
-    use memmap2::{Mmap, MmapMut};
+    use memmap2::{MmapMut, MmapRaw};
+    use std::sync::Arc;
 
     #[derive(Debug)]
-    pub struct Executable(Mmap);
+    pub struct Executable {
+        memory: Arc<MmapRaw>,
+        offset: usize,
+    }
 
     impl Executable {
         /// Nothing if the system refuses.
         pub fn new(bytes: &[u8]) -> Option<Self> {
-            let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
-            memory.copy_from_slice(bytes);
-            let memory = memory.make_exec().ok()?;
+            #[cfg(target_os = "linux")]
+            let shared = crate::machine::arena::append(bytes);
+            #[cfg(not(target_os = "linux"))]
+            let shared = None;
+            let (memory, offset) = shared.or_else(|| Some((Arc::new(map_alone(bytes)?), 0)))?;
             #[cfg(all(target_arch = "aarch64", unix))]
             {
                 unsafe extern "C" {
                     fn __clear_cache(start: *const u8, end: *const u8);
                 }
-                let range = memory.as_ptr_range();
+                let start = memory.as_ptr().wrapping_add(offset);
                 // SAFETY: the range is mapped.
-                unsafe { __clear_cache(range.start, range.end) };
+                unsafe { __clear_cache(start, start.wrapping_add(bytes.len())) };
             }
-            Some(Self(memory))
+            Some(Self { memory, offset })
         }
 
         pub fn start(&self) -> *const u8 {
-            self.0.as_ptr()
+            self.memory.as_ptr().wrapping_add(self.offset)
         }
+    }
+
+    fn map_alone(bytes: &[u8]) -> Option<MmapRaw> {
+        let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
+        memory.copy_from_slice(bytes);
+        memory.make_exec().ok().map(MmapRaw::from)
     }
 }
 

@@ -7,6 +7,8 @@
 
 mod addresses;
 mod allocation;
+#[cfg(target_os = "linux")]
+mod arena;
 mod assembly;
 mod code;
 mod executable;

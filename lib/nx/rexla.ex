@@ -52,6 +52,9 @@ defmodule Rexla do
 
   alias Rexla.Defn
 
+  # Finding so many tensors takes about as long as a thread does to wake up.
+  @many_arguments 100
+
   @doc """
   A version of `fun` that is compiled when it is called.
 
@@ -91,7 +94,10 @@ defmodule Rexla do
     {program, checked} = receive do: ({^tag, compiled} -> compiled)
 
     if signature = Defn.Signature.new(templates, program.used_arguments) do
+      has_many? = length(program.used_arguments) > @many_arguments
+
       Nx.Defn.Compiler.fun(length(templates), fn args ->
+        if has_many?, do: Rexla.Native.announce(program.executable)
         tensors = if !Nx.Defn.Compiler.current(), do: Defn.Signature.tensors(signature, args)
         if tensors, do: Defn.run_on(program, tensors, checked), else: apply(checking, args)
       end)

@@ -309,6 +309,9 @@ defmodule Rexla.Native do
   @spec cancel(reference) :: :ok
   def cancel(_job), do: :erlang.nif_error(:not_loaded)
 
+  @spec announce(reference) :: :ok
+  def announce(_executable), do: :erlang.nif_error(:not_loaded)
+
   @spec resume_briefly(reference, reference, [binary], [binary] | nil) :: Job.started() | nil
   def resume_briefly(_tag, _run, _arguments, _answer), do: :erlang.nif_error(:not_loaded)
 

@@ -80,6 +80,22 @@ impl SuspendedRun {
     }
 }
 
+/// Has the threads of a long run wake up while its caller finds the arguments.
+#[rustler::nif]
+fn announce(executable: Term) -> Atom {
+    if let Ok(executable) = executable.decode::<ResourceArc<SharedExecutable>>()
+        && is_long(&executable.0)
+    {
+        Job::expecting(executable.0.first_work()).announce();
+    }
+    ok()
+}
+
+#[inline]
+fn is_long(executable: &Executable) -> bool {
+    executable.work().is_some_and(|work| work > time_slices::short_work())
+}
+
 /// Gives `:unknown` for a reference that is no executable here.
 #[rustler::nif]
 fn start<'a>(env: Env<'a>, executable: Term<'a>, given: ListIterator<'a>) -> NifResult<Term<'a>> {
@@ -87,8 +103,7 @@ fn start<'a>(env: Env<'a>, executable: Term<'a>, given: ListIterator<'a>) -> Nif
         return Ok(unknown().encode(env));
     };
     let (run, mut arguments) = (Run::new(Arc::clone(&executable.0)), SmallVec::new());
-    let is_long = executable.0.work().is_some_and(|work| work > time_slices::short_work());
-    if is_long || !take_few(given, &mut arguments)? {
+    if is_long(&executable.0) || !take_few(given, &mut arguments)? {
         return Ok(suspended(env, run));
     }
     let data = slices(&arguments);

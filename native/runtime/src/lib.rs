@@ -104,6 +104,11 @@ impl Executable {
         if must_compile { Some(Work::MAX) } else { self.plan.work }
     }
 
+    /// The work of the largest step among a run's first.
+    pub fn first_work(&self) -> Work {
+        self.plan.imminent_work(0)
+    }
+
     /// An upper bound on the bytes that a run on these arguments holds or copies at once.
     #[inline]
     pub fn footprint(&self, arguments: &[&[u8]]) -> usize {

@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 const ROUND: Duration = Duration::from_secs(2);
 /// When it is this far behind, others free their own garbage.
 const BACKLOG: usize = 1024;
-/// Of each millisecond, a scheduler spends at most this part on small garbage.
+/// Over time, a scheduler spends at most this part on small garbage.
 const SHARE_OF_SCHEDULER: u32 = 5;
+/// And about this long at once, in which it frees what a full cache drops.
+const LONGEST_BURST: Duration = Duration::from_micros(1500);
 
 type Garbage = Box<dyn Send>;
 
@@ -37,7 +39,7 @@ pub fn discard_small(garbage: impl Send + 'static) {
     thread_local!(static RESTED: Cell<Instant> = Cell::new(Instant::now()));
     let now = Instant::now();
     let rested = RESTED.get().max(now);
-    if rested - now > Duration::from_millis(1) {
+    if rested - now > (SHARE_OF_SCHEDULER - 1) * LONGEST_BURST {
         return discard(garbage);
     }
     drop(garbage);

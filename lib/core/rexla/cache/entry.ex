@@ -21,7 +21,8 @@ defmodule Rexla.Cache.Entry do
   @most_uses 63
 
   # The engine does not report an executable's size. These fit the growth of the resident size
-  # over many copies of programs of 1 to 2,000 ops, to within a factor of 1.5.
+  # over many copies of programs of 1 to 2,000 ops, to within a factor of 1.5. Where small programs
+  # share the pages of their machine code, as on Linux, they take less.
   @bytes_per_executable 8_000
   @bytes_per_stored_byte 40
 

@@ -13,8 +13,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 /// One program that lives on keeps all of this.
-const BYTES: usize = 64 << 10;
-const LONGEST_PROGRAM: usize = BYTES / 4;
+const BYTES: usize = 32 << 10;
+const LONGEST_PROGRAM: usize = BYTES / 2;
 
 static LATEST: Mutex<Option<Arena>> = Mutex::new(None);
 
@@ -69,7 +69,7 @@ mod tests {
             assert_eq!(found, expected);
         }
         let arenas = placed.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).count();
-        assert!((6..20).contains(&arenas), "{arenas}");
+        assert!((12..30).contains(&arenas), "{arenas}");
 
         let middle = Arc::downgrade(&placed[250].0);
         drop(placed);

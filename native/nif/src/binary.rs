@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use crate::charge::charged;
+use crate::pages;
 use rexla_runtime::ResultBuffer;
 use rexla_scheduler::parallel;
 use rexla_tensor::memory::{self, Reservation};
-use rexla_tensor::{Buffer, Destination, OutOfMemory, huge_pages};
+use rexla_tensor::{Buffer, Destination, OutOfMemory};
 use rustler::{Binary, Env, OwnedBinary};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
@@ -60,7 +61,7 @@ impl ResultBuffer for ResultBinary {
         let _reservation = memory::reserve(bytes)?;
         let mut allocation =
             Allocation::new(bytes + alignment - 1).ok_or(OutOfMemory::refused(bytes))?;
-        huge_pages::prefer(allocation.memory());
+        pages::prefer_huge(allocation.memory());
         let start = allocation.memory.addr().get().wrapping_neg() % alignment;
         Ok(Self { allocation, data: start..start + bytes, is_written: false, _reservation })
     }
@@ -68,7 +69,7 @@ impl ResultBuffer for ResultBinary {
     fn destination(&mut self) -> Destination<'_> {
         let data = &mut self.allocation.memory()[self.data.clone()];
         if !self.is_written {
-            crate::pages::fault_in(data);
+            pages::fault_in(data);
         }
         // SAFETY: only a destination sets the flag.
         unsafe { Destination::new(data, &mut self.is_written) }

@@ -253,7 +253,15 @@ defmodule Rexla.SchedulingTest do
 
     inline = for {name, call} <- inline_calls(), do: {name, {8, call}}
 
-    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() ++ inline do
+    # The first stays on its caller, which may have helpers. The second keeps getting fresh pages.
+    arrays =
+      for count <- [100_000, 1_000_000] do
+        double = compile([shape({count})], fn _, [x] -> Op.add(x, x) end)
+        x = BinaryBuffer.from_binary(<<0::size(32 * count)>>, shape({count}))
+        {"sums of #{count} elements", {8, fn -> Executable.run(double, [[x]]) end}}
+      end
+
+    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() ++ inline ++ arrays do
       beside(count, load, fn ->
         sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
         run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)

@@ -57,6 +57,12 @@ pub fn begin(now: Instant) {
     DUE.with(|due| due.set(Some(now + INTERVAL)));
 }
 
+/// It changes whenever this thread gives way.
+#[cfg(test)]
+pub fn due() -> Option<Instant> {
+    DUE.with(Cell::get)
+}
+
 /// Gives the time at which it ended, and whether it is alone.
 #[cold]
 fn yield_until_alone(start: Instant, longest: Duration) -> (Instant, bool) {

@@ -4,7 +4,7 @@
 use crate::inbox::Inbox;
 use crate::parallel::{self, Work};
 use crate::sync::{AtomicBool, AtomicUsize, SeqCst, thread};
-use crate::{Attendant, Job, Kind, checkpoint, most_at_once, set_threads};
+use crate::{Attendant, Job, Kind, checkpoint, courtesy, most_at_once, set_threads};
 use shuttle::scheduler::RandomScheduler;
 use shuttle::sync::{Barrier, mpsc};
 use std::sync::Arc;
@@ -50,6 +50,23 @@ fn each_task_runs_once_before_its_offer_ends() {
         count_tasks(5, || ());
         guest.join().unwrap();
     });
+}
+
+#[test]
+fn a_helper_gives_way_between_the_tasks_of_a_job_but_not_of_a_guest() {
+    static TIMES: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    fn offer() {
+        let maker = thread::current().id();
+        let count = |due: &mut _, _| {
+            let has_given_way = thread::current().id() != maker && *due != courtesy::due();
+            TIMES.fetch_add(has_given_way.into(), SeqCst);
+        };
+        parallel::for_each_number(Work::MAX, 20, || Ok::<_, ()>(courtesy::due()), count).unwrap()
+    }
+    explore(2, offer);
+    assert_eq!(TIMES.load(SeqCst), 0);
+    explore(2, || start(Kind::LongStep, offer).1.recv().unwrap());
+    assert!(TIMES.load(SeqCst) > 0);
 }
 
 #[test]

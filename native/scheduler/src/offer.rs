@@ -90,10 +90,14 @@ pub fn share(work: Work, deal: Deal, part: Part, meanwhile: Meanwhile) {
 impl Visit<'_> {
     /// As a worker with a core, which leaves when a job or a guest needs that.
     pub fn help(&self, posted: usize) {
-        self.offer().maker.avoid();
-        self.take_tasks(self.offer().job, posted, &|| {
+        let Offer { maker, job, .. } = *self.offer();
+        maker.avoid();
+        self.take_tasks(job, posted, &|| {
             let now = Instant::now();
-            courtesy::give_way(now);
+            // A guest would hold its BEAM scheduler until this thread had the processor again.
+            if job.is_some() {
+                courtesy::give_way(now);
+            }
             // It had better leave between two tasks than wait inside one.
             time_slice::extend(now);
             !CORES.are_wanted()

@@ -33,6 +33,11 @@ pub fn work(mut home: Home) {
         if time_slice::has_core() {
             CORES.set_idle(true);
         }
+        // It had no chance while it was seated.
+        if matches!(&news, News::Offer(visit, _) if visit.offer().notice().job == 0) {
+            drop(news);
+            courtesy::give_way(Instant::now());
+        }
     }
 }
 

@@ -20,6 +20,11 @@ impl Builder {
         Self { name: name.into(), instructions: Vec::new(), location: None }
     }
 
+    /// Makes room for so many more. Moving a large graph would pass no checkpoint.
+    pub fn reserve(&mut self, instructions: usize) {
+        self.instructions.reserve(instructions)
+    }
+
     pub fn add(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
         self.add_with_regions(op, operands, Vec::new())
     }
@@ -72,13 +77,21 @@ impl Builder {
         let parameters = self.numbered_parameters()?;
         let too_large = self.too_large();
         let (name, instructions) = (self.name, self.instructions);
-        let has_effect = instructions.iter().any(Instruction::has_effect);
-        let mut computation =
-            Computation { name, instructions, parameters, root, depth: 0, size: 0, has_effect };
+        let mut computation = Computation {
+            name,
+            instructions,
+            parameters,
+            root,
+            depth: 0,
+            size: 0,
+            has_effect: false,
+        };
         computation.prune();
 
         computation.size = computation.instructions.len();
         for instruction in &computation.instructions {
+            rexla_scheduler::tick();
+            computation.has_effect |= instruction.has_effect();
             for region in &instruction.regions {
                 // Fusing must not take a graph past the limit on nesting.
                 let is_kernel =
@@ -96,6 +109,7 @@ impl Builder {
     fn numbered_parameters(&self) -> Result<Vec<Id>> {
         let mut parameters = Vec::new();
         for (position, instruction) in self.instructions.iter().enumerate() {
+            rexla_scheduler::tick();
             if let Op::Parameter { index, .. } = instruction.op {
                 parameters.push((index, Id(position as u32)));
             }

@@ -154,12 +154,14 @@ impl Computation {
         });
         let renumbered: Vec<Id> = numbers.collect();
         let mut live = live.into_iter();
-        self.instructions.retain(|_| live.next() == Some(true));
+        let renumber = |id: &mut Id| *id = renumbered[id.index()];
+        self.instructions.retain_mut(|instruction| {
+            rexla_scheduler::tick();
+            instruction.operands.iter_mut().for_each(renumber);
+            live.next() == Some(true)
+        });
         self.instructions.shrink_to_fit();
-        let operands = self.instructions.iter_mut().flat_map(|i| &mut i.operands);
-        for id in operands.chain(&mut self.parameters).chain([&mut self.root]) {
-            *id = renumbered[id.index()];
-        }
+        self.parameters.iter_mut().chain([&mut self.root]).for_each(renumber);
     }
 }
 

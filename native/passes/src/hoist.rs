@@ -3,7 +3,7 @@
 //! Each such value is computed before the loop, and joins the state. What a fusion makes for next
 //! to nothing stays, as does a cheap op that would take more memory than what it reads.
 
-use crate::rewrite::Rewrite;
+use crate::rewrite::{Rewrite, regions_after};
 use crate::simplify::Simplifier;
 use rexla_hlo::{Builder, Computation, Id, Op, Operands, Region, Result};
 use rexla_tensor::Shape;
@@ -15,24 +15,23 @@ const COSTLY: usize = 10;
 const FEWEST_ROWS: usize = 5;
 const LARGEST_REPACKED: usize = 4 << 20;
 
-pub fn run(graph: &Computation) -> Result<Computation> {
+pub fn run(graph: &Computation) -> Result<Option<Computation>> {
     if graph.instructions().all(|(_, own)| !matches!(own.op, Op::While | Op::Conditional)) {
-        return Ok(graph.clone());
+        return Ok(None);
     }
     let (mut new, mut new_ids) = (Simplifier::new(Builder::new(graph.name())), Vec::<Id>::new());
     for (_, instruction) in graph.instructions() {
         new.builder_mut().location.clone_from(&instruction.location);
         let operands: Operands =
             instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-        let regions = instruction.regions.iter().map(|region| run(region).map(Arc::new));
-        let regions: Vec<Region> = regions.collect::<Result<_>>()?;
+        let regions = regions_after(run, instruction)?;
         new_ids.push(match &instruction.op {
             Op::While => hoist(&mut new, operands[0], regions)?,
             op @ Op::GetTupleElement(_) => new.emit(op.clone(), &operands)?,
             op => new.builder_mut().add_with_regions(op.clone(), &operands, regions)?,
         });
     }
-    new.into_builder().build(new_ids[graph.root().index()])
+    new.into_builder().build(new_ids[graph.root().index()]).map(Some)
 }
 
 fn hoist(outer: &mut Simplifier, initial: Id, regions: Vec<Region>) -> Result<Id> {

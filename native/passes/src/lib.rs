@@ -20,41 +20,46 @@ pub use checks::with_checks;
 pub use fuse::Operand as MatmulOperand;
 
 use rexla_hlo::{Computation, Result};
+use std::borrow::Cow;
 
-pub type Pass = fn(&Computation) -> Result<Computation>;
+/// It may give nothing if it would change nothing.
+pub type Pass = fn(&Computation) -> Result<Option<Computation>>;
 
 /// In order. Each relies on those before it.
 pub const PASSES: [(&str, Pass); 8] = [
-    ("canonicalize", canonical::run),
-    ("simplify", simplify::run),
+    ("canonicalize", |graph| canonical::run(graph).map(Some)),
+    ("simplify", |graph| simplify::run(graph).map(Some)),
     ("uses", uses::run),
     ("pack", packed::run),
     ("repeats", repeats::run),
     ("hoist", hoist::run),
     ("slices", slices::run),
-    ("fuse", fuse::run),
+    ("fuse", |graph| fuse::run(graph).map(Some)),
 ];
 
-/// Runs every pass. With debug assertions on, verifies the graph after each.
+/// Runs every pass.
 pub fn optimize(computation: &Computation) -> Result<Computation> {
-    let run = |(name, pass): (&str, Pass), before: &Computation| {
-        let after = pass(before)?;
+    apply(&PASSES, computation)
+}
+
+/// With debug assertions on, verifies the graph after each pass.
+pub fn apply(passes: &[(&str, Pass)], computation: &Computation) -> Result<Computation> {
+    let mut graph = Cow::Borrowed(computation);
+    for (name, pass) in passes {
+        let Some(after) = pass(&graph)? else { continue };
         if cfg!(debug_assertions) {
             assert_eq!(rexla_hlo::verify(&after), Ok(()), "{name} broke the graph");
-            let same_signature = after.result_shape() == before.result_shape()
-                && after.parameter_shapes().eq(before.parameter_shapes());
+            let same_signature = after.result_shape() == graph.result_shape()
+                && after.parameter_shapes().eq(graph.parameter_shapes());
             assert!(same_signature, "{name} changed the signature");
         }
-        Ok(after)
-    };
-    let [first, rest @ ..] = PASSES;
-    rest.into_iter().try_fold(run(first, computation)?, |graph, pass| run(pass, &graph))
+        graph = Cow::Owned(after);
+    }
+    Ok(graph.into_owned())
 }
 
 /// A line for each op that stays out of a fusion that reads it, with the reason.
 pub fn refusals(computation: &Computation) -> Result<Vec<String>> {
-    let [(_, first), middle @ .., _fuse] = PASSES;
-    let unfused =
-        middle.into_iter().try_fold(first(computation)?, |graph, (_, pass)| pass(&graph))?;
-    Ok(fuse::refusals(&unfused))
+    let [earlier @ .., _fuse] = PASSES;
+    Ok(fuse::refusals(&apply(&earlier, computation)?))
 }

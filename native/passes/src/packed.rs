@@ -25,9 +25,9 @@ fn stays_packed(shape: &Shape) -> bool {
     })
 }
 
-pub fn run(graph: &Computation) -> Result<Computation> {
+pub fn run(graph: &Computation) -> Result<Option<Computation>> {
     if !graph.parameter_shapes().any(stays_packed) {
-        return Ok(graph.clone());
+        return Ok(None);
     }
     let (mut packer, mut arguments) = (Packer::new(graph), Vec::new());
     for (index, shape) in graph.parameter_shapes().enumerate() {
@@ -39,7 +39,7 @@ pub fn run(graph: &Computation) -> Result<Computation> {
         arguments.push(argument);
     }
     let root = packer.replay(graph, &arguments)?;
-    packer.new.into_builder().build(root)
+    packer.new.into_builder().build(root).map(Some)
 }
 
 struct Packer {

@@ -18,16 +18,16 @@ struct Repeat {
     times: usize,
 }
 
-pub fn run(graph: &Computation) -> Result<Computation> {
+pub fn run(graph: &Computation) -> Result<Option<Computation>> {
     let is_repeated_update = |own: &Instruction| {
         own.op == Op::DynamicUpdateSlice && repeat_of(&|id| &graph[id], own.operands[1]).is_some()
     };
     if !graph.instructions().any(|(_, own)| is_repeated_update(own)) {
-        return Ok(graph.clone());
+        return Ok(None);
     }
     let mut compactor = Compactor::new(graph);
     let root = compactor.replay(graph, None)?;
-    compactor.new.into_builder().build(root)
+    compactor.new.into_builder().build(root).map(Some)
 }
 
 /// Of a broadcast whose new axis has been merged into the one before.

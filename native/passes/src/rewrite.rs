@@ -1,5 +1,6 @@
 //! What passes that rebuild a computation instruction by instruction have in common.
 
+use crate::Pass;
 use rexla_hlo::{BinaryOp, Builder, Computation, Id, Instruction, Op, Operands, Region, Result};
 use rexla_tensor::{ArrayShape, DType, Dims, Scalar};
 use smallvec::smallvec;
@@ -84,19 +85,25 @@ pub trait Rewrite: Sized {
 
 /// Has `add` make what stands for each instruction, from what stands for its operands, with the pass's
 /// `builder` at its location. Gives what stands for the root.
-pub fn rebuild<Pass>(
-    pass: &mut Pass,
-    builder: impl Fn(&mut Pass) -> &mut Builder,
+pub fn rebuild<State>(
+    pass: &mut State,
+    builder: impl Fn(&mut State) -> &mut Builder,
     graph: &Computation,
-    mut add: impl FnMut(&mut Pass, Id, &Instruction, Operands) -> Result<Id>,
+    mut add: impl FnMut(&mut State, Id, &Instruction, Operands) -> Result<Id>,
 ) -> Result<Id> {
     let mut new_ids: Vec<Id> = Vec::with_capacity(graph.instructions().len());
+    builder(pass).reserve(graph.instructions().len());
     for (id, own) in graph.instructions() {
         builder(pass).location.clone_from(&own.location);
         let operands = own.operands.iter().map(|id| new_ids[id.index()]).collect();
         new_ids.push(add(pass, id, own, operands)?);
     }
     Ok(new_ids[graph.root().index()])
+}
+
+pub fn regions_after(pass: Pass, instruction: &Instruction) -> Result<Vec<Region>> {
+    let after = |region: &Region| Ok(pass(region)?.map_or_else(|| Arc::clone(region), Arc::new));
+    instruction.regions.iter().map(after).collect()
 }
 
 /// The order that undoes a transpose by `order`.

@@ -10,11 +10,7 @@ use rexla_hlo::{Builder, Computation, Id, Instruction, Op, Region, Result};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-pub fn run(graph: &Computation) -> Result<Computation> {
-    Ok(changed(graph)?.unwrap_or_else(|| graph.clone()))
-}
-
-fn changed(graph: &Computation) -> Result<Option<Computation>> {
+pub fn run(graph: &Computation) -> Result<Option<Computation>> {
     let users = users(graph);
     let is_swapped = |own: &Instruction| {
         is_transposed_dot(graph, own) && users[own.operands[0].index()].len() == 1
@@ -30,7 +26,7 @@ fn changed(graph: &Computation) -> Result<Option<Computation>> {
             new[1] = Arc::new(body);
         }
         for region in &mut new {
-            changed(region)?.into_iter().for_each(|inner| *region = Arc::new(inner));
+            run(region)?.into_iter().for_each(|inner| *region = Arc::new(inner));
         }
         if new.iter().zip(&own.regions).any(|(new, old)| !Arc::ptr_eq(new, old)) {
             regions.push((id, new));

@@ -139,8 +139,13 @@ pub fn tick() {
 /// Drops many small things, with a [`pause`] now and then.
 pub fn drop_all<T>(mut all: Vec<T>) {
     const TOGETHER: usize = 1024;
+    const MOST_UNMAPPED: usize = 4 << 20;
     while all.len() > TOGETHER {
         all.truncate(all.len() - TOGETHER);
+        // Unmapping takes a tenth of a millisecond for each megabyte.
+        if (all.capacity() - all.len()) * size_of::<T>() > MOST_UNMAPPED {
+            all.shrink_to_fit();
+        }
         pause();
     }
 }

@@ -66,6 +66,7 @@ impl<'a> Grouping<'a> {
     fn close_groups(&mut self, swept: Id) {
         for (group, _) in self.open.extract_if(|_, earliest| *earliest >= swept) {
             self.groups[group].trace.forget();
+            rexla_scheduler::checkpoint();
         }
     }
 

@@ -17,18 +17,22 @@ use rexla_hlo::{Builder, Computation, Id, Op, Operands, Region, Result};
 use rexla_tensor::{DType, Scalar};
 use rustc_hash::FxHashMap;
 
+const STRETCH: usize = 1024;
+
 pub fn run(computation: &Computation) -> Result<Computation> {
     Simplifier::run(computation)
 }
 
 pub struct Simplifier {
     graph: Builder,
-    known: FxHashMap<(Op, Operands), Id>,
+    /// What stands for each op that has been emitted. There is a table for each stretch of last operands, so the one in
+    /// use stays in cache, and none takes long to grow or to free.
+    known: Vec<FxHashMap<(Op, Operands), Id>>,
 }
 
 impl Rewrite for Simplifier {
     fn new(graph: Builder) -> Self {
-        Self { graph, known: FxHashMap::default() }
+        Self { graph, known: Vec::new() }
     }
 
     fn builder(&self) -> &Builder {
@@ -40,6 +44,7 @@ impl Rewrite for Simplifier {
     }
 
     fn into_builder(self) -> Builder {
+        self.known.into_iter().for_each(|_| rexla_scheduler::checkpoint());
         self.graph
     }
 
@@ -48,7 +53,8 @@ impl Rewrite for Simplifier {
             return self.graph.add(op, operands);
         }
         let key = (op, Operands::from_slice(operands));
-        if let Some(&id) = self.known.get(&key) {
+        let table = operands.iter().max().map_or(0, |last| last.index() / STRETCH);
+        if let Some(&id) = self.known.get(table).and_then(|known| known.get(&key)) {
             return Ok(id);
         }
         let op = &key.0;
@@ -61,7 +67,8 @@ impl Rewrite for Simplifier {
             None => self.simplify_movement(op, operands)?,
         };
         let id = simpler.map_or_else(|| self.graph.add(op.clone(), operands), Ok)?;
-        self.known.insert(key, id);
+        self.known.resize_with(self.known.len().max(table + 1), FxHashMap::default);
+        self.known[table].insert(key, id);
         Ok(id)
     }
 

@@ -9,21 +9,20 @@ mod part;
 mod rules;
 mod vectors;
 
-use crate::rewrite::{Rewrite, rebuild};
+use crate::rewrite::{Rewrite, rebuild, regions_after};
 use crate::simplify::Simplifier;
 use part::{Part, Span};
 use rexla_hlo::{Builder, Computation, Id, Op, Result};
 use rules::Narrowed;
-use std::sync::Arc;
 
-pub fn run(graph: &Computation) -> Result<Computation> {
+pub fn run(graph: &Computation) -> Result<Option<Computation>> {
     let without_vectors = vectors::drop_unused(graph)?;
     let graph = without_vectors.as_ref().unwrap_or(graph);
     let narrowed = narrowed(graph);
     let has_control =
         graph.instructions().any(|(_, own)| matches!(own.op, Op::While | Op::Conditional));
     if !has_control && narrowed.iter().all(Option::is_none) {
-        return Ok(graph.clone());
+        return Ok(without_vectors);
     }
 
     let mut new = Simplifier::new(Builder::new(graph.name()));
@@ -31,7 +30,7 @@ pub fn run(graph: &Computation) -> Result<Computation> {
         rebuild(&mut new, Simplifier::builder_mut, graph, |new, id, instruction, mut operands| {
             let is_narrowed =
                 |position: usize| narrowed[instruction.operands[position].index()].is_some();
-            Ok(match (&narrowed[id.index()], &instruction.op) {
+            Ok(match (narrowed[id.index()].as_deref(), &instruction.op) {
                 (Some(Narrowed { op, operands: wanted }), _) => {
                     for (position, (part, dims)) in wanted.iter().enumerate() {
                         if !is_narrowed(position) {
@@ -45,37 +44,36 @@ pub fn run(graph: &Computation) -> Result<Computation> {
                     new.reshape(operands[0], &instruction.array().dims)?
                 }
                 (None, op) => {
-                    let regions =
-                        instruction.regions.iter().map(|region| run(region).map(Arc::new));
-                    let regions = regions.collect::<Result<_>>()?;
+                    let regions = regions_after(run, instruction)?;
                     new.builder_mut().add_with_regions(op.clone(), &operands, regions)?
                 }
             })
         })?;
-    new.into_builder().build(root)
+    new.into_builder().build(root).map(Some)
 }
 
 /// For each instruction, what it becomes if it is to compute only a part.
-fn narrowed(graph: &Computation) -> Vec<Option<Narrowed>> {
+fn narrowed(graph: &Computation) -> Vec<Option<Box<Narrowed>>> {
     #[derive(Clone, PartialEq)]
     enum Wanted {
         Unseen,
-        Only(Part),
+        Only(Box<Part>),
         All,
     }
     let mut wanted = vec![Wanted::Unseen; graph.instructions().len()];
-    let mut narrowed: Vec<Option<Narrowed>> = graph.instructions().map(|_| None).collect();
+    let mut narrowed: Vec<_> = graph.instructions().map(|_| None).collect();
     wanted[graph.root().index()] = Wanted::All;
     for (id, instruction) in graph.instructions().rev() {
         if let Wanted::Only(part) = &wanted[id.index()] {
-            narrowed[id.index()] = rules::narrow(graph, id, part);
+            narrowed[id.index()] = rules::narrow(graph, id, part).map(Box::new);
         }
         for (position, operand) in instruction.operands.iter().enumerate() {
             let part = match &narrowed[id.index()] {
                 Some(own) => Some(own.operands[position].0.clone()),
                 None => sliced(graph, id),
             };
-            let part = part.filter(|part| !part.is_whole()).map_or(Wanted::All, Wanted::Only);
+            let part = part.filter(|part| !part.is_whole()).map(Box::new);
+            let part = part.map_or(Wanted::All, Wanted::Only);
             let known = &mut wanted[operand.index()];
             *known = if *known == Wanted::Unseen || *known == part { part } else { Wanted::All };
         }

@@ -29,10 +29,7 @@ fn check(stage: &str, output: impl Fn(Computation) -> String) {
 #[test]
 fn passes() {
     for (number, (name, _)) in PASSES.iter().enumerate() {
-        let passes = || PASSES[..=number].iter();
-        check(name, |graph| {
-            passes().fold(graph, |graph, (_, pass)| pass(&graph).unwrap()).to_string()
-        });
+        check(name, |graph| rexla_passes::apply(&PASSES[..=number], &graph).unwrap().to_string());
     }
 }
 

@@ -5,12 +5,17 @@
 //! time slice of the system's, and `Process.sleep(1)` takes up to 100 ms. So a worker yields
 //! too, again and again for as long as some other thread takes the offer.
 
+use crate::cores::threads;
+use crate::placement::{Processor, processors};
 use crate::sync::{Instant, thread, thread_local};
+use crate::time_slice::has_core;
 use std::cell::Cell;
 use std::time::Duration;
 
 /// About the longest that this delays a timer.
 const INTERVAL: Duration = Duration::from_micros(1000);
+/// The same for a scheduler that is busy. The system alone would take the processor back only at its next tick.
+const LONGEST_INTERVAL: Duration = Duration::from_micros(2000);
 /// A yield that ran another thread takes longer than this.
 const SWITCH: Duration = Duration::from_nanos(1500);
 /// The system may turn down several yields before it lets the other thread run. Recent Linux does.
@@ -26,9 +31,13 @@ thread_local! {
 #[inline]
 pub fn give_way(now: Instant) {
     if is_due(now, now) {
-        let (end, _) = yield_until_alone(now, LONGEST);
-        // A busy thread gets no more than half of the processor this way.
-        DUE.with(|due| due.set(Some(end + INTERVAL.max(end - now))));
+        let yielding = || yield_until_alone(now, LONGEST);
+        let (end, _) = match has_core() && threads() <= processors() {
+            true => Processor::current().avoid_if_shared(yielding),
+            false => yielding(),
+        };
+        // A busy thread gets about half of the processor this way.
+        DUE.with(|due| due.set(Some(end + (end - now).clamp(INTERVAL, LONGEST_INTERVAL))));
     }
 }
 

@@ -3,7 +3,10 @@
 //! Linux often wakes a caller on the processor of the worker that replied to it, and leaves the two
 //! there for milliseconds while another is idle. So a thread that joins a busy one moves off that
 //! one's processor. Likewise a thread that is handed a core is often woken beside another worker, since the
-//! one that gave it up is not asleep yet. So it moves to that one's processor. No thread is ever pinned.
+//! one that gave it up is not asleep yet. So it moves to that one's processor.
+//!
+//! Two workers that still come to share one would yield to each other, and keep a BEAM scheduler there waiting for
+//! both. So the first to notice moves off it. No thread is ever pinned.
 
 pub use system::{Processor, processors};
 
@@ -14,8 +17,10 @@ pub fn available_threads() -> usize {
 
 #[cfg(all(target_os = "linux", not(test)))]
 mod system {
+    use crossbeam_utils::CachePadded;
     use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
     use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     /// How many threads can run at the same moment. A CPU quota does not lessen it.
     pub fn processors() -> usize {
@@ -38,6 +43,18 @@ mod system {
             if self == Self::current() {
                 move_within(|processors| processors.unset(self.0))
             }
+        }
+
+        /// Has a worker give way here, and moves it elsewhere if another did the same meanwhile.
+        pub fn avoid_if_shared<T>(self, give_way: impl FnOnce() -> T) -> T {
+            static TIMES: [CachePadded<AtomicUsize>; CpuSet::MAX_CPU] =
+                [const { CachePadded::new(AtomicUsize::new(0)) }; _];
+            let Some(times) = TIMES.get(self.0) else { return give_way() };
+            let (own, outcome) = (times.fetch_add(1, Relaxed) + 1, give_way());
+            if times.load(Relaxed) != own {
+                self.avoid()
+            }
+            outcome
         }
 
         /// Moves this thread here, if it is allowed to be.
@@ -82,6 +99,10 @@ mod system {
         }
 
         pub fn avoid(self) {}
+
+        pub fn avoid_if_shared<T>(self, give_way: impl FnOnce() -> T) -> T {
+            give_way()
+        }
 
         pub fn enter(self) {}
     }

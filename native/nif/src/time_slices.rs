@@ -2,8 +2,8 @@
 
 use rexla_kernels::simd::instruction_set;
 use rexla_runtime::TimeSlice;
+use rexla_scheduler::Kind;
 use rexla_scheduler::parallel::Work;
-use rexla_scheduler::{Kind, TIME_SLICE};
 use std::time::Duration;
 
 /// A fifth of a millisecond or so, which leaves room for much slower processors.
@@ -35,5 +35,5 @@ pub fn kind(step: Work) -> Kind {
 
 pub fn on_worker(kind: Kind) -> TimeSlice {
     let longest_step = if kind.ends_its_slice() { long_step() } else { Work::MAX };
-    TimeSlice { time: Some(TIME_SLICE), longest_step }
+    TimeSlice { time: Some(kind.time_slice()), longest_step }
 }

@@ -5,9 +5,10 @@
 //! ones that came just before it, and lets only one of those that are overdue go first.
 
 use crate::sleeper::Sleeper;
-use crate::sync::{AtomicBool, SeqCst};
+use crate::sync::{AtomicBool, SeqCst, TIME_SLICE};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Beside one for each core, so many jobs of a kind may be under way.
 const SPARE_PLACES: usize = 8;
@@ -27,6 +28,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// A brief run may lose its processor to a busy BEAM for a whole slice, and should not then wait for all others.
+    pub fn time_slice(self) -> Duration {
+        if self == Kind::Brief { 2 * TIME_SLICE } else { TIME_SLICE }
+    }
+
     pub fn ends_its_slice(self) -> bool {
         matches!(self, Kind::Brief | Kind::Steps)
     }

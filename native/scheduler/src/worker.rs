@@ -43,7 +43,7 @@ pub fn work(mut home: Home) {
 
 fn take_slice(signal: Signal, kind: Kind, mut time_slices: TimeSlices) {
     // Short steps end their time slice themselves, unless they are far longer than they seemed.
-    let share = if kind.ends_its_slice() { 2 * TIME_SLICE } else { TIME_SLICE };
+    let share = kind.time_slice() + TIME_SLICE * u32::from(kind.ends_its_slice());
     let next = time_slice::working_for(Some(&signal), share, &mut time_slices).unwrap_or_default();
     let more = next.map(|kind| Waiting { signal, what: What::Job(kind, time_slices) });
     CORES.end_slice(kind, more, time_slice::has_core());

@@ -261,13 +261,21 @@ defmodule Rexla.SchedulingTest do
         {"sums of #{count} elements", {8, fn -> Executable.run(double, [[x]]) end}}
       end
 
-    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() ++ inline ++ arrays do
-      beside(count, load, fn ->
-        sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
-        run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)
-        report({sleep, run}, "99th percentile of a sleep and of a run, beside #{name}")
-        assert sleep < 5 and run < 20
-      end)
+    check = fn name ->
+      sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
+      run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)
+      report({sleep, run}, "99th percentile of a sleep and of a run, beside #{name}")
+      assert sleep < 5 and run < 20
     end
+
+    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() ++ inline ++ arrays,
+        do: beside(count, load, fn -> check.(name) end)
+
+    # Every processor then has a scheduler and a worker that both want all of it.
+    large = matmul(1500)
+
+    beside(2 * System.schedulers_online(), fn -> Enum.to_list(1..1000) end, fn ->
+      beside(12, fn -> run_with(large, 0) end, fn -> check.("busy schedulers and 12 matmuls") end)
+    end)
   end
 end

@@ -4,11 +4,14 @@
 //! looks at no timer until it is done. Beside a thread that never yields, each of those costs it a
 //! time slice of the system's, and `Process.sleep(1)` takes up to 100 ms. So a worker yields
 //! too, again and again for as long as some other thread takes the offer.
+//!
+//! A scheduler that has work takes it too, and keeps the processor for milliseconds. A thread that has met one is
+//! *crowded*. It still gives way when that is due, but not early and not while it waits, or a short run would lose those
+//! milliseconds several times over.
 
 use crate::cores::threads;
 use crate::placement::{Processor, processors};
-use crate::sync::{Instant, thread, thread_local};
-use crate::time_slice::has_core;
+use crate::sync::{Instant, spin_loop, thread, thread_local};
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -23,21 +26,36 @@ const MOST_REFUSED: usize = 12;
 /// A whole busy wait takes less. A thread that wants more has work to do.
 const LONGEST: Duration = Duration::from_millis(1);
 const BRIEFLY: Duration = Duration::from_micros(10);
+/// How long a thread is crowded doubles with each long yield in a row, so a stray one costs little.
+const FIRST_SPELL: Duration = Duration::from_millis(8);
+const LONGEST_SPELL: Duration = Duration::from_secs(1);
+const LOOKS_BETWEEN_YIELDS: usize = 32;
 
 thread_local! {
+    /// Since when, and for how long.
+    static CROWDED: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
     static DUE: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 #[inline]
 pub fn give_way(now: Instant) {
     if is_due(now, now) {
-        let yielding = || yield_until_alone(now, LONGEST);
-        let (end, _) = match has_core() && threads() <= processors() {
-            true => Processor::current().avoid_if_shared(yielding),
-            false => yielding(),
-        };
+        let (end, _) = yield_until_alone(now, LONGEST);
         // A busy thread gets about half of the processor this way.
         DUE.with(|due| due.set(Some(end + (end - now).clamp(INTERVAL, LONGEST_INTERVAL))));
+    }
+}
+
+/// The same for a job that this thread `began` on then. Two workers on one processor would yield to each other, and keep a
+/// scheduler there waiting for both. So a long job moves away. Short ones get through a third more where they are.
+#[inline]
+pub fn give_way_in_a_job(now: Instant, began: Instant) {
+    if !is_due(now, now) || now < began + INTERVAL || threads() > processors() {
+        return give_way(now);
+    }
+    let processor = Processor::current();
+    if processor.is_shared_during(|| give_way(now)) {
+        processor.avoid()
     }
 }
 
@@ -46,10 +64,43 @@ pub fn give_way(now: Instant) {
 /// left until it is due, or every short run would sit out a whole busy wait.
 pub fn give_way_early(now: Instant) {
     if is_due(now, now + INTERVAL * 7 / 8)
+        && !is_crowded(now)
         && let (end, true) = yield_until_alone(now, BRIEFLY)
     {
         begin(end);
     }
+}
+
+/// It could not give way meanwhile. And it yields again while it waits: to help one busy scheduler is no reason to
+/// keep a processor from another.
+pub fn after_helping_a_guest() {
+    give_way(Instant::now());
+    CROWDED.with(|own| own.set(None));
+}
+
+/// One look of a busy wait. Every so often it offers the processor to other threads.
+pub fn spin(looks: &mut usize) {
+    *looks += 1;
+    let now = looks.is_multiple_of(LOOKS_BETWEEN_YIELDS).then(Instant::now);
+    match now.filter(|&now| !is_crowded(now)) {
+        Some(now) => _ = yield_once(now),
+        None => spin_loop(),
+    }
+}
+
+pub fn is_crowded(now: Instant) -> bool {
+    CROWDED.with(Cell::get).is_some_and(|(since, spell)| now < since + spell)
+}
+
+/// Gives the time at which it ended.
+fn yield_once(start: Instant) -> Instant {
+    thread::yield_now();
+    let end = Instant::now();
+    CROWDED.with(|own| {
+        let spell = own.get().map_or(FIRST_SPELL, |(_, last)| LONGEST_SPELL.min(2 * last));
+        own.set((end - start > LONGEST).then_some((end, spell)))
+    });
+    end
 }
 
 #[inline]
@@ -77,10 +128,42 @@ pub fn due() -> Option<Instant> {
 fn yield_until_alone(start: Instant, longest: Duration) -> (Instant, bool) {
     let (mut last, mut refused) = (start, 0);
     while refused < MOST_REFUSED && last - start < longest {
-        thread::yield_now();
-        let now = Instant::now();
+        let now = yield_once(last);
         refused = if now - last < SWITCH { refused + 1 } else { 0 };
         last = now;
     }
     (last, refused == MOST_REFUSED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowded_thread_yields_only_when_that_is_due() {
+        let test = || {
+            // Each yield changes this.
+            let (state, mut looks) = (|| CROWDED.with(Cell::get), 0);
+            let mut now = Instant::now();
+            for doublings in 0..10 {
+                // In the model, a yield is short as often as it is long.
+                let before = state();
+                while state() == before || state().is_none() {
+                    CROWDED.with(|own| own.set(before));
+                    now = yield_once(Instant::now());
+                }
+                assert!(state() == Some((now, LONGEST_SPELL.min(FIRST_SPELL * (1 << doublings)))));
+            }
+            let crowded = state();
+            begin(now);
+            (0..3 * LOOKS_BETWEEN_YIELDS).for_each(|_| spin(&mut looks));
+            give_way_early(now + INTERVAL / 2);
+            give_way(now + INTERVAL / 2);
+            assert!(state() == crowded);
+            give_way(now + INTERVAL);
+            assert!(state() != crowded);
+        };
+        let scheduler = shuttle::scheduler::RandomScheduler::new_from_seed(1, 100);
+        shuttle::Runner::new(scheduler, shuttle::Config::new()).run(test);
+    }
 }

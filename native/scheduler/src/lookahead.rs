@@ -5,8 +5,8 @@
 //! and whoever took part in it prefetches their seat's share of that until there is work again. The
 //! thread that got ahead then steals from the others.
 
+use crate::courtesy;
 use crate::seats::share_of;
-use crate::sync;
 use rexla_simd::{CACHE_LINE, prefetch_far};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -113,7 +113,7 @@ pub(crate) fn swap_share(other: &mut Share) {
 /// One look of a busy wait, which fetches a little if there is anything left.
 pub(crate) fn spin(looks: &mut usize) {
     if !fetch_some() {
-        sync::spin(looks)
+        courtesy::spin(looks)
     }
 }
 

@@ -3,10 +3,7 @@
 //! Linux often wakes a caller on the processor of the worker that replied to it, and leaves the two
 //! there for milliseconds while another is idle. So a thread that joins a busy one moves off that
 //! one's processor. Likewise a thread that is handed a core is often woken beside another worker, since the
-//! one that gave it up is not asleep yet. So it moves to that one's processor.
-//!
-//! Two workers that still come to share one would yield to each other, and keep a BEAM scheduler there waiting for
-//! both. So the first to notice moves off it. No thread is ever pinned.
+//! one that gave it up is not asleep yet. So it moves to that one's processor. No thread is ever pinned.
 
 pub use system::{Processor, processors};
 
@@ -45,16 +42,14 @@ mod system {
             }
         }
 
-        /// Has a worker give way here, and moves it elsewhere if another did the same meanwhile.
-        pub fn avoid_if_shared<T>(self, give_way: impl FnOnce() -> T) -> T {
+        /// Has a worker `give_way` here, and says whether another did the same meanwhile.
+        pub fn is_shared_during(self, give_way: impl FnOnce()) -> bool {
             static TIMES: [CachePadded<AtomicUsize>; CpuSet::MAX_CPU] =
                 [const { CachePadded::new(AtomicUsize::new(0)) }; _];
-            let Some(times) = TIMES.get(self.0) else { return give_way() };
-            let (own, outcome) = (times.fetch_add(1, Relaxed) + 1, give_way());
-            if times.load(Relaxed) != own {
-                self.avoid()
-            }
-            outcome
+            let times = &TIMES[self.0 % TIMES.len()];
+            let own = times.fetch_add(1, Relaxed) + 1;
+            give_way();
+            times.load(Relaxed) != own
         }
 
         /// Moves this thread here, if it is allowed to be.
@@ -100,8 +95,9 @@ mod system {
 
         pub fn avoid(self) {}
 
-        pub fn avoid_if_shared<T>(self, give_way: impl FnOnce() -> T) -> T {
-            give_way()
+        pub fn is_shared_during(self, give_way: impl FnOnce()) -> bool {
+            give_way();
+            false
         }
 
         pub fn enter(self) {}

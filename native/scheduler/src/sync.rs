@@ -73,13 +73,6 @@ pub fn unpoisoned<T>(result: std::sync::LockResult<T>) -> T {
     result.unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// One look of a busy wait. Every so often it offers the processor to other threads.
-pub fn spin(looks: &mut usize) {
-    const LOOKS_BETWEEN_YIELDS: usize = 32;
-    *looks += 1;
-    if looks.is_multiple_of(LOOKS_BETWEEN_YIELDS) { thread::yield_now() } else { spin_loop() }
-}
-
 #[cfg(test)]
 mod model {
     use shuttle::rand::{Rng, thread_rng};

@@ -23,6 +23,7 @@ thread_local! {
 struct Slice {
     signal: KeptSignal,
     share: Duration,
+    began: Instant,
     end: Instant,
 }
 
@@ -72,10 +73,9 @@ pub fn working_for<T>(
     share: Duration,
     work: impl FnOnce() -> T,
 ) -> std::thread::Result<T> {
-    let own = job.map(|signal| Slice {
-        signal: KeptSignal::of(signal),
-        share,
-        end: Instant::now() + share,
+    let own = job.map(|signal| {
+        let began = Instant::now();
+        Slice { signal: KeptSignal::of(signal), share, began, end: began + share }
     });
     let outer = SLICE.with(|time_slice| time_slice.replace(own));
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
@@ -110,10 +110,12 @@ pub fn checkpoint() {
 /// A [`checkpoint`] for what cannot unwind. Gives false if the job has been cancelled.
 pub fn pause() -> bool {
     SLICE.with(|time_slice| {
-        let Some(Slice { signal, end, .. }) = &mut *time_slice.borrow_mut() else { return true };
+        let Some(Slice { signal, began, end, .. }) = &mut *time_slice.borrow_mut() else {
+            return true;
+        };
         if !signal.load(Relaxed) {
             let now = Instant::now();
-            courtesy::give_way(now);
+            courtesy::give_way_in_a_job(now, *began);
             if now >= *end && CORES.is_awaited() {
                 set_has_core(CORES.wait_for_core(signal, true));
                 *end = Instant::now() + TIME_SLICE;

@@ -13,6 +13,8 @@ use std::time::Duration;
 /// How long an idle worker waits for more before it sleeps. Waking takes tens of microseconds, which
 /// is most of a small kernel.
 pub const LINGERING: Duration = Duration::from_micros(200);
+/// The same for one that is crowded, and does not yield meanwhile.
+const LINGERING_IN_A_CROWD: Duration = Duration::from_micros(20);
 
 /// It starts with a core, and counted as idle.
 pub fn work(mut home: Home) {
@@ -33,10 +35,9 @@ pub fn work(mut home: Home) {
         if time_slice::has_core() {
             CORES.set_idle(true);
         }
-        // It had no chance while it was seated.
         if matches!(&news, News::Offer(visit, _) if visit.offer().notice().job == 0) {
             drop(news);
-            courtesy::give_way(Instant::now());
+            courtesy::after_helping_a_guest();
         }
     }
 }
@@ -56,6 +57,10 @@ enum News {
     Nothing,
 }
 
+fn has_patience(since: Instant) -> bool {
+    since.elapsed() < if courtesy::is_crowded(since) { LINGERING_IN_A_CROWD } else { LINGERING }
+}
+
 fn linger() -> News {
     let (mut since, mut looks, mut seen) = (None, 0, None);
     while !CORES.are_wanted() {
@@ -65,7 +70,7 @@ fn linger() -> News {
                 Some(visit) => return News::Offer(visit, posted),
                 None => since = None,
             }
-        } else if since.get_or_insert_with(Instant::now).elapsed() < LINGERING {
+        } else if has_patience(*since.get_or_insert_with(Instant::now)) {
             spin(&mut looks);
         } else {
             return News::Nothing;

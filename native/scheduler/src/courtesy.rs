@@ -46,8 +46,8 @@ pub fn give_way(now: Instant) {
     }
 }
 
-/// The same for a job that this thread `began` on then. Two workers on one processor would yield to each other, and keep a
-/// scheduler there waiting for both. So a long job moves away. Short ones get through a third more where they are.
+/// The same at a job's checkpoint, in a time slice that `began` then. Two workers on one processor would yield to each
+/// other, and keep a scheduler there waiting for both. So a long job moves away. Moving short ones would slow them by a third.
 #[inline]
 pub fn give_way_in_a_job(now: Instant, began: Instant) {
     if !is_due(now, now) || now < began + INTERVAL || threads() > processors() {
@@ -71,8 +71,8 @@ pub fn give_way_early(now: Instant) {
     }
 }
 
-/// It could not give way meanwhile. And it yields again while it waits: to help one busy scheduler is no reason to
-/// keep a processor from another.
+/// A guest's helper gives way only now. It then yields while it waits, even in a crowd: helping one busy scheduler is
+/// no reason to keep a processor from another.
 pub fn after_helping_a_guest() {
     give_way(Instant::now());
     CROWDED.with(|own| own.set(None));

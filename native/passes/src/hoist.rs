@@ -3,7 +3,7 @@
 //! Each such value is computed before the loop, and joins the state. What a fusion makes for next
 //! to nothing stays, as does a cheap op that would take more memory than what it reads.
 
-use crate::rewrite::{Rewrite, regions_after};
+use crate::rewrite::{Rewrite, rebuild, regions_after};
 use crate::simplify::Simplifier;
 use rexla_hlo::{Builder, Computation, Id, Op, Operands, Region, Result};
 use rexla_tensor::Shape;
@@ -19,19 +19,16 @@ pub fn run(graph: &Computation) -> Result<Option<Computation>> {
     if graph.instructions().all(|(_, own)| !matches!(own.op, Op::While | Op::Conditional)) {
         return Ok(None);
     }
-    let (mut new, mut new_ids) = (Simplifier::new(Builder::new(graph.name())), Vec::<Id>::new());
-    for (_, instruction) in graph.instructions() {
-        new.builder_mut().location.clone_from(&instruction.location);
-        let operands: Operands =
-            instruction.operands.iter().map(|id| new_ids[id.index()]).collect();
-        let regions = regions_after(run, instruction)?;
-        new_ids.push(match &instruction.op {
-            Op::While => hoist(&mut new, operands[0], regions)?,
-            op @ Op::GetTupleElement(_) => new.emit(op.clone(), &operands)?,
-            op => new.builder_mut().add_with_regions(op.clone(), &operands, regions)?,
-        });
-    }
-    new.into_builder().build(new_ids[graph.root().index()]).map(Some)
+    let mut new = Simplifier::new(Builder::new(graph.name()));
+    let root = rebuild(&mut new, Simplifier::builder_mut, graph, |new, _, own, operands| {
+        let regions = regions_after(run, own)?;
+        match &own.op {
+            Op::While => hoist(new, operands[0], regions),
+            op @ Op::GetTupleElement(_) => new.emit(op.clone(), &operands),
+            op => new.builder_mut().add_with_regions(op.clone(), &operands, regions),
+        }
+    })?;
+    new.into_builder().build(root).map(Some)
 }
 
 fn hoist(outer: &mut Simplifier, initial: Id, regions: Vec<Region>) -> Result<Id> {

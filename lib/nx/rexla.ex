@@ -98,8 +98,8 @@ defmodule Rexla do
 
       Nx.Defn.Compiler.fun(length(templates), fn args ->
         if has_many?, do: Rexla.Native.announce(program.executable)
-        tensors = if !Nx.Defn.Compiler.current(), do: Defn.Signature.tensors(signature, args)
-        if tensors, do: Defn.run_on(program, tensors, checked), else: apply(checking, args)
+        data = if !Nx.Defn.Compiler.current(), do: Defn.Signature.data(signature, args)
+        if data, do: Defn.run_on(program, data, checked), else: apply(checking, args)
       end)
     else
       checking

@@ -25,7 +25,7 @@ defmodule Rexla.CompiledArgumentsTest do
   test "each tensor of nested containers reaches its own parameter" do
     templates = [parameters(0), Nx.template({}, :s32)]
     args = [parameters(1000), Nx.tensor(7)]
-    assert [_] = Signature.tensors(Signature.new(templates, [0]), args)
+    assert [_] = Signature.data(Signature.new(templates, [0]), args)
 
     assert numbers(apply(Rexla.compile(&pick/2, templates), args)) ==
              numbers(apply(&pick/2, args))

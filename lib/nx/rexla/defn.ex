@@ -128,13 +128,13 @@ defmodule Rexla.Defn do
   @spec run(t, [(-> Backend.tensor())], Options.t()) :: term
   def run(%__MODULE__{} = program, lazy_arguments, %Options{} = options) do
     lazy_arguments = List.to_tuple(lazy_arguments)
-    run_on(program, Enum.map(program.used_arguments, &elem(lazy_arguments, &1).()), options)
+    data = Enum.map(program.used_arguments, &Backend.bytes(elem(lazy_arguments, &1).()))
+    run_on(program, data, options)
   end
 
-  @doc "Takes only the arguments that it uses."
-  @spec run_on(t, [Backend.tensor()], Options.t()) :: term
-  def run_on(%__MODULE__{callbacks: callbacks} = program, tensors, %Options{} = options) do
-    arguments = Enum.map(tensors, &Backend.bytes/1)
+  @doc "Takes the data of only the arguments that it uses."
+  @spec run_on(t, [binary], Options.t()) :: term
+  def run_on(%__MODULE__{callbacks: callbacks} = program, arguments, %Options{} = options) do
     serve = &Callbacks.answer(callbacks, options.hooks, &1, &2)
     deadline = Deadline.new(options.timeout)
     results = Run.execute(program.executable, program.stored, arguments, serve, deadline)

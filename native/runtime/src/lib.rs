@@ -106,7 +106,7 @@ impl Executable {
 
     /// The work of the largest step among a run's first.
     pub fn first_work(&self) -> Work {
-        self.plan.imminent_work(0)
+        self.plan.first_work
     }
 
     /// An upper bound on the bytes that a run on these arguments holds or copies at once.

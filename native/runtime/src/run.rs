@@ -100,7 +100,10 @@ impl<B: ResultBuffer> Run<B> {
 
     /// The work of the largest step among those that begin very soon.
     pub fn imminent_work(&self) -> Work {
-        self.plan().imminent_work(self.position + usize::from(self.is_waiting))
+        match self.position + usize::from(self.is_waiting) {
+            0 => self.plan().first_work,
+            position => self.plan().imminent_work(position),
+        }
     }
 
     fn plan(&self) -> &Plan {

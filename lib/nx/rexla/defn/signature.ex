@@ -1,18 +1,19 @@
 defmodule Rexla.Defn.Signature do
   @moduledoc false
-  # Recognises arguments that are exactly like a compiled function's templates, and finds their tensors.
+  # Recognises arguments that are exactly like a compiled function's templates, and finds their data.
   #
   # Nx's own check sorts and rebuilds every map on each call, which takes a microsecond for each tensor
   # of a model. Whatever is not recognised here is left to it, and so are all errors.
 
   alias Nx.Tensor
+  alias Rexla.Backend
 
   @enforce_keys [:patterns, :positions]
   defstruct @enforce_keys
 
   @typep pattern ::
            {:tensor, tuple, Nx.Type.t(), list}
-           | {:tuple, [pattern]}
+           | {:tuple, nil, [pattern]}
            | {:map, keys :: list, [pattern]}
            | {:struct, module, [pattern]}
 
@@ -23,6 +24,7 @@ defmodule Rexla.Defn.Signature do
   def new(templates, used) do
     {patterns, numbers, _count} = patterns(templates, 0)
     found = numbers |> List.flatten() |> Enum.reverse() |> Enum.with_index() |> Map.new()
+    {patterns, _seen} = Enum.map_reduce(patterns, %{}, &shared/2)
     %__MODULE__{patterns: patterns, positions: Enum.map(used, &Map.fetch!(found, &1))}
   catch
     :unusual -> nil
@@ -46,7 +48,7 @@ defmodule Rexla.Defn.Signature do
 
   defp pattern(tuple, first) when is_tuple(tuple) do
     {patterns, numbers, next} = patterns(Tuple.to_list(tuple), first)
-    {{{:tuple, patterns}, numbers}, next}
+    {{{:tuple, nil, patterns}, numbers}, next}
   end
 
   defp pattern(map, first) when is_map(map) do
@@ -59,43 +61,52 @@ defmodule Rexla.Defn.Signature do
 
   defp pattern(_other, _first), do: throw(:unusual)
 
+  # A model's run pushes all this out of the caches, so equal layers get one pattern to fetch.
+  defp shared({kind, tag, patterns}, seen) do
+    {patterns, seen} = Enum.map_reduce(patterns, seen, &shared/2)
+    first_equal({kind, tag, patterns}, seen)
+  end
+
+  defp shared(pattern, seen), do: first_equal(pattern, seen)
+
+  defp first_equal(pattern, seen) do
+    seen = Map.put_new(seen, pattern, pattern)
+    {Map.fetch!(seen, pattern), seen}
+  end
+
   defp children(struct) do
     {_same, children} = Nx.Container.traverse(struct, [], &{&1, [&1 | &2]})
     Enum.reverse(children)
   end
 
-  @doc "The tensors that are used, if these arguments are recognised."
-  @spec tensors(t, list) :: [Tensor.t()] | nil
-  def tensors(%__MODULE__{patterns: patterns, positions: positions}, args) do
-    if found = match_all(patterns, args, []) do
-      found = List.to_tuple(found)
-      Enum.map(positions, &elem(found, &1))
-    end
+  @doc "The data of the tensors that are used, if these arguments are recognised."
+  @spec data(t, list) :: [binary] | nil
+  def data(%__MODULE__{patterns: patterns, positions: positions}, args) do
+    if found = match(patterns, args, []), do: data_at(positions, List.to_tuple(found))
   end
 
-  defp match_all(_patterns, _args, nil), do: nil
-  defp match_all([], [], found), do: found
+  defp data_at([], _found), do: []
+  defp data_at([at | rest], found), do: [Backend.bytes(elem(found, at)) | data_at(rest, found)]
 
-  defp match_all([pattern | patterns], [arg | args], found),
-    do: match_all(patterns, args, match(pattern, arg, found))
-
-  defp match_all(_patterns, _args, _found), do: nil
+  defp match(_patterns, _args, nil), do: nil
+  defp match([], [], found), do: found
 
   defp match(
-         {:tensor, shape, type, names},
-         %Tensor{shape: shape, type: type, names: names, vectorized_axes: []} = tensor,
+         [{:tensor, shape, type, names} | patterns],
+         [%Tensor{shape: shape, type: type, names: names, vectorized_axes: []} = tensor | args],
          found
        ),
-       do: [tensor | found]
+       do: match(patterns, args, [tensor | found])
 
-  defp match({:map, keys, patterns}, map, found) when is_map(map),
-    do: if(Map.keys(map) === keys, do: match_all(patterns, Map.values(map), found))
+  defp match([{kind, tag, inner} | patterns], [arg | args], found),
+    do: match(patterns, args, match(inner, items(kind, tag, arg), found))
 
-  defp match({:tuple, patterns}, tuple, found) when is_tuple(tuple),
-    do: match_all(patterns, Tuple.to_list(tuple), found)
+  defp match(_patterns, _args, _found), do: nil
 
-  defp match({:struct, module, patterns}, %module{} = struct, found),
-    do: match_all(patterns, children(struct), found)
+  defp items(:map, keys, map) when is_map(map),
+    do: if(Map.keys(map) === keys, do: Map.values(map))
 
-  defp match(_pattern, _arg, _found), do: nil
+  defp items(:tuple, nil, tuple) when is_tuple(tuple), do: Tuple.to_list(tuple)
+  defp items(:struct, module, %module{} = struct), do: children(struct)
+  defp items(_kind, _tag, _arg), do: nil
 end

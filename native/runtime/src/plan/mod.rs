@@ -34,6 +34,8 @@ pub struct Plan {
     pub results: Vec<(Slot, ArrayShape)>,
     /// Nothing if there is a loop or a host call.
     pub work: Option<Work>,
+    /// The [`imminent_work`](Self::imminent_work) at the start.
+    pub first_work: Work,
     /// The greatest margin for slow values, among steps whose tasks are too few to make that harmless.
     pub task_margin: Work,
     /// All that a run could allocate or copy at once, if its arguments are aligned.

@@ -62,6 +62,7 @@ impl Plan {
         in_place::share_slots(&mut plan);
         side_by_side::mark_independent(&mut plan);
         super::lookahead::mark_upcoming(&mut plan);
+        plan.first_work = plan.imminent_work(0);
         crate::early_packing::mark_next_matmuls(&mut plan);
         plan.footprint = plan.measure_footprint();
         plan

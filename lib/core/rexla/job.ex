@@ -13,13 +13,11 @@ defmodule Rexla.Job do
     # With the reference made here, `receive` skips the messages that came before it.
     tag = make_ref()
 
-    case start.(tag) do
+    case attend(start.(tag), deadline) do
       {^tag, outcome} ->
         unwrap(outcome)
 
-      {state, job} ->
-        attend(state, job, deadline)
-
+      {_state, job} ->
         receive do
           {^tag, outcome} -> unwrap(outcome)
         after
@@ -32,10 +30,11 @@ defmodule Rexla.Job do
   end
 
   # The caller helps with a run's tasks, in turns that each end its time slice.
-  defp attend(:waiting, _job, _deadline), do: :ok
+  defp attend({:attending, job} = started, deadline) do
+    if Deadline.remaining(deadline) == 0, do: started, else: attend(Native.attend(job), deadline)
+  end
 
-  defp attend(:attending, job, deadline),
-    do: if(Deadline.remaining(deadline) != 0, do: attend(Native.attend(job), job, deadline))
+  defp attend(started, _deadline), do: started
 
   defp unwrap({:ok, result}), do: result
   defp unwrap({:error, exception}), do: raise(exception)

@@ -303,7 +303,7 @@ defmodule Rexla.Native do
   @spec abandon(reference) :: :ok
   def abandon(_run), do: :erlang.nif_error(:not_loaded)
 
-  @spec attend(reference) :: :attending | :waiting
+  @spec attend(reference) :: Job.started()
   def attend(_job), do: :erlang.nif_error(:not_loaded)
 
   @spec cancel(reference) :: :ok

@@ -78,7 +78,7 @@ pub struct Pending {
 }
 
 enum State {
-    /// The caller has not left the NIF.
+    /// The caller is inside a NIF, which can return the reply.
     Attended,
     Replied(Saved),
     Awaited,
@@ -145,9 +145,8 @@ pub fn start<'a>(
     } else {
         pending.job.start(kind, time_slice);
     }
-    let before = replace(&mut *lock(&pending.state), State::Awaited);
-    if let State::Replied(reply) = before {
-        return reply.read(|reply| reply.in_env(env));
+    if let Some(reply) = pending.leave(env) {
+        return reply;
     }
     // There is no monitor on a caller that has died already.
     if env.monitor(&pending, &pending.caller).is_none() {
@@ -156,14 +155,29 @@ pub fn start<'a>(
     (next, pending).encode(env)
 }
 
-/// Takes another turn, and says whether the caller is still `:attending`, or `:waiting`.
+/// Takes another turn, and gives the same as [`start`].
 #[rustler::nif]
-fn attend(env: Env, pending: ResourceArc<Pending>) -> Atom {
+fn attend(env: Env, pending: ResourceArc<Pending>) -> Term {
+    if let state @ State::Awaited = &mut *lock(&pending.state) {
+        *state = State::Attended;
+    }
     let attendant = lock(&pending.attendant).take();
-    attendant.map_or_else(waiting, |attendant| pending.attend(env, attendant))
+    let next = attendant.map_or_else(waiting, |attendant| pending.attend(env, attendant));
+    pending.leave(env).unwrap_or_else(|| (next, pending).encode(env))
 }
 
 impl Pending {
+    /// Gives the reply if it came while the caller was here. A later one is sent.
+    fn leave<'a>(&self, env: Env<'a>) -> Option<Term<'a>> {
+        let mut state = lock(&self.state);
+        match replace(&mut *state, State::Over) {
+            State::Replied(reply) => return Some(reply.read(|reply| reply.in_env(env))),
+            State::Attended | State::Awaited => *state = State::Awaited,
+            State::Over => {}
+        }
+        None
+    }
+
     fn attend(&self, env: Env, attendant: Attendant) -> Atom {
         let since = Instant::now();
         if let Some(attendant) =
@@ -171,7 +185,7 @@ impl Pending {
         {
             // Under this lock, a job that ends finds the attendant or has been seen to end.
             let state = lock(&self.state);
-            if matches!(*state, State::Attended | State::Awaited) {
+            if matches!(*state, State::Attended) {
                 *lock(&self.attendant) = Some(attendant);
                 rustler::schedule::consume_timeslice(env, 100);
                 return attending();

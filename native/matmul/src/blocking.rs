@@ -10,6 +10,9 @@ pub const STREAMS: usize = 8;
 /// Up to this many rows, packing is much of the work, and memory is quickest in long stretches.
 const FEW_ROWS: usize = 256;
 const LONG_STRETCH_BYTES: usize = 2048;
+/// Threads share the passes of few rows. So many or more are rounded up to a number that divides evenly.
+const MANY_PASSES: usize = 16;
+const SHARED_PASSES: usize = 4;
 const DEEPEST_IN_PLACE: usize = 512;
 const WIDEST_COMPUTED: usize = 1024;
 const WIDEST_OF_DOTS: usize = 512;
@@ -74,7 +77,13 @@ impl Blocking {
         // The left operand is packed again for each block, so those should be wide.
         let deepest = if packs_left { deepest / 3 } else { deepest };
         let depth = self.depth(match m <= FEW_ROWS && has_rows {
-            true => deepest.min(terms / n.min(LONG_STRETCH_BYTES / self.element)),
+            true => {
+                let most = deepest.min(terms / n.min(LONG_STRETCH_BYTES / self.element));
+                match k.div_ceil(most) {
+                    passes @ MANY_PASSES.. => k.div_ceil(passes.next_multiple_of(SHARED_PASSES)),
+                    _ => most,
+                }
+            }
             // One pass is worth a narrower block.
             false if k <= deepest + deepest / 2 => k,
             false => deepest,

@@ -10,11 +10,14 @@ use fastrand::Rng;
 use harness::{Case, run};
 use rexla_compose::{Value, compose};
 use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot, ScatterAxes, UnaryOp};
-use rexla_runtime::Executable;
+use rexla_runtime::{Executable, Run, TimeSlice};
 use rexla_scheduler::simulation::{Recording, Timings};
 use rexla_tensor::DType::{self, *};
-use rexla_tensor::{ArrayShape, Literal, Scalar};
+use rexla_tensor::{ArrayShape, Buffer, Literal, Scalar};
 use std::sync::{Arc, Mutex};
+
+/// Only one test may run anything during a recording.
+static TURN: Mutex<()> = Mutex::new(());
 
 /// Gives the number of tasks for each number of threads.
 fn check<const N: usize>(case: Case, result: Id, threads: [usize; N], context: &str) -> [usize; N] {
@@ -28,7 +31,6 @@ fn compare<const N: usize>(
     threads: [usize; N],
     context: &str,
 ) -> (Vec<Literal>, [Timings; N]) {
-    static TURN: Mutex<()> = Mutex::new(());
     let _turn = rexla_scheduler::lock(&TURN);
     let (graph, arguments) = case.finish(&[result]);
     let executable = Arc::new(Executable::compile(&graph).unwrap());
@@ -325,9 +327,31 @@ fn matmuls_in_bands_of_rows() {
     }
 }
 
+/// 3×3, with a bias.
+fn convolve(case: &mut Case, images: Id, [side, channels, outputs]: [usize; 3]) -> Id {
+    let spec = Convolution {
+        input_order: [0, 3, 1, 2][..].into(),
+        kernel_order: [3, 2, 0, 1][..].into(),
+        output_order: [0, 3, 1, 2][..].into(),
+        padding: vec![Padding { low: 1, high: 1, interior: 0 }; 2],
+        strides: [1, 1][..].into(),
+        kernel_dilations: [1, 1][..].into(),
+        feature_groups: 1,
+        batch_groups: 1,
+        highest_precision: false,
+    };
+    let [weights, bias] =
+        [&[3, 3, channels, outputs][..], &[outputs]].map(|dims| case.fractions(F32, dims));
+    let sums = case.add(Op::Convolution(Box::new(spec)), &[images, weights]);
+    let biased = compose(&mut case.builder, "biased", &[sums, bias], |_, x| {
+        x[0] + x[1].broadcast(&[1, side, side, outputs], &[3])
+    });
+    biased.unwrap()
+}
+
 #[test]
 fn winograd_with_pixels_of_its_own_and_shared_ones() {
-    for [side, channels, outputs] in [
+    for sizes @ [side, channels, _] in [
         [14, 200, 130],
         [28, 100, 128],
         [45, 40, 64],
@@ -337,24 +361,47 @@ fn winograd_with_pixels_of_its_own_and_shared_ones() {
         [28, 110, 160],
     ] {
         let mut case = Case::new();
-        let spec = Convolution {
-            input_order: [0, 3, 1, 2][..].into(),
-            kernel_order: [3, 2, 0, 1][..].into(),
-            output_order: [0, 3, 1, 2][..].into(),
-            padding: vec![Padding { low: 1, high: 1, interior: 0 }; 2],
-            strides: [1, 1][..].into(),
-            kernel_dilations: [1, 1][..].into(),
-            feature_groups: 1,
-            batch_groups: 1,
-            highest_precision: false,
-        };
-        let [images, weights, bias] =
-            [&[1, side, side, channels][..], &[3, 3, channels, outputs], &[outputs]]
-                .map(|dims| case.fractions(F32, dims));
-        let sums = case.add(Op::Convolution(Box::new(spec)), &[images, weights]);
-        let biased = compose(&mut case.builder, "biased", &[sums, bias], |_, x| {
-            x[0] + x[1].broadcast(&[1, side, side, outputs], &[3])
-        });
-        check(case, biased.unwrap(), [3, 7, 16, 64], &format!("{side} {channels} {outputs}"));
+        let images = case.fractions(F32, &[1, side, side, channels]);
+        let result = convolve(&mut case, images, sizes);
+        check(case, result, [3, 7, 16, 64], &format!("{sizes:?}"));
+    }
+}
+
+#[test]
+fn winograd_by_halves_of_its_points_keeps_an_infinity_in_its_place() {
+    for sizes @ [side, channels, outputs] in [[14, 256, 256], [15, 210, 121], [18, 170, 100]] {
+        let (mut case, mut rng) = (Case::new(), Rng::with_seed(1));
+        let pixels = (0..).map(|at| Scalar::Float(if at == 5 { f64::INFINITY } else { rng.f64() }));
+        let images = case.argument(ArrayShape::new(F32, &[1, side, side, channels]), pixels);
+        let result = convolve(&mut case, images, sizes);
+        let (results, [two, many @ ..]) =
+            compare(case, result, [2, 4, 9, 16, 64], &format!("{sizes:?}"));
+        let sums = bytemuck::cast_slice::<_, f32>(results[0].bytes());
+        // Four pixels of the result read the corner.
+        assert_eq!(sums.iter().filter(|sum| !sum.is_finite()).count(), 4 * outputs);
+        // The pixels come before the matmuls, and the squares after them.
+        assert!(many.iter().any(|own| own.offers() == two.offers() + 2), "{sizes:?}");
+    }
+}
+
+#[test]
+fn many_small_steps_between_weights_are_one_offer() {
+    for (weights, steps, expected) in
+        [(4 << 20, 60, [1, 60]), (4 << 20, 3, [0, 0]), (1 << 20, 60, [0, 0])]
+    {
+        let (mut case, _turn) = (Case::new(), rexla_scheduler::lock(&TURN));
+        case.fractions(F32, &[weights]);
+        let roots = Vec::from_iter((0..steps).map(|step| {
+            let variances = case.fractions(F32, &[500 + step]);
+            case.add(Op::Unary(UnaryOp::Sqrt), &[variances])
+        }));
+        let (graph, arguments) = case.finish(&roots);
+        let executable = Arc::new(Executable::compile(&graph).unwrap());
+        let bytes = Vec::from_iter(arguments.iter().map(Literal::bytes));
+        let recording = Recording::start(16).unwrap();
+        Run::<Buffer>::new(Arc::clone(&executable)).resume(&bytes, TimeSlice::UNLIMITED).unwrap();
+        let timings = recording.finish();
+        assert_eq!([timings.offers(), timings.tasks()], expected, "{weights}, {steps}");
+        harness::compare(&graph, &graph, &arguments, "small steps", harness::same_bits);
     }
 }

@@ -1,18 +1,15 @@
 //! One thread's way through a task: its pixels' transform, the 36 matmuls, and its squares.
 
-use super::image::Images;
 use super::plan::{Blocks, PADDING};
 use super::rows::Rows;
-use super::stages::CELL;
+use super::stages::{CELL, Part};
 use super::tasks::Cut;
-use super::transforms::{self, POINTS, SIDE};
+use super::transforms::{POINTS, SIDE};
 use crate::block::ranges;
-use crate::microkernel::Upcoming;
+use crate::microkernel::Batch;
 use crate::scratch;
 use bytemuck::cast_slice_mut;
-use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
-use rexla_scheduler::checkpoint;
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
@@ -62,7 +59,7 @@ impl<'a> Convolver<'a> {
         outputs: Range<usize>,
         mut finished: impl FnMut(usize, &[f32]),
     ) {
-        let (plan, Images { channels, outputs: all, .. }) = (self.plan, self.plan.images);
+        let plan = self.plan;
         let [zeros, pixels, weights, sums, results] =
             scratch::split(&mut self.memory, self.sizes).map(cast_slice_mut);
         let pixels_of = |square| plan.images.pixels(square, self.images, zeros);
@@ -80,63 +77,38 @@ impl<'a> Convolver<'a> {
             }
         };
 
-        let (block_size, square_size) =
-            (POINTS * plan.weights_stride(), SIDE * SIDE * outputs.len());
+        let (stride, sums_size) = (outputs.len(), POINTS * plan.sums_stride());
+        let panels_size = weights.len() / if plan.keeps_weights { self.kept.len() } else { 1 };
         for block in ranges(outputs.clone(), plan.width) {
-            let number = block.start / plan.width % self.kept.len();
+            let number =
+                if plan.keeps_weights { block.start / plan.width % self.kept.len() } else { 0 };
             let is_kept = std::mem::replace(&mut self.kept[number], block.clone()) == block
                 && plan.keeps_weights;
-            for (pass, terms) in ranges(0..channels, plan.depth).enumerate() {
-                checkpoint();
-                let slot = number * channels.div_ceil(plan.depth) + pass;
-                let panels = &mut weights[if plan.keeps_weights { slot * block_size } else { 0 }..];
-                if !is_kept {
-                    plan.transform_weights(self.weights, [&terms, &block], panels);
-                }
-                let next = match terms.end < channels {
-                    true => [terms.end..channels.min(terms.end + plan.depth), block.clone()],
-                    false => [0..plan.depth, block.end..outputs.end.min(block.end + plan.width)],
-                };
-                let upcoming = |tap| match is_kept || next[1].is_empty() {
-                    true => Upcoming::NONE,
-                    false => plan.weights_of(self.weights, tap, &next),
-                };
-                let sizes = [squares.len(), block.len()];
-                plan.multiply([pixels, panels], sizes, terms.clone(), sums, upcoming);
-            }
-            let each =
-                sums.chunks(POINTS * plan.sums_stride()).zip(results.chunks_mut(square_size));
-            for (square, (sums, result)) in squares.clone().zip(each) {
-                let stride = outputs.len();
-                let transform = |part: &Range<usize>, data: &mut [f32]| {
-                    let from = Rows {
-                        data: &sums[part.start - block.start..],
-                        stride: plan.sums_stride(),
-                    };
-                    with_simd!(simd => transforms::sums(simd, from, part.len(), Rows { data, stride }))
-                };
-                if transform(&block, &mut result[block.start - outputs.start..]) {
-                    continue;
-                }
-                // Blocks follow the thread count, so they must not decide which outputs are redone.
-                for part in ranges(block.clone(), PADDING) {
-                    let data = &mut result[part.start - outputs.start..];
-                    if !transform(&part, data) {
-                        plan.convolve_directly(
-                            pixels_of(square),
-                            self.weights,
-                            &part,
-                            Rows { data, stride },
-                        );
-                    }
-                }
+            let part = Part {
+                squares: squares.len(),
+                outputs: block.clone(),
+                points: 0..POINTS,
+                next_outputs: block.end..outputs.end.min(block.end + plan.width),
+            };
+            plan.accumulate(
+                [pixels, self.weights],
+                &part,
+                (&mut weights[number * panels_size..], is_kept),
+                Batch(sums, [sums_size, plan.sums_stride()]),
+            );
+            let each = sums.chunks(sums_size).zip(results.chunks_mut(SIDE * SIDE * stride));
+            for (square, (sums, results)) in squares.clone().zip(each) {
+                plan.finish(
+                    (square, block.clone()),
+                    [self.images, self.weights, zeros],
+                    Rows { data: sums, stride: plan.sums_stride() },
+                    Rows { data: &mut results[block.start - outputs.start..], stride },
+                );
             }
         }
 
-        for (square, result) in squares.zip(results.chunks(square_size)) {
-            for (pixels, row) in plan.images.rows(square).zip(result.chunks(SIDE * outputs.len())) {
-                finished(pixels.start * all + outputs.start, &row[..pixels.len() * outputs.len()]);
-            }
+        for (square, results) in squares.zip(results.chunks(SIDE * SIDE * stride)) {
+            plan.images.hand_on(square, &outputs, results, &mut finished);
         }
     }
 }

@@ -61,13 +61,19 @@ impl Images {
         })
     }
 
-    /// The numbers of the result's pixels in each of a square's rows.
+    /// Gives each row of a square's `results` for some `outputs`, with the number of its first element.
     #[inline]
-    pub(super) fn rows(&self, square: usize) -> impl Iterator<Item = Range<usize>> {
+    pub(super) fn hand_on(
+        &self,
+        square: usize,
+        outputs: &Range<usize>,
+        results: &[f32],
+        mut finished: impl FnMut(usize, &[f32]),
+    ) {
         let ([image, top, left], [height, width]) = (self.corner(square), self.output);
-        (top..height.min(top + SIDE)).map(move |row| {
-            let first = (image * height + row) * width;
-            first + left..first + width.min(left + SIDE)
-        })
+        for (row, values) in (top..height).zip(results.chunks(SIDE * outputs.len())) {
+            let first = ((image * height + row) * width + left) * self.outputs + outputs.start;
+            finished(first, &values[..SIDE.min(width - left) * outputs.len()]);
+        }
     }
 }

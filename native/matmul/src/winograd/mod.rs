@@ -7,9 +7,10 @@
 //!
 //! A task takes a group of squares through all of that for some outputs, so nothing that is
 //! transformed leaves its thread's cache. Only where many threads have few outputs each do they first
-//! transform the pixels together.
+//! transform the pixels together, and may then take [half of the points](by_halves) each.
 #![allow(unsafe_code)]
 
+mod by_halves;
 mod convolver;
 mod image;
 mod plan;
@@ -21,50 +22,83 @@ mod transforms;
 pub use image::Images;
 pub use plan::Winograd;
 
+use by_halves::Halves;
+use bytemuck::cast_slice;
 use convolver::Convolver;
-use rexla_scheduler::parallel;
+use rexla_loops::Bound;
+use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
-use tasks::Cut;
+use stages::CELL;
+use tasks::{Cut, Sharing};
+
+/// Of turning sums that other threads made into results, for each byte of them.
+const FINISHING: Work = 4;
 
 impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
-        let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
-        let cut @ Cut { down, columns, .. } = self.blocks.cut(parallel::threads_for(self.work()));
-        let blocks = self.blocks.for_outputs(columns);
-        let across = all.div_ceil(columns);
+        let cut = self.cut(parallel::threads_for(self.work()));
+        let (blocks, epilogue) =
+            (self.blocks.for_outputs(cut.columns), self.epilogue.bind(inputs, outputs));
+        let operands = self.positions.map(|position| cast_slice(inputs[position]));
+        let pixels =
+            (cut.sharing != Sharing::Nothing).then(|| blocks.all_pixels(operands)).transpose()?;
+        match pixels.as_deref().map(cast_slice) {
+            Some(pixels) if cut.sharing == Sharing::Points => {
+                let halves = Halves::multiply((&blocks, cut, self.work()), operands, pixels)?;
+                self.finish(&halves, cut.sums_bytes(&blocks) * FINISHING, &epilogue)?
+            }
+            pixels => self.run_in_tasks(
+                cut,
+                || Convolver::new(&blocks, operands, pixels, cut),
+                &epilogue,
+            )?,
+        }
+        drop(epilogue);
+        // SAFETY: all of the result has been fed.
+        unsafe { self.epilogue.finish(outputs) };
+        Ok(())
+    }
 
-        let epilogue = self.epilogue.bind(inputs, outputs);
-        let operands = self.positions.map(|position| bytemuck::cast_slice(inputs[position]));
-        let pixels = cut.shares_pixels.then(|| blocks.all_pixels(operands)).transpose()?;
-        let pixels = pixels.as_deref().map(bytemuck::cast_slice);
+    fn run_in_tasks<'a>(
+        &self,
+        Cut { down, columns, goes_down, .. }: Cut,
+        convolver: impl Fn() -> Result<Convolver<'a>, OutOfMemory> + Sync,
+        epilogue: &Bound,
+    ) -> Result<(), OutOfMemory> {
+        let (squares, all) = (self.blocks.images.squares(), self.blocks.images.outputs);
+        let across = all.div_ceil(columns);
         parallel::for_each_number(
             self.work(),
             down * across,
-            || Ok((Convolver::new(&blocks, operands, pixels, cut)?, epilogue.worker()?)),
+            || Ok((convolver()?, epilogue.worker()?)),
             |(convolver, worker), number| {
                 // A thread's next task has what it transformed for this one.
-                let [row, column] = match cut.goes_down {
+                let [row, column] = match goes_down {
                     true => [number % down, number / down],
                     false => [number / across, number % across],
                 };
                 let squares = parallel::share_of(row, down, squares);
                 let columns = column * columns..all.min((column + 1) * columns);
-                let sizes = [columns.len(), all].map(|count| count * size_of::<f32>());
+                let sizes = [columns.len(), all].map(|count| count * CELL);
                 convolver.convolve(squares, columns, |first, values| {
                     // SAFETY: tasks do not overlap.
-                    unsafe {
-                        worker.feed_apart(
-                            first * size_of::<f32>(),
-                            bytemuck::cast_slice(values),
-                            sizes,
-                        )
-                    }
+                    unsafe { worker.feed_apart(first * CELL, cast_slice(values), sizes) }
                 })
             },
-        )?;
-        drop(epilogue);
-        // SAFETY: all of the result has been fed.
-        unsafe { self.epilogue.finish(outputs) };
-        Ok(())
+        )
+    }
+
+    fn finish(&self, halves: &Halves, work: Work, epilogue: &Bound) -> Result<(), OutOfMemory> {
+        parallel::for_each_number(
+            work + self.epilogue.work(),
+            self.blocks.images.squares(),
+            || Ok((halves.scratch()?, epilogue.worker()?)),
+            |(scratch, worker), square| {
+                // SAFETY: each task has a square of its own.
+                halves.finish(square, scratch, |first, values| unsafe {
+                    worker.feed(first * CELL, cast_slice(values))
+                })
+            },
+        )
     }
 }

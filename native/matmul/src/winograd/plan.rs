@@ -1,12 +1,15 @@
 //! How a convolution is cut into blocks.
 
 use super::image::Images;
+use super::tasks::Cut;
 use super::transforms::POINTS;
 use crate::blocking::caches;
 use crate::microkernel::{Cells, Microkernel, microkernel};
 use rexla_loops::LoopKernel;
+use rexla_scheduler::lock;
 use rexla_scheduler::parallel::Work;
 use std::fmt;
+use std::sync::Mutex;
 
 /// The lanes of the widest vector. Rows are rounded up to it, and one longer, since 36 of them a
 /// power of two apart would share their cache sets.
@@ -21,7 +24,7 @@ const FEW_WEIGHTS: usize = 16384;
 const SQUARES_WITH_FEW_WEIGHTS: usize = 30;
 const FEWEST_REPAYING_SQUARES: usize = 128;
 /// Otherwise each group transforms them again, so groups are as large as this allows.
-const MOST_SQUARES: usize = 64;
+pub const MOST_SQUARES: usize = 64;
 const MOST_PIXEL_BYTES: usize = 2 << 20;
 
 #[derive(Debug)]
@@ -30,6 +33,8 @@ pub struct Winograd {
     /// Among the inputs: the images and the weights.
     pub(super) positions: [usize; 2],
     pub epilogue: LoopKernel,
+    /// With its number of threads. They would all wait for the search.
+    last_cut: Mutex<(usize, Cut)>,
 }
 
 /// How a task goes through the weights. Only the depth decides the order of a sum.
@@ -92,7 +97,16 @@ impl Blocks {
 impl Winograd {
     /// `epilogue` is fed the result, and has no rows.
     pub fn new(images: Images, positions: [usize; 2], epilogue: LoopKernel) -> Self {
-        Self { blocks: Blocks::new(images), positions, epilogue }
+        let blocks = Blocks::new(images);
+        Self { blocks, positions, epilogue, last_cut: Mutex::new((1, blocks.cut(1))) }
+    }
+
+    pub(super) fn cut(&self, threads: usize) -> Cut {
+        let mut last = lock(&self.last_cut);
+        if last.0 != threads {
+            *last = (threads, self.blocks.cut(threads));
+        }
+        last.1
     }
 
     pub fn work(&self) -> Work {

@@ -10,17 +10,26 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
+use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
 pub const CELL: usize = size_of::<f32>();
-/// The points of one call of the microkernel. There are as many calls as taps.
-const TOGETHER: usize = POINTS / (TAPS * TAPS);
 /// The bytes of weights that a thread fetches while it transforms pixels for all.
 const MOST_PREFETCHED: usize = 160 << 10;
 /// Of transforming pixels, for each byte that gives.
 const WORK_PER_BYTE: Work = 4;
+
+/// Of the 36 matmuls: some of them, for so many squares and one block of outputs.
+pub struct Part {
+    pub squares: usize,
+    pub outputs: Range<usize>,
+    /// All, or one half.
+    pub points: Range<usize>,
+    /// Those whose weights this thread will read next, if any.
+    pub next_outputs: Range<usize>,
+}
 
 /// The distances between the rows of two points, in elements.
 impl Blocks {
@@ -73,11 +82,39 @@ impl Blocks {
         with_simd!(simd => transforms::pixels(simd, from, [channels, self.depth], Rows { data, stride }))
     }
 
+    /// The matmuls of some points, for one block of outputs, pass by pass.
+    pub fn accumulate(
+        &self,
+        [pixels, weights]: [&[f32]; 2],
+        part: &Part,
+        (panels, are_kept): (&mut [f32], bool),
+        mut sums: Batch<&mut [f32]>,
+    ) {
+        let (channels, size) = (self.images.channels, POINTS * self.weights_stride());
+        for (pass, terms) in ranges(0..channels, self.depth).enumerate() {
+            checkpoint();
+            let panels = &mut panels[if self.keeps_weights { pass * size } else { 0 }..];
+            if !are_kept {
+                self.transform_weights(weights, part, &terms, panels);
+            }
+            let next = match terms.end < channels {
+                true => [terms.end..channels.min(terms.end + self.depth), part.outputs.clone()],
+                false => [0..self.depth, part.next_outputs.clone()],
+            };
+            let upcoming = |tap| match are_kept || next[1].is_empty() {
+                true => Upcoming::NONE,
+                false => self.weights_of(weights, tap, &next),
+            };
+            self.multiply([pixels, panels], part, terms, &mut sums, upcoming);
+        }
+    }
+
     /// Turns a block of the weights into panels for each point.
-    pub fn transform_weights(
+    fn transform_weights(
         &self,
         weights: &[f32],
-        [channels, outputs]: [&Range<usize>; 2],
+        Part { outputs, points, .. }: &Part,
+        channels: &Range<usize>,
         panels: &mut [f32],
     ) {
         let sizes @ [depth, panel, row] = [channels.len(), self.panel(), self.images.outputs];
@@ -88,12 +125,12 @@ impl Blocks {
             };
             let to =
                 Rows { data: &mut panels[number * depth * panel..], stride: self.weights_stride() };
-            with_simd!(simd => transforms::weights(simd, from, sizes, to))
+            with_simd!(simd => transforms::weights(simd, from, sizes, points.clone(), to))
         }
     }
 
     /// Of one tap.
-    pub fn weights_of(
+    fn weights_of(
         &self,
         weights: &[f32],
         tap: usize,
@@ -105,38 +142,36 @@ impl Blocks {
         Upcoming::new(first, bytes, (row * CELL) as isize, channels.len())
     }
 
-    /// One pass of each point's matmul. What is `upcoming` is prefetched during each few points.
-    pub fn multiply(
+    /// One pass of each point's matmul. A few points go together, while one tap that is `upcoming` is prefetched.
+    fn multiply(
         &self,
         [pixels, panels]: [&[f32]; 2],
-        [squares, outputs]: [usize; 2],
+        &Part { squares, ref outputs, ref points, .. }: &Part,
         channels: Range<usize>,
-        sums: &mut [f32],
+        &mut Batch(ref mut sums, out_strides): &mut Batch<&mut [f32]>,
         upcoming: impl Fn(usize) -> Upcoming,
     ) {
         let (depth, columns, panel) =
-            (channels.len(), outputs.next_multiple_of(PADDING), self.panel());
-        let tiles = squares.div_ceil(self.kernel.tallest(self.vectors));
-        let calls = TOGETHER * tiles * columns.div_ceil(panel) * (depth / UNROLLED);
-        let [left_strides, right_strides, out_strides] = [
-            [self.square_stride(), self.pixels_stride()],
-            [panel, self.weights_stride()],
-            [POINTS * self.sums_stride(), self.sums_stride()],
-        ];
+            (channels.len(), outputs.len().next_multiple_of(PADDING), self.panel());
+        let (tiles, together) =
+            (squares.div_ceil(self.kernel.tallest(self.vectors)), points.len() / (TAPS * TAPS));
+        let calls = together * tiles * columns.div_ceil(panel) * (depth / UNROLLED);
+        let [left_strides, right_strides] =
+            [[self.square_stride(), self.pixels_stride()], [panel, self.weights_stride()]];
         let pixels = &pixels[channels.start / self.depth * POINTS * self.pixels_stride()..];
-        for (call, point) in (0..POINTS).step_by(TOGETHER).enumerate() {
-            let mut upcoming = upcoming(call).over(calls);
+        for (tap, point) in points.clone().step_by(together).enumerate() {
+            let mut upcoming = upcoming(tap).over(calls);
             for rows in (0..tiles).map(|tile| parallel::share_of(tile, tiles, squares)) {
-                let start = |[row, matrix]: [usize; 2]| rows.start * row + point * matrix;
+                let start = |[row, matrix]: [usize; 2], point| rows.start * row + point * matrix;
                 for columns in ranges(0..columns, panel) {
-                    let left = cast_slice(&pixels[start(left_strides)..]);
+                    let left = cast_slice(&pixels[start(left_strides, point)..]);
                     let right =
                         cast_slice(&panels[point * right_strides[1] + columns.start * depth..]);
-                    let out = cast_slice_mut(&mut sums[start(out_strides) + columns.start..]);
+                    let out = &mut sums[start(out_strides, point - points.start) + columns.start..];
                     self.kernel.multiply_tiles(
                         [Batch(left, left_strides), Batch(right, right_strides)],
-                        (Batch(out, out_strides), channels.start > 0),
-                        [TOGETHER, rows.len(), depth, columns.len() / self.kernel.lanes()],
+                        (Batch(cast_slice_mut(out), out_strides), channels.start > 0),
+                        [together, rows.len(), depth, columns.len() / self.kernel.lanes()],
                         &mut upcoming,
                     );
                 }
@@ -144,9 +179,34 @@ impl Blocks {
         }
     }
 
+    /// Turns a square's `sums` for a `block` of outputs into its results.
+    pub fn finish(
+        &self,
+        (square, block): (usize, Range<usize>),
+        [images, weights, zeros]: [&[f32]; 3],
+        sums: Rows<&[f32]>,
+        Rows { data: results, stride }: Rows<&mut [f32]>,
+    ) {
+        let transform = |part: &Range<usize>, data: &mut [f32]| {
+            let from = Rows { data: &sums.data[part.start - block.start..], ..sums };
+            with_simd!(simd => transforms::sums(simd, from, part.len(), Rows { data, stride }))
+        };
+        if transform(&block, results) {
+            return;
+        }
+        // Blocks follow the thread count, so they must not decide which outputs are redone.
+        for part in ranges(block.clone(), PADDING) {
+            let data = &mut results[part.start - block.start..];
+            if !transform(&part, data) {
+                let pixels = self.images.pixels(square, images, zeros);
+                self.convolve_directly(pixels, weights, &part, Rows { data, stride });
+            }
+        }
+    }
+
     /// The transforms would spread an infinity or a NaN over the whole square.
     #[cold]
-    pub fn convolve_directly(
+    fn convolve_directly(
         &self,
         pixels: [&[f32]; POINTS],
         weights: &[f32],

@@ -1,6 +1,6 @@
 //! Cuts a convolution into tasks for the threads that there are.
 
-use super::plan::{Blocks, PADDING};
+use super::plan::{Blocks, MOST_SQUARES, PADDING};
 use rexla_kernels::workspace::LARGEST_KEPT;
 
 const MOST_OUTPUTS_OF_A_TASK: usize = 128;
@@ -9,74 +9,62 @@ const ENOUGH_TASKS_PER_THREAD: usize = 4;
 /// of a square by an output.
 const PIXEL_COST: usize = 16;
 const WEIGHT_COST: usize = 8;
+/// The same for half of the points, which still read all the weights.
+const HALF_WEIGHT_COST: usize = 5;
+/// Of waiting for both halves, and fetching them, for all channels together.
+const JOINING_COST: usize = 6000;
 /// A tile of fewer vectors loads more for each multiplication, and one of a single vector far more.
 const NARROW_TILE_COST: usize = 4;
 const SINGLE_VECTOR_COST: usize = 14;
 /// Fewer repeat too little of each other's work to share it.
 const MANY_THREADS: usize = 3;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Cut {
     /// The squares are shared evenly among so many groups.
     pub down: usize,
     /// The outputs of a task.
     pub columns: usize,
-    /// Whether the threads first transform all the pixels together.
-    pub shares_pixels: bool,
+    pub sharing: Sharing,
     /// Whether a thread's next task has the same outputs, and not the same squares.
     pub goes_down: bool,
 }
 
+/// What threads have in common beside the operands. All three give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sharing {
+    Nothing,
+    /// They first transform all the pixels together.
+    Pixels,
+    /// The same, and a task then has half of the points.
+    Points,
+}
+
 impl Blocks {
     pub(super) fn cut(&self, threads: usize) -> Cut {
-        let Self { images, width, keeps_weights, kernel, group, .. } = *self;
+        let Self { images, width, keeps_weights, group, .. } = *self;
         let (squares, all) = (images.squares(), images.outputs);
-        let (groups, panel) = (squares.div_ceil(group), self.panel());
+        let groups = squares.div_ceil(group);
         let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
         let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
-        let count = |cut: &Cut| cut.down * all.div_ceil(cut.columns);
-        let usual = Cut { down: groups, columns: widest, shares_pixels: false, goes_down: false };
-        // The most groups that take no more rounds than the fewest do.
-        let filling = |across: usize| (groups * across).next_multiple_of(threads) / across;
-        let equal_tasks = if all.is_multiple_of(widest) { count(&usual) } else { groups };
-        if count(&usual) >= ENOUGH_TASKS_PER_THREAD * threads || equal_tasks.is_multiple_of(threads)
+        let usual =
+            Cut { down: groups, columns: widest, sharing: Sharing::Nothing, goes_down: false };
+        let equal_tasks = if all.is_multiple_of(widest) { self.tasks(usual) } else { groups };
+        if self.tasks(usual) >= ENOUGH_TASKS_PER_THREAD * threads
+            || equal_tasks.is_multiple_of(threads)
         {
             // Unless they are kept, each group would transform the weights again.
-            let down =
-                if keeps_weights { filling(all.div_ceil(widest)).min(squares) } else { groups };
+            let down = if keeps_weights { self.most_groups(widest, threads) } else { groups };
             return Cut { down, ..usual };
         }
-        // Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
-        let time = |cut: &Cut| {
-            let (rounds, columns) = (count(cut).div_ceil(threads), cut.columns.min(all));
-            let weights = columns * WEIGHT_COST * if keeps_weights { 1 } else { rounds };
-            let loading = match columns {
-                _ if columns >= panel => 0,
-                _ if columns > kernel.lanes() => NARROW_TILE_COST,
-                _ => SINGLE_VECTOR_COST,
-            };
-            let (pixel, shared) = match cut.shares_pixels {
-                true => (0, 2 * PIXEL_COST * squares.div_ceil(threads)),
-                false => (PIXEL_COST, 0),
-            };
-            rounds * squares.div_ceil(cut.down) * (pixel + columns + loading) + weights + shared
-        };
-        let may_share = threads >= MANY_THREADS && self.pixel_bytes(squares) <= LARGEST_KEPT;
+        let time = |&cut: &Cut| self.time(cut, threads);
         let widths = (PADDING..=widest).rev().step_by(PADDING);
-        let widths = widths.filter(|&columns| columns < panel || columns.is_multiple_of(panel));
-        let cuts = widths.flat_map(|columns| {
-            [groups, filling(all.div_ceil(columns))].into_iter().flat_map(move |groups| {
-                let down = groups.min(squares);
-                let ways = [false].into_iter().chain(may_share.then_some(true));
-                ways.map(move |shares_pixels| Cut {
-                    down,
-                    columns,
-                    shares_pixels,
-                    goes_down: shares_pixels || keeps_weights,
-                })
-            })
-        });
-        let cut = cuts.min_by_key(time).unwrap_or(usual);
+        let widths = widths
+            .filter(|&columns| columns < self.panel() || columns.is_multiple_of(self.panel()));
+        let cut = widths
+            .flat_map(|columns| self.cuts_of(columns, threads))
+            .min_by_key(time)
+            .unwrap_or(usual);
         // Threads with all the outputs of their squares have equal shares even if the last block is narrow.
         // But each then fetches all the weights, so this must be clearly quicker.
         let by_squares = Cut { down: groups.next_multiple_of(threads), ..usual };
@@ -84,11 +72,69 @@ impl Blocks {
         if all > widest && by_squares.down <= squares && is_quicker {
             return by_squares;
         }
-        if !keeps_weights || threads < MANY_THREADS || count(&cut) > threads {
+        if !keeps_weights || threads < MANY_THREADS || self.tasks(cut) > threads {
             return cut;
         }
         // A thread keeps its weights for a second task, which another can take if it is late.
         Cut { down: (2 * cut.down).min(squares), ..cut }
+    }
+
+    fn tasks(&self, Cut { down, columns, sharing, .. }: Cut) -> usize {
+        down * self.images.outputs.div_ceil(columns)
+            * if sharing == Sharing::Points { 2 } else { 1 }
+    }
+
+    /// Those that take no more rounds than the fewest do.
+    fn most_groups(&self, columns: usize, threads: usize) -> usize {
+        let (squares, across) = (self.images.squares(), self.images.outputs.div_ceil(columns));
+        ((squares.div_ceil(self.group) * across).next_multiple_of(threads) / across).min(squares)
+    }
+
+    /// Those that are worth comparing, with so many `columns`.
+    fn cuts_of(&self, columns: usize, threads: usize) -> impl Iterator<Item = Cut> {
+        let (squares, across) = (self.images.squares(), self.images.outputs.div_ceil(columns));
+        let whole = [squares.div_ceil(self.group), self.most_groups(columns, threads)];
+        let whole =
+            whole.into_iter().flat_map(|down| [(down, Sharing::Nothing), (down, Sharing::Pixels)]);
+        let fewest = squares.div_ceil(MOST_SQUARES);
+        let halves = [fewest, (threads / 2 / across).clamp(fewest, squares)]
+            .map(|down| (down, Sharing::Points));
+        let cuts = whole.chain(halves).map(move |(down, sharing)| Cut {
+            down,
+            columns,
+            sharing,
+            goes_down: sharing != Sharing::Nothing || self.keeps_weights,
+        });
+        let may_share = threads >= MANY_THREADS && self.pixel_bytes(squares) <= LARGEST_KEPT;
+        let may_halve = may_share && !self.keeps_weights && columns <= self.width;
+        cuts.filter(move |cut| match cut.sharing {
+            Sharing::Nothing => true,
+            Sharing::Pixels => may_share,
+            Sharing::Points => may_halve && cut.sums_bytes(self) <= LARGEST_KEPT,
+        })
+    }
+
+    /// For one channel. Fewer outputs repeat the pixels' transform, and fewer squares that of the weights.
+    fn time(&self, cut: Cut, threads: usize) -> usize {
+        let (rounds, columns) =
+            (self.tasks(cut).div_ceil(threads), cut.columns.min(self.images.outputs));
+        let loading = match columns {
+            _ if columns >= self.panel() => 0,
+            _ if columns > self.kernel.lanes() => NARROW_TILE_COST,
+            _ => SINGLE_VECTOR_COST,
+        };
+        let squares = rounds * self.images.squares().div_ceil(cut.down);
+        let products = squares * (columns + loading);
+        let weights = columns * if self.keeps_weights { 1 } else { rounds };
+        let shared_pixels = 2 * PIXEL_COST * self.images.squares().div_ceil(threads);
+        match cut.sharing {
+            Sharing::Nothing => products + weights * WEIGHT_COST + squares * PIXEL_COST,
+            Sharing::Pixels => products + weights * WEIGHT_COST + shared_pixels,
+            Sharing::Points => {
+                let joining = JOINING_COST / self.images.channels;
+                products / 2 + weights * HALF_WEIGHT_COST + shared_pixels + joining
+            }
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use super::rows::Rows;
 use crate::microkernel::each;
 use fearless_simd::{Simd, SimdBase, SimdFloat, SimdMask};
 use rexla_kernels::simd::prefetch_far;
+use std::ops::Range;
 
 /// Along one axis: the results of a square, and the pixels that they read.
 pub const SIDE: usize = 4;
@@ -58,10 +59,10 @@ fn of_sums<S: Simd>(m: [S::f32s; SPAN]) -> [S::f32s; SIDE] {
     ]
 }
 
-/// Applies a transform down the columns, and then along the rows. Elements are numbered by rows.
+/// Applies a transform down the columns, and then along the `wanted` rows. Elements are numbered by rows.
 #[inline(always)]
 fn both_ways<V: Copy, const FROM: usize, const TO: usize>(
-    zero: V,
+    (zero, wanted): (V, Range<usize>),
     transform: impl Fn([V; FROM]) -> [V; TO],
     read: impl Fn(usize) -> V,
     mut write: impl FnMut(usize, V),
@@ -74,7 +75,7 @@ fn both_ways<V: Copy, const FROM: usize, const TO: usize>(
         let values = transform(values);
         each!(row < TO => rows[row][column] = values[row]);
     });
-    each!(row < TO => {
+    each!(row < TO => if wanted.contains(&row) {
         let values = transform(rows[row]);
         each!(column < TO => write(row * TO + column, values[column]));
     });
@@ -109,7 +110,7 @@ pub fn pixels<S: Simd>(
     for at in (0..channels).step_by(S::f32s::LEN) {
         let place = at / depth * pass_size + at % depth;
         both_ways(
-            S::f32s::splat(simd, 0.0),
+            (S::f32s::splat(simd, 0.0), 0..SPAN),
             #[inline(always)]
             |line| of_pixels::<S>(line),
             #[inline(always)]
@@ -121,12 +122,13 @@ pub fn pixels<S: Simd>(
 }
 
 /// From a row for each tap to one for each point, for one `panel` of outputs of so many `channels`. A tap's
-/// channels are a `row` apart.
+/// channels are a `row` apart. Only some `points` are written.
 #[inline(always)]
 pub fn weights<S: Simd>(
     simd: S,
     from: Rows<&[f32]>,
     [channels, panel, row]: [usize; 3],
+    points: Range<usize>,
     to: Rows<&mut [f32]>,
 ) {
     // The last panel may reach past the end of the weights.
@@ -152,7 +154,7 @@ pub fn weights<S: Simd>(
                         .for_each(|tap| prefetch_far(later.wrapping_add(tap * stride + place)));
                 }
                 both_ways(
-                    S::f32s::splat(simd, 0.0),
+                    (S::f32s::splat(simd, 0.0), points.start / SPAN..points.end / SPAN),
                     #[inline(always)]
                     |line| of_taps::<S>(line),
                     #[inline(always)]
@@ -179,7 +181,7 @@ pub fn sums<S: Simd>(simd: S, from: Rows<&[f32]>, outputs: usize, to: Rows<&mut 
         };
         let mut write = Rows { data, stride }.writer::<S>(SIDE * SIDE);
         both_ways(
-            zero,
+            (zero, 0..SIDE),
             #[inline(always)]
             |line| of_sums::<S>(line),
             #[inline(always)]

@@ -3,13 +3,16 @@
 //! little more memory is alive at once.
 
 use super::{Action, Plan, Step};
-use rexla_scheduler::parallel::{self, WORTH_OFFERING, Work};
+use rexla_scheduler::parallel::{self, SMALLEST_MOVE, WORTH_OFFERING, Work};
 
 const MOST_STEPS: usize = 16;
 /// What they write is all allocated first, and what they read is freed last.
 const MOST_BYTES: usize = 16 << 20;
 /// A smaller step takes less than handing it to another thread does.
 const LEAST_WORK: Work = 2 * WORTH_OFFERING;
+/// Between a model's weights, though, even such a step waits for memory. So many of those are one offer, if
+/// together they are worth it.
+const MOST_SMALL_STEPS: usize = 64;
 /// With a share of less than this times their number, threads spend much of a step waiting for the last,
 /// and for the next step.
 const SHORT_SHARE: Work = 3 * WORTH_OFFERING;
@@ -19,17 +22,22 @@ const SHORTEST_SHARE: Work = 32 * WORTH_OFFERING;
 pub fn mark_independent(plan: &mut Plan) {
     for first in 0..plan.steps.len() {
         let (later, mut bytes) = (&plan.steps[first..], 0);
+        let is_small = plan.has_weights && later[0].work < LEAST_WORK;
         let joins = |&(position, step): &(usize, &Step)| {
             let places = || step.writes.iter().map(|&slot| plan.places[slot]);
             bytes = places().map(|place| place.bytes).fold(bytes, usize::saturating_add);
             let is_read = |slot| step.reads.contains(slot);
             matches!(&step.action, Action::Compute(kernel) if kernel.updated() == 0)
-                && step.work >= LEAST_WORK
+                && (step.work < LEAST_WORK) == is_small
                 && bytes <= MOST_BYTES
                 && places().all(|place| place.register.is_none())
                 && !later[..position].iter().any(|earlier| earlier.writes.iter().any(is_read))
         };
-        let count = later.iter().take(MOST_STEPS).enumerate().take_while(joins).count();
+        let most = if is_small { MOST_SMALL_STEPS } else { MOST_STEPS };
+        let count = later.iter().take(most).enumerate().take_while(joins).count();
+        if is_small && work_of(&later[..count]) < SMALLEST_MOVE {
+            continue;
+        }
         let siblings = later[..count].iter().take_while(|own| are_siblings(&later[0], own)).count();
         (plan.steps[first].independent, plan.steps[first].siblings) = (count, siblings);
     }
@@ -61,11 +69,10 @@ impl Plan {
         let (threads, mut work) = (parallel::threads_for(Work::MAX), 0);
         let leaves_threads = |step: &&Step| {
             work = step.work.saturating_add(work);
-            let has_few_tasks =
-                matches!(&step.action, Action::Compute(own) if own.most_threads() < threads);
             work <= most
-                && (has_few_tasks
-                    || step.work / threads < SHORTEST_SHARE.max(threads * SHORT_SHARE))
+                && threads > 1
+                && (step.work / threads < SHORTEST_SHARE.max(threads * SHORT_SHARE)
+                    || step.kernel().is_some_and(|own| own.most_threads() < threads))
         };
         let count = independent.iter().take_while(leaves_threads).count();
         (count > 1).then(|| &independent[..count])

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use crate::charge::charged;
-use crate::pages;
 use rexla_runtime::ResultBuffer;
 use rexla_scheduler::parallel;
 use rexla_tensor::memory::{self, Reservation};
@@ -59,17 +58,17 @@ impl ResultBuffer for ResultBinary {
     fn allocate(bytes: usize) -> Result<Self, OutOfMemory> {
         let alignment = if bytes < WORTH_ALIGNING { 1 } else { Buffer::ALIGNMENT };
         let _reservation = memory::reserve(bytes)?;
-        let mut allocation =
+        let allocation =
             Allocation::new(bytes + alignment - 1).ok_or(OutOfMemory::refused(bytes))?;
-        pages::prefer_huge(allocation.memory());
         let start = allocation.memory.addr().get().wrapping_neg() % alignment;
         Ok(Self { allocation, data: start..start + bytes, is_written: false, _reservation })
     }
 
     fn destination(&mut self) -> Destination<'_> {
         let data = &mut self.allocation.memory()[self.data.clone()];
+        #[cfg(target_os = "linux")]
         if !self.is_written {
-            pages::fault_in(data);
+            crate::pages::prepare(data);
         }
         // SAFETY: only a destination sets the flag.
         unsafe { Destination::new(data, &mut self.is_written) }

@@ -17,6 +17,7 @@ mod garbage;
 mod host;
 mod janitor;
 mod job;
+#[cfg(target_os = "linux")]
 mod pages;
 mod pictures;
 mod profile;

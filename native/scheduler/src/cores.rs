@@ -213,8 +213,7 @@ impl Cores {
         };
         match state.pool.as_ref().filter(|threads| threads.reserve()) {
             Some(threads) => threads.wake(work),
-            None if sync::spawn("rexla-stand-in", sync::STACK_BYTES, move || work(Home(None)))
-                .is_ok() => {}
+            None if sync::stand_in(move || work(Home(None))).is_ok() => {}
             None => {
                 self.set_idle(false);
                 return false;

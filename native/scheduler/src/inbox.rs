@@ -1,9 +1,10 @@
-//! Where the pool's threads sleep until there is a worker to be.
+//! Where threads sleep until there is a worker to be.
 //!
 //! rayon's own queue will not do. A thread that takes from it wakes two more, which yield 64 times before they
 //! sleep again. A worker on the same processor would [give way](crate::courtesy) to each of those yields.
 
-use crate::sync::{Mutex, MutexGuard, thread, unpoisoned};
+use crate::sync::{Instant, Mutex, MutexGuard, thread, unpoisoned};
+use std::time::Duration;
 
 type Errand = Box<dyn FnOnce() + Send>;
 
@@ -25,16 +26,29 @@ impl Inbox {
 
     /// Wakes one thread for it. If none sleeps, the next to finish takes it.
     pub fn post(&self, errand: Errand) {
-        let mut state = self.lock();
+        Self::deliver(self.lock(), errand)
+    }
+
+    /// The same, but it is given back if none sleeps.
+    pub fn post_to_sleeper(&self, errand: Errand) -> Result<(), Errand> {
+        let state = self.lock();
+        if state.sleepers.is_empty() {
+            return Err(errand);
+        }
+        Self::deliver(state, errand);
+        Ok(())
+    }
+
+    fn deliver(mut state: MutexGuard<State>, errand: Errand) {
         state.errands.push(errand);
         let sleeper = state.sleepers.pop();
         drop(state);
         sleeper.iter().for_each(thread::Thread::unpark);
     }
 
-    /// Runs errands until it is closed and has none left.
-    pub fn serve(&self) {
-        let own = thread::current();
+    /// Runs errands until there are none left, and it is closed or this thread's `patience` is over.
+    pub fn serve(&self, patience: Option<Duration>) {
+        let (own, mut since) = (thread::current(), None);
         loop {
             let mut state = self.lock();
             // Something else may have unparked it.
@@ -42,13 +56,17 @@ impl Inbox {
             if let Some(errand) = state.errands.pop() {
                 drop(state);
                 errand();
-            } else if state.is_closed {
-                return;
-            } else {
-                state.sleepers.push(own.clone());
-                drop(state);
-                thread::park();
+                since = None;
+                continue;
             }
+            let left = patience
+                .map(|all| all.saturating_sub(since.get_or_insert_with(Instant::now).elapsed()));
+            if state.is_closed || left == Some(Duration::ZERO) {
+                return;
+            }
+            state.sleepers.push(own.clone());
+            drop(state);
+            left.map_or_else(thread::park, thread::park_timeout);
         }
     }
 

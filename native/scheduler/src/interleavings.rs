@@ -3,7 +3,7 @@
 
 use crate::inbox::Inbox;
 use crate::parallel::{self, Work};
-use crate::sync::{AtomicBool, AtomicUsize, SeqCst, thread};
+use crate::sync::{AtomicBool, AtomicUsize, SeqCst, TIME_SLICE, thread};
 use crate::{Attendant, Job, Kind, checkpoint, courtesy, most_at_once, set_threads};
 use shuttle::scheduler::RandomScheduler;
 use shuttle::sync::{Barrier, mpsc};
@@ -189,7 +189,7 @@ fn no_errand_is_left_while_a_thread_sleeps() {
     explore(1, || {
         let inbox = Arc::new(Inbox::default());
         let threads =
-            [(); 2].map(|()| Arc::clone(&inbox)).map(|own| thread::spawn(move || own.serve()));
+            [(); 2].map(|()| Arc::clone(&inbox)).map(|own| thread::spawn(move || own.serve(None)));
         threads[0].thread().unpark();
         for _ in 0..2 {
             // Neither ends before the other has begun.
@@ -201,5 +201,20 @@ fn no_errand_is_left_while_a_thread_sleeps() {
         }
         inbox.close();
         threads.into_iter().for_each(|own| own.join().unwrap());
+    });
+}
+
+#[test]
+fn an_errand_that_a_sleeper_is_found_for_is_run_though_its_patience_ends() {
+    explore(1, || {
+        let (inbox, (done, receiver)) = (Arc::new(Inbox::default()), mpsc::channel());
+        let own = Arc::clone(&inbox);
+        let sleeper = thread::spawn(move || own.serve(Some(TIME_SLICE)));
+        // In place of the end of its wait.
+        sleeper.thread().unpark();
+        let is_taken = inbox.post_to_sleeper(Box::new(move || done.send(()).unwrap())).is_ok();
+        inbox.close();
+        sleeper.join().unwrap();
+        assert_eq!(receiver.try_recv().is_ok(), is_taken);
     });
 }

@@ -36,7 +36,7 @@ mod real {
             let builder = builder.thread_name(|index| format!("rexla-{index}"));
             let (pool, inbox) = (builder.stack_size(super::STACK_BYTES).build()?, Arc::default());
             let own = Self(Arc::clone(&inbox));
-            pool.spawn_broadcast(move |_| inbox.serve());
+            pool.spawn_broadcast(move |_| inbox.serve(None));
             Ok(own)
         }
 
@@ -49,6 +49,19 @@ mod real {
         fn drop(&mut self) {
             self.0.close()
         }
+    }
+
+    /// Runs `work` on a thread that is not the pool's. That then waits a while for more, since making and ending
+    /// one locks the process's mappings, and holds up any BEAM scheduler that maps a binary.
+    pub fn stand_in(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        const PATIENCE: std::time::Duration = std::time::Duration::from_millis(250);
+        global!(SPARE: Inbox = Inbox::default());
+        let Err(work) = SPARE.post_to_sleeper(Box::new(work)) else { return Ok(()) };
+        let serve = || {
+            work();
+            SPARE.serve(Some(PATIENCE))
+        };
+        spawn("rexla-stand-in", super::STACK_BYTES, serve).map(drop)
     }
 
     pub fn spawn<T: Send + 'static>(
@@ -127,6 +140,11 @@ mod model {
         pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
             thread::spawn(work);
         }
+    }
+
+    pub fn stand_in(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        thread::spawn(work);
+        Ok(())
     }
 
     pub fn spawn<T: Send + 'static>(

@@ -5,6 +5,7 @@ use rexla_scheduler::simulation::{Costs, Recording, Timings, Trace};
 use rexla_scheduler::{
     Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, renew, set_threads,
 };
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Barrier, Mutex, MutexGuard};
@@ -209,6 +210,20 @@ fn long_steps_take_slices_and_only_so_many_begin() {
     stop(jobs.remove(0));
     until(|| begun.load(SeqCst) == 11);
     jobs.into_iter().rev().for_each(stop);
+}
+
+#[test]
+fn a_thread_that_stood_in_for_one_job_does_so_for_another() {
+    let _turn = with_threads(1);
+    let (begun, has_begun) = channel();
+    let endless = start(Kind::LongStep, move || {
+        begun.send(()).unwrap();
+        (0..u64::MAX).for_each(|_| checkpoint())
+    });
+    has_begun.recv().unwrap();
+    let (mut seen, own) = (HashSet::new(), || std::thread::current().id());
+    assert!((0..100).any(|_| !seen.insert(start(Kind::Steps, own).1.recv().unwrap())));
+    stop(endless);
 }
 
 #[test]

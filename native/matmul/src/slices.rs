@@ -72,14 +72,16 @@ pub fn multiply_into<T: Pod + Send + Sync>(
 
     let (grid, mut tasks) =
         (Grid::new(&plan, parallel::threads_for(plan.work()), false), Vec::new());
-    let (mut blocks, mut rest) = (out.axis_chunks_iter_mut(Axis(1), grid.columns), None);
+    // Each block of columns is dealt out from the top down, but the blocks may take turns.
+    let mut blocks = Vec::from_iter(out.axis_chunks_iter_mut(Axis(1), grid.columns).map(Some));
     for number in 0..grid.count() {
         grid.for_each_part(&plan, number, |task| {
-            let columns = if task.rows.start == 0 { blocks.next() } else { rest.take() };
+            let block = &mut blocks[task.columns.start / grid.columns];
+            let rest = block.take().filter(|rest| rest.nrows() == m - task.rows.start);
             let (own, below) =
-                columns.expect("tasks are in order").split_at(Axis(0), task.rows.len());
+                rest.expect("its rows are in order").split_at(Axis(0), task.rows.len());
             tasks.push((task, own));
-            rest = Some(below);
+            *block = Some(below);
         })
     }
     let scratch_bytes = plan.scratch_bytes();

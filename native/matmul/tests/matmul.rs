@@ -2,9 +2,12 @@
 //! integers, so any order of summing gives the same bits.
 
 use fastrand::Rng;
+use ndarray::{Array2, ArrayView2};
 use rexla_hlo::{Builder, DotAxes, Op};
 use rexla_loops::{LoopKernel, Nest};
-use rexla_matmul::{Matmul, Matrices, Operand, Source, multiplies_narrow_integers};
+use rexla_matmul::{
+    Matmul, Matrices, Operand, Source, Strided, multiplies_narrow_integers, multiply_into,
+};
 use rexla_scheduler::set_threads;
 use rexla_tensor::DType::{self, *};
 use rexla_tensor::{ArrayShape, Buffer, Class, Destination, Layout, Literal, Scalar, Shape};
@@ -227,6 +230,26 @@ fn a_matrix_times_its_transpose_is_mirrored() {
         for layout in [Layout::dense(&[lines, k]), Layout::dense(&[k, lines]).select_axes([1, 0])] {
             let side = Side::new(&mut rng, dtype, layout);
             assert!(check([&side, &side], [1, lines, k, lines], dtype).contains("symmetric"));
+        }
+    }
+}
+
+#[test]
+fn an_update_of_slices_reaches_each_element_once_however_threads_share_it() {
+    // Tall and wide ones, in one pass and in several, are cut into bands of rows and blocks of columns.
+    for [m, k, n] in [[700, 32, 4300], [520, 1100, 650], [1100, 8, 300], [40, 3000, 40]] {
+        let [left, right] =
+            [m * k, k * n].map(|count| Vec::from_iter((0..count as u32).map(|at| at % 251)));
+        let views = [(&left, (m, k)), (&right, (k, n))]
+            .map(|(data, dims)| ArrayView2::from_shape(dims, data).unwrap());
+        let expected = views[0].dot(&views[1]) + 1;
+        for threads in [1, 2, 4] {
+            set_threads(threads).unwrap();
+            let operands =
+                [(&left, k), (&right, n)].map(|(data, row)| Strided { data, strides: [row, 1] });
+            let mut out = Array2::ones((m, n));
+            multiply_into(U32, operands, k, out.view_mut(), |before, sum| before + sum).unwrap();
+            assert!(out == expected, "{m} by {k} by {n}, on {threads} threads");
         }
     }
 }

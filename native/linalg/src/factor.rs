@@ -2,7 +2,7 @@
 //! matmuls inside a large one. Neither changes a bit.
 
 use crate::field::{Field, Real};
-use crate::library::{LONGEST_CALL, call_aside};
+use crate::library::{LONGEST_CALL, call_aside, call_here};
 use crate::triangular::{Rows, Triangle};
 use crate::{cholesky, lu, orthogonal};
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -146,7 +146,7 @@ impl Factor {
             };
             match (is_done, is_long) {
                 (true, _) => Ok(()),
-                (false, false) => by_library(matrix, results),
+                (false, false) => call_here(self.work() / count, || by_library(matrix, results)),
                 (false, true) => call_aside(matrix, results, bytes, by_library),
             }
         })

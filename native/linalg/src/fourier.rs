@@ -1,6 +1,6 @@
 //! Shares the rows of a Fourier transform among threads.
 
-use crate::library::{LONGEST_CALL, call_aside};
+use crate::library::{LONGEST_CALL, call_aside, call_here};
 use crate::stockham::Stockham;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::aside;
@@ -14,6 +14,8 @@ use std::sync::{Arc, OnceLock};
 
 /// A plan's tables take up to this many times the size of a row.
 const TABLES_PER_ROW: usize = 16;
+/// A row that is not long stays in cache, and is about so many times quicker than its estimate.
+const IN_CACHE: Work = 4;
 
 pub struct Fourier {
     transform: Transform,
@@ -80,14 +82,18 @@ impl Fourier {
             let row = transform.length.saturating_mul(2 * transform.precision.width());
             let room = memory::reserve_for_library(row.saturating_mul(TABLES_PER_ROW))?;
             let make = move || (FourierPlan::new(transform), room).0;
-            _ = self.plan.set(Arc::new(if is_long { aside(make) } else { make() }));
+            _ = self.plan.set(Arc::new(if is_long {
+                aside(make)
+            } else {
+                call_here(self.row_work, make)
+            }));
         }
         let plan = self.plan.get().expect("it has been set");
         let tasks = self.tasks(parallel::items_per_task(self.row_work), input, out);
         if !is_long {
             let start = || Workspace::take(plan.scratch_bytes());
             return parallel::for_each_with(self.work(), tasks, start, |scratch, (input, out)| {
-                plan.run(input, out, scratch)
+                call_here(self.row_work / IN_CACHE, || plan.run(input, out, scratch))
             });
         }
         parallel::try_for_each(self.work(), tasks, |(row, out)| {

@@ -1,13 +1,22 @@
-//! A library has no checkpoints, so a long call into one is made aside, on copies of its arrays.
+//! A library has no checkpoints, so a long call into one is made aside, on copies of its arrays. A shorter one
+//! only gives way.
 
 use rexla_kernels::movement::copy_array;
-use rexla_scheduler::aside;
 use rexla_scheduler::parallel::Work;
+use rexla_scheduler::{aside, giving_way};
 use rexla_tensor::memory::{self, Reservation};
 use rexla_tensor::{Buffer, Destination, OutOfMemory};
 
 /// Estimates of library calls are generous, so this is a few milliseconds.
 pub const LONGEST_CALL: Work = 500_000_000;
+/// Less is over before it would be due to give way.
+const WORTH_INTERRUPTING: Work = LONGEST_CALL / 8;
+
+/// For one of no more than the [`LONGEST_CALL`].
+#[inline]
+pub fn call_here<T>(work: Work, call: impl FnOnce() -> T) -> T {
+    if work < WORTH_INTERRUPTING { call() } else { giving_way(call) }
+}
 
 /// `scratch_bytes` is what the library may allocate. It aborts if it cannot.
 pub fn call_aside(

@@ -1,7 +1,8 @@
 //! For a long call into a library, which has no checkpoints.
 
-use crate::sync::{self, STACK_BYTES, thread};
-use crate::{lock, time_slice};
+use crate::interrupts::{Gate, interrupted};
+use crate::sync::{self, Instant, STACK_BYTES, thread};
+use crate::{courtesy, lock, time_slice};
 use std::panic;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -9,8 +10,16 @@ use std::time::Duration;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(1);
 
-/// Makes the call on a thread of its own, while this one passes checkpoints in its place. If the job
-/// is cancelled, the call finishes with whatever time no other thread wants.
+/// For one of a few milliseconds. It keeps its core, but gives way to the BEAM.
+pub fn giving_way<T>(call: impl FnOnce() -> T) -> T {
+    match time_slice::current_job() {
+        Some(_) => interrupted(&Gate::default(), call),
+        None => call(),
+    }
+}
+
+/// Makes the call on a thread of its own, while this one passes checkpoints in its place. The call waits while
+/// this one does. If the job is cancelled, it finishes with whatever time no other thread wants.
 pub fn aside<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
     if time_slice::current_job().is_none() {
         return call();
@@ -26,16 +35,25 @@ pub fn aside_with_stack<T: Send + 'static>(
     stack_bytes: usize,
     call: impl FnOnce() -> T + Send + 'static,
 ) -> std::io::Result<T> {
-    let (is_done, waiter) = (Arc::new(AtomicBool::new(false)), thread::current());
-    let done = Arc::clone(&is_done);
+    let (shared, waiter) = (Arc::<(AtomicBool, Gate)>::default(), thread::current());
+    let (own, (is_done, gate)) = (Arc::clone(&shared), &*shared);
     let thread = sync::spawn("rexla-aside", stack_bytes, move || {
-        let outcome = panic::catch_unwind(panic::AssertUnwindSafe(call));
-        done.store(true, SeqCst);
+        let (is_done, gate) = &*own;
+        let outcome = interrupted(gate, || panic::catch_unwind(panic::AssertUnwindSafe(call)));
+        is_done.store(true, SeqCst);
         waiter.unpark();
         outcome
     })?;
     while !is_done.load(SeqCst) {
-        if !time_slice::pause() {
+        // It is the call that gives way. Two threads that both did would yield to each other.
+        let now = Instant::now();
+        courtesy::begin(now);
+        let goes_on = if time_slice::is_over(now) {
+            gate.closed_during(time_slice::pause)
+        } else {
+            time_slice::pause()
+        };
+        if !goes_on {
             set_idle_priority(&thread);
             time_slice::checkpoint();
         }

@@ -16,7 +16,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 /// About the longest that this delays a timer.
-const INTERVAL: Duration = Duration::from_micros(1000);
+pub const INTERVAL: Duration = Duration::from_micros(1000);
 /// The same for a scheduler that is busy. The system alone would take the processor back only at its next tick.
 const LONGEST_INTERVAL: Duration = Duration::from_micros(2000);
 /// A yield that ran another thread takes longer than this.
@@ -40,10 +40,25 @@ thread_local! {
 #[inline]
 pub fn give_way(now: Instant) {
     if is_due(now, now) {
-        let (end, _) = yield_until_alone(now, LONGEST);
-        // A busy thread gets about half of the processor this way.
-        DUE.with(|due| due.set(Some(end + (end - now).clamp(INTERVAL, LONGEST_INTERVAL))));
+        let (end, _) = yield_until_alone(now, LONGEST, yield_once);
+        DUE.with(|due| due.set(Some(end + interval_after(end - now))));
     }
+}
+
+/// A busy thread gets about half of the processor this way.
+fn interval_after(yielding: Duration) -> Duration {
+    yielding.clamp(INTERVAL, LONGEST_INTERVAL)
+}
+
+/// The same without thread-local variables, which may allocate. Gives the time until it is due again.
+#[cfg(all(target_os = "linux", not(test)))]
+pub fn give_way_in_a_handler() -> Duration {
+    let start = Instant::now();
+    let (end, _) = yield_until_alone(start, LONGEST, |_| {
+        thread::yield_now();
+        Instant::now()
+    });
+    interval_after(end - start)
 }
 
 /// The same at a job's checkpoint, in a time slice that `began` then. Two workers on one processor would yield to each
@@ -65,7 +80,7 @@ pub fn give_way_in_a_job(now: Instant, began: Instant) {
 pub fn give_way_early(now: Instant) {
     if is_due(now, now + INTERVAL * 7 / 8)
         && !is_crowded(now)
-        && let (end, true) = yield_until_alone(now, BRIEFLY)
+        && let (end, true) = yield_until_alone(now, BRIEFLY, yield_once)
     {
         begin(end);
     }
@@ -125,7 +140,11 @@ pub fn due() -> Option<Instant> {
 
 /// Gives the time at which it ended, and whether it is alone.
 #[cold]
-fn yield_until_alone(start: Instant, longest: Duration) -> (Instant, bool) {
+fn yield_until_alone(
+    start: Instant,
+    longest: Duration,
+    yield_once: fn(Instant) -> Instant,
+) -> (Instant, bool) {
     let (mut last, mut refused) = (start, 0);
     while refused < MOST_REFUSED && last - start < longest {
         let now = yield_once(last);

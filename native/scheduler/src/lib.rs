@@ -16,6 +16,7 @@ mod courtesy;
 mod inbox;
 #[cfg(test)]
 mod interleavings;
+mod interrupts;
 mod job;
 pub mod lookahead;
 mod offer;
@@ -32,7 +33,7 @@ mod time_slice;
 mod work;
 mod worker;
 
-pub use aside::{aside, aside_with_stack};
+pub use aside::{aside, aside_with_stack, giving_way};
 pub use attendant::Attendant;
 pub use cores::{is_alone, most_at_once, set_threads, threads};
 pub use job::Job;

@@ -99,6 +99,12 @@ pub fn renew() -> bool {
     is_unwanted
 }
 
+/// Whether a [`pause`] would wait for another's time slice.
+pub fn is_over(now: Instant) -> bool {
+    SLICE.with(|time_slice| time_slice.borrow().as_ref().is_some_and(|own| now >= own.end))
+        && CORES.is_awaited()
+}
+
 /// Unwinds if this thread's job has been cancelled, and waits here if it is another's time slice. Outside
 /// a job it does nothing. No lock may be held that another job could need.
 pub fn checkpoint() {

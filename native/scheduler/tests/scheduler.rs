@@ -304,6 +304,45 @@ fn a_library_call_holds_up_nothing_before_or_after_it_is_cancelled() {
     may_end.wait();
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_library_call_is_interrupted_again_and_again_until_it_ends() {
+    use std::io::{ErrorKind, Read};
+    // A signal ends a read that has a timeout.
+    let read = |milliseconds| {
+        let (mut socket, _other) = std::os::unix::net::UnixStream::pair().unwrap();
+        socket.set_read_timeout(Some(Duration::from_millis(milliseconds))).unwrap();
+        socket.read(&mut [0]).unwrap_err().kind()
+    };
+    let (_turn, thrice) = (with_threads(1), move || [60_000; 3].map(read));
+    let job = start(Kind::LongStep, move || {
+        ([rexla_scheduler::giving_way(thrice), aside(thrice)], read(10))
+    });
+    assert_eq!(job.1.recv(), Ok(([[ErrorKind::Interrupted; 3]; 2], ErrorKind::WouldBlock)));
+    // This thread might be one of the BEAM's.
+    assert_eq!(rexla_scheduler::giving_way(|| read(10)), ErrorKind::WouldBlock);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_library_call_waits_while_another_job_has_its_core() {
+    let _turn = with_threads(1);
+    let (may_end, (begun, has_begun)) = (Arc::new(AtomicBool::new(false)), channel());
+    let own = Arc::clone(&may_end);
+    let call = start(Kind::LongStep, move || {
+        let (may_end, begun) = (Arc::clone(&own), begun.clone());
+        aside(move || {
+            begun.send(std::fs::canonicalize("/proc/thread-self/stat").unwrap()).unwrap();
+            until(|| may_end.load(SeqCst))
+        })
+    });
+    let status = has_begun.recv().unwrap();
+    let sleeps = move || std::fs::read_to_string(&status).unwrap().contains(") S ");
+    assert_eq!(start(Kind::Steps, move || (0..1_000_000).any(|_| sleeps())).1.recv(), Ok(true));
+    may_end.store(true, SeqCst);
+    call.1.recv().unwrap();
+}
+
 const FREE: Costs = Costs {
     wake: Duration::ZERO,
     call: Duration::ZERO,

@@ -251,6 +251,24 @@ defmodule Rexla.SchedulingTest do
       parsing: {4, fn -> Computation.parse!(text) end}
     ]
 
+    # None of these passes a checkpoint.
+    libraries =
+      for {name, dims, call} <- [
+            {"long FFTs", {2 ** 22}, &Op.fft(&1, 2 ** 22)},
+            {"complex QR", {500, 500}, &elem(Op.qr(&1, true), 1)}
+          ] do
+        executable =
+          compile([shape({})], fn b, [x] ->
+            ramp = Op.convert_element_type(Op.add(Op.iota(b, shape(dims), 0), x), {:f, 32})
+            call.(Op.convert_element_type(Op.sin(ramp), {:c, 64}))
+          end)
+
+        x = BinaryBuffer.from_binary(<<0::32>>, shape({}))
+        {name, {4, fn -> Executable.run(executable, [[x]]) end}}
+      end
+
+    small = chain(300)
+    pictures = [drawing: {4, fn -> Rexla.Graph.to_svg(small) end}]
     inline = for {name, call} <- inline_calls(), do: {name, {8, call}}
 
     # The first stays on its caller, which may have helpers. The second keeps getting fresh pages.
@@ -268,7 +286,8 @@ defmodule Rexla.SchedulingTest do
       assert sleep < 5 and run < 20
     end
 
-    for {name, {count, load}} <- repeated ++ attended ++ graphs ++ loads() ++ inline ++ arrays,
+    for {name, {count, load}} <-
+          Enum.concat([repeated, attended, graphs, loads(), libraries, pictures, inline, arrays]),
         do: beside(count, load, fn -> check.(name) end)
 
     # Every processor then has a scheduler and a worker that both want all of it.

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 /// A reading of the clock is a tenth of a small graph operation.
 const TICKS: u32 = 128;
+const DROPPED_TOGETHER: usize = 1024;
 
 thread_local! {
     static SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
@@ -146,14 +147,21 @@ pub fn tick() {
 
 /// Drops many small things, with a [`pause`] now and then.
 pub fn drop_all<T>(mut all: Vec<T>) {
-    const TOGETHER: usize = 1024;
     const MOST_UNMAPPED: usize = 4 << 20;
-    while all.len() > TOGETHER {
-        all.truncate(all.len() - TOGETHER);
+    while all.len() > DROPPED_TOGETHER {
+        all.truncate(all.len() - DROPPED_TOGETHER);
         // Unmapping takes a tenth of a millisecond for each megabyte.
         if (all.capacity() - all.len()) * size_of::<T>() > MOST_UNMAPPED {
             all.shrink_to_fit();
         }
+        pause();
+    }
+}
+
+/// The same for a table, whose own memory is freed at the end.
+pub fn drop_each(all: impl IntoIterator) {
+    let mut all = all.into_iter();
+    while all.by_ref().take(DROPPED_TOGETHER).count() == DROPPED_TOGETHER {
         pause();
     }
 }

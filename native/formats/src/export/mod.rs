@@ -51,6 +51,7 @@ fn function(
 impl Names {
     fn assign(&mut self, block: &mut Block, callees: &[Region]) {
         for op in &mut block.operations {
+            rexla_scheduler::tick();
             for (_, value) in op
                 .attributes
                 .0

@@ -268,8 +268,9 @@ fn reduced_windows<'a>(
 /// Flattening tuples leaves operations that nothing needs.
 fn used(operations: Vec<(Operation, bool)>, returned: &[ValueId]) -> Vec<Operation> {
     let mut needed: FxHashSet<ValueId> = returned.iter().copied().collect();
-    let mut kept = Vec::new();
+    let mut kept = Vec::with_capacity(operations.len());
     for (operation, has_effect) in operations.into_iter().rev() {
+        rexla_scheduler::tick();
         if has_effect || operation.results.iter().any(|(id, _)| needed.contains(id)) {
             needed.extend(operation.operands.iter().copied().chain(operation.captures()));
             kept.push(operation);

@@ -129,10 +129,12 @@ impl<'a> Writer<'a> {
 
         self.text += &format!("\n{title} {{\n");
         for line in body.lines {
+            rexla_scheduler::tick();
             let is_root = line.strip_prefix(&root.name).is_some_and(|rest| rest.starts_with(' '));
             self.text.extend([if is_root { "  ROOT " } else { "  " }, &line, "\n"]);
         }
         self.text += "}\n";
+        rexla_scheduler::drop_each(body.values);
     }
 
     fn region(&mut self, block: &'a Block, packed: Option<(&[ValueId], Shape)>) -> String {

@@ -86,7 +86,7 @@ impl Writer<'_> {
     }
 
     fn function(&mut self, function: &Function) {
-        (self.values, self.next) = Default::default();
+        self.next = [0; 2];
         let (visibility, arguments) = (
             if function.is_public { "public" } else { "private" },
             self.arguments(&function.body.arguments),
@@ -98,6 +98,7 @@ impl Writer<'_> {
         ));
         self.block(&function.body, "return");
         self.line("}");
+        rexla_scheduler::drop_each(std::mem::take(&mut self.values));
     }
 
     fn arguments(&mut self, arguments: &[Argument]) -> String {

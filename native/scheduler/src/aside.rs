@@ -1,4 +1,4 @@
-//! For a long call into a library, which has no checkpoints.
+//! For a call into a library, which has no checkpoints.
 
 use crate::interrupts::{Gate, interrupted};
 use crate::sync::{self, Instant, STACK_BYTES, thread};

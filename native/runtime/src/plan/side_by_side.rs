@@ -70,11 +70,11 @@ impl Plan {
         let leaves_threads = |step: &&Step| {
             work = step.work.saturating_add(work);
             work <= most
-                && threads > 1
                 && (step.work / threads < SHORTEST_SHARE.max(threads * SHORT_SHARE)
                     || step.kernel().is_some_and(|own| own.most_threads() < threads))
         };
-        let count = independent.iter().take_while(leaves_threads).count();
+        let count =
+            if threads > 1 { independent.iter().take_while(leaves_threads).count() } else { 0 };
         (count > 1).then(|| &independent[..count])
     }
 }

@@ -46,14 +46,8 @@ pub fn aside_with_stack<T: Send + 'static>(
     })?;
     while !is_done.load(SeqCst) {
         // It is the call that gives way. Two threads that both did would yield to each other.
-        let now = Instant::now();
-        courtesy::begin(now);
-        let goes_on = if time_slice::is_over(now) {
-            gate.closed_during(time_slice::pause)
-        } else {
-            time_slice::pause()
-        };
-        if !goes_on {
+        courtesy::begin(Instant::now());
+        if !time_slice::pause_behind(gate) {
             set_idle_priority(&thread);
             time_slice::checkpoint();
         }

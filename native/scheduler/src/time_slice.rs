@@ -2,6 +2,7 @@
 
 use crate::CORES;
 use crate::courtesy;
+use crate::interrupts::Gate;
 use crate::queue::Signal;
 use crate::sync::{Instant, Relaxed, TIME_SLICE, thread_local};
 use std::cell::{Cell, RefCell};
@@ -100,12 +101,6 @@ pub fn renew() -> bool {
     is_unwanted
 }
 
-/// Whether a [`pause`] would wait for another's time slice.
-pub fn is_over(now: Instant) -> bool {
-    SLICE.with(|time_slice| time_slice.borrow().as_ref().is_some_and(|own| now >= own.end))
-        && CORES.is_awaited()
-}
-
 /// Unwinds if this thread's job has been cancelled, and waits here if it is another's time slice. Outside
 /// a job it does nothing. No lock may be held that another job could need.
 pub fn checkpoint() {
@@ -116,6 +111,16 @@ pub fn checkpoint() {
 
 /// A [`checkpoint`] for what cannot unwind. Gives false if the job has been cancelled.
 pub fn pause() -> bool {
+    pause_with(|signal| CORES.wait_for_core(signal, true))
+}
+
+/// The same, with a `gate` closed for as long as it waits.
+pub fn pause_behind(gate: &Gate) -> bool {
+    pause_with(|signal| gate.closed_during(|| CORES.wait_for_core(signal, true)))
+}
+
+#[inline]
+fn pause_with(wait_for_core: impl FnOnce(&Signal) -> bool) -> bool {
     SLICE.with(|time_slice| {
         let Some(Slice { signal, began, end, .. }) = &mut *time_slice.borrow_mut() else {
             return true;
@@ -124,7 +129,7 @@ pub fn pause() -> bool {
             let now = Instant::now();
             courtesy::give_way_in_a_job(now, *began);
             if now >= *end && CORES.is_awaited() {
-                set_has_core(CORES.wait_for_core(signal, true));
+                set_has_core(wait_for_core(signal));
                 *end = Instant::now() + TIME_SLICE;
             }
         }

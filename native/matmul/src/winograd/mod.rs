@@ -22,6 +22,7 @@ mod transforms;
 pub use image::Images;
 pub use plan::Winograd;
 
+use crate::pairwise::FETCHING;
 use by_halves::Halves;
 use bytemuck::cast_slice;
 use convolver::Convolver;
@@ -30,9 +31,6 @@ use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
 use stages::CELL;
 use tasks::{Cut, Sharing};
-
-/// Of turning sums that other threads made into results, for each byte of them.
-const FINISHING: Work = 4;
 
 impl Winograd {
     pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
@@ -45,7 +43,7 @@ impl Winograd {
         match pixels.as_deref().map(cast_slice) {
             Some(pixels) if cut.sharing == Sharing::Points => {
                 let halves = Halves::multiply((&blocks, cut, self.work()), operands, pixels)?;
-                self.finish(&halves, cut.sums_bytes(&blocks) * FINISHING, &epilogue)?
+                self.finish(&halves, cut.sums_bytes(&blocks) * FETCHING, &epilogue)?
             }
             pixels => self.run_in_tasks(
                 cut,

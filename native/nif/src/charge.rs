@@ -10,6 +10,7 @@ const PROCESS_SLICE: Duration = Duration::from_micros(100);
 pub fn charge(env: Env, since: Instant) {
     let percent = 100 * since.elapsed().as_nanos() / PROCESS_SLICE.as_nanos();
     rustler::schedule::consume_timeslice(env, percent.clamp(1, 100) as i32);
+    rexla_scheduler::give_way_as_a_caller();
 }
 
 pub fn charged<T>(env: Env, work: impl FnOnce() -> T) -> T {

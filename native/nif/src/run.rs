@@ -265,8 +265,9 @@ fn advance_briefly<'a>(
     let time_slice = if work.is_some() { TimeSlice::UNLIMITED } else { time_slices::brief() };
     let since = work.is_none_or(|work| work > WORTH_TIMING).then(Instant::now);
     let progress = run.resume(data, time_slice).map_err(Failure::of_run)?;
-    if let Some(since) = since {
-        charge(env, since);
+    match since {
+        Some(since) => charge(env, since),
+        None => rexla_scheduler::give_way_as_a_caller(),
     }
     Ok(Pause::new(env, progress, |index| arguments[index].to_term(env)).encode(env, None))
 }

@@ -137,6 +137,11 @@ impl Cores {
     }
 
     #[inline]
+    pub fn are_any_held(&self) -> bool {
+        self.held.load(Relaxed) > 0
+    }
+
+    #[inline]
     pub fn idle(&self) -> usize {
         self.idle.total()
     }

@@ -8,7 +8,11 @@
 //! A scheduler that has work takes it too, and keeps the processor for milliseconds. A thread that has met one is
 //! *crowded*. It still gives way when that is due, but not early and not while it waits, or a short run would lose those
 //! milliseconds several times over.
+//!
+//! Beside busy workers, Linux often puts two schedulers on one processor, and changes between them only at its ticks.
+//! So one whose work is Rexla's yields too.
 
+use crate::CORES;
 use crate::cores::threads;
 use crate::placement::{Processor, processors};
 use crate::sync::{Instant, spin_loop, thread, thread_local};
@@ -19,6 +23,8 @@ use std::time::Duration;
 pub const INTERVAL: Duration = Duration::from_micros(1000);
 /// The same for a scheduler that is busy. The system alone would take the processor back only at its next tick.
 const LONGEST_INTERVAL: Duration = Duration::from_micros(2000);
+/// The same for a scheduler that computes for its caller. A timer may wait for another's turn and a worker's.
+const CALLERS_INTERVAL: Duration = Duration::from_micros(500);
 /// A yield that ran another thread takes longer than this.
 const SWITCH: Duration = Duration::from_nanos(1500);
 /// The system may turn down several yields before it lets the other thread run. Recent Linux does.
@@ -40,25 +46,15 @@ thread_local! {
 #[inline]
 pub fn give_way(now: Instant) {
     if is_due(now, now) {
-        let (end, _) = yield_until_alone(now, LONGEST, yield_once);
-        DUE.with(|due| due.set(Some(end + interval_after(end - now))));
+        let yields = yield_until_alone(now, LONGEST, yield_once);
+        DUE.with(|due| due.set(Some(yields.end + yields.next_interval())));
     }
-}
-
-/// A busy thread gets about half of the processor this way.
-fn interval_after(yielding: Duration) -> Duration {
-    yielding.clamp(INTERVAL, LONGEST_INTERVAL)
 }
 
 /// The same without thread-local variables, which may allocate. Gives the time until it is due again.
 #[cfg(all(target_os = "linux", not(test)))]
 pub fn give_way_in_a_handler() -> Duration {
-    let start = Instant::now();
-    let (end, _) = yield_until_alone(start, LONGEST, |_| {
-        thread::yield_now();
-        Instant::now()
-    });
-    interval_after(end - start)
+    yield_until_alone(Instant::now(), LONGEST, yield_plainly).next_interval()
 }
 
 /// The same at a job's checkpoint, in a time slice that `began` then. Two workers on one processor would yield to each
@@ -80,7 +76,7 @@ pub fn give_way_in_a_job(now: Instant, began: Instant) {
 pub fn give_way_early(now: Instant) {
     if is_due(now, now + INTERVAL * 7 / 8)
         && !is_crowded(now)
-        && let (end, true) = yield_until_alone(now, BRIEFLY, yield_once)
+        && let Yields { end, is_alone: true, .. } = yield_until_alone(now, BRIEFLY, yield_once)
     {
         begin(end);
     }
@@ -91,6 +87,28 @@ pub fn give_way_early(now: Instant) {
 pub fn after_helping_a_guest() {
     give_way(Instant::now());
     CROWDED.with(|own| own.set(None));
+}
+
+/// For a BEAM scheduler, after work that it did for its caller. It lets one other thread have a turn, if any worker
+/// is awake.
+#[inline]
+pub fn give_way_as_a_caller() {
+    if CORES.are_any_held() {
+        give_one_turn(Instant::now())
+    }
+}
+
+fn give_one_turn(mut last: Instant) {
+    if is_due(last, last) {
+        for _ in 0..MOST_REFUSED {
+            let before = last;
+            last = yield_plainly(before);
+            if last - before >= SWITCH {
+                break;
+            }
+        }
+        DUE.with(|due| due.set(Some(last + CALLERS_INTERVAL)));
+    }
 }
 
 /// One look of a busy wait. Every so often it offers the processor to other threads.
@@ -108,9 +126,14 @@ pub fn is_crowded(now: Instant) -> bool {
 }
 
 /// Gives the time at which it ended.
-fn yield_once(start: Instant) -> Instant {
+fn yield_plainly(_start: Instant) -> Instant {
     thread::yield_now();
-    let end = Instant::now();
+    Instant::now()
+}
+
+/// The same, noting whether this thread is crowded.
+fn yield_once(start: Instant) -> Instant {
+    let end = yield_plainly(start);
     CROWDED.with(|own| {
         let spell = own.get().map_or(FIRST_SPELL, |(_, last)| LONGEST_SPELL.min(2 * last));
         own.set((end - start > LONGEST).then_some((end, spell)))
@@ -138,29 +161,64 @@ pub fn due() -> Option<Instant> {
     DUE.with(Cell::get)
 }
 
-/// Gives the time at which it ended, and whether it is alone.
+struct Yields {
+    end: Instant,
+    longest: Duration,
+    is_alone: bool,
+}
+
+impl Yields {
+    /// A busy thread gets about half of the processor this way.
+    fn next_interval(&self) -> Duration {
+        self.longest.clamp(INTERVAL, LONGEST_INTERVAL)
+    }
+}
+
 #[cold]
 fn yield_until_alone(
     start: Instant,
-    longest: Duration,
+    patience: Duration,
     yield_once: fn(Instant) -> Instant,
-) -> (Instant, bool) {
-    let (mut last, mut refused) = (start, 0);
-    while refused < MOST_REFUSED && last - start < longest {
-        let now = yield_once(last);
-        refused = if now - last < SWITCH { refused + 1 } else { 0 };
-        last = now;
+) -> Yields {
+    let (mut end, mut longest, mut refused) = (start, Duration::ZERO, 0);
+    while refused < MOST_REFUSED && end - start < patience {
+        let now = yield_once(end);
+        refused = if now - end < SWITCH { refused + 1 } else { 0 };
+        (end, longest) = (now, longest.max(now - end));
     }
-    (last, refused == MOST_REFUSED)
+    Yields { end, longest, is_alone: refused == MOST_REFUSED }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn in_the_model(test: fn()) {
+        let scheduler = shuttle::scheduler::RandomScheduler::new_from_seed(1, 100);
+        shuttle::Runner::new(scheduler, shuttle::Config::new()).run(test);
+    }
+
+    #[test]
+    fn a_caller_gives_way_only_beside_a_worker() {
+        in_the_model(|| {
+            let has_given_way = || {
+                let now = Instant::now();
+                DUE.with(|due| due.set(Some(now)));
+                give_way_as_a_caller();
+                due() >= Some(now + CALLERS_INTERVAL)
+            };
+            assert!(!has_given_way());
+            let signal = crate::queue::Signal::default();
+            assert!(CORES.wait_for_core(&signal, false));
+            assert!(has_given_way());
+            CORES.release();
+            assert!(!has_given_way());
+        })
+    }
+
     #[test]
     fn a_crowded_thread_yields_only_when_that_is_due() {
-        let test = || {
+        in_the_model(|| {
             // Each yield changes this.
             let (state, mut looks) = (|| CROWDED.with(Cell::get), 0);
             let mut now = Instant::now();
@@ -181,8 +239,6 @@ mod tests {
             assert!(state() == crowded);
             give_way(now + INTERVAL);
             assert!(state() != crowded);
-        };
-        let scheduler = shuttle::scheduler::RandomScheduler::new_from_seed(1, 100);
-        shuttle::Runner::new(scheduler, shuttle::Config::new()).run(test);
+        })
     }
 }

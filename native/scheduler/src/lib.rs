@@ -36,6 +36,7 @@ mod worker;
 pub use aside::{aside, aside_with_stack, giving_way};
 pub use attendant::Attendant;
 pub use cores::{is_alone, most_at_once, set_threads, threads};
+pub use courtesy::give_way_as_a_caller;
 pub use job::Job;
 pub use placement::available_threads;
 pub use placement::processors;

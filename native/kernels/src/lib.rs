@@ -8,6 +8,7 @@ pub mod loan;
 pub mod movement;
 pub mod number;
 pub mod peaks;
+pub mod pool;
 pub mod sort;
 mod streaming;
 pub mod workspace;

@@ -2,12 +2,13 @@
 //! thread's cache.
 
 use crate::loan::{Lender, Loan};
+use crate::pool::Pool;
 use rexla_scheduler::lock;
 use rexla_tensor::{Buffer, OutOfMemory, memory};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, Weak};
 
-/// Larger buffers go back to the system.
+/// Larger buffers go to the [`Pool`].
 pub const LARGEST_KEPT: usize = 4 << 20;
 const NEGLIGIBLE_PART: usize = 1024;
 
@@ -67,6 +68,9 @@ impl Lender for Spares {
 
     #[inline]
     fn lend(bytes: usize) -> Option<Buffer> {
+        if bytes > LARGEST_KEPT {
+            return Pool::lend(bytes);
+        }
         SPARES.with(|spares| {
             let buffers = &mut lock(spares).buffers;
             let fitting = buffers.iter().enumerate().filter(|(_, own)| own.len() >= bytes);
@@ -80,13 +84,14 @@ impl Lender for Spares {
 
     #[inline]
     fn take_back(buffer: Buffer) {
-        if buffer.len() <= LARGEST_KEPT {
-            SPARES.with(|spares| {
-                let mut spares = lock(spares);
-                spares.buffers.push(buffer);
-                spares.is_idle = false;
-            });
+        if buffer.len() > LARGEST_KEPT {
+            return Pool::take_back(buffer);
         }
+        SPARES.with(|spares| {
+            let mut spares = lock(spares);
+            spares.buffers.push(buffer);
+            spares.is_idle = false;
+        });
     }
 }
 

@@ -4,8 +4,8 @@
 use rexla_kernels::movement::copy_array;
 use rexla_scheduler::parallel::Work;
 use rexla_scheduler::{aside, giving_way};
-use rexla_tensor::memory::{self, Reservation};
-use rexla_tensor::{Buffer, Destination, OutOfMemory};
+use rexla_kernels::pool::Pooled;
+use rexla_tensor::{Destination, OutOfMemory, memory};
 
 /// Estimates of library calls are generous, so this is a few milliseconds.
 pub const LONGEST_CALL: Work = 500_000_000;
@@ -25,17 +25,16 @@ pub fn call_aside(
     scratch_bytes: usize,
     call: impl FnOnce(&[u8], &mut [&mut [u8]]) -> Result<(), OutOfMemory> + Send + 'static,
 ) -> Result<(), OutOfMemory> {
-    let counted = |bytes| Ok::<_, OutOfMemory>((memory::reserve(bytes)?, Buffer::zeroed(bytes)?));
-    let (room, mut copy) = (memory::reserve_for_library(scratch_bytes)?, counted(input.len())?);
-    copy_array(input, &mut Destination::from(&mut copy.1[..]));
-    let mut own: Vec<(Reservation, Buffer)> =
-        results.iter().map(|result| counted(result.len())).collect::<Result<_, _>>()?;
+    let (room, mut copy) = (memory::reserve_for_library(scratch_bytes)?, Pooled::take(input.len())?);
+    copy_array(input, &mut Destination::from(&mut copy[..]));
+    let mut own: Vec<Pooled> =
+        results.iter().map(|result| Pooled::take(result.len())).collect::<Result<_, _>>()?;
     let own = aside(move || {
-        let outcome = call(&copy.1, &mut Vec::from_iter(own.iter_mut().map(|own| &mut own.1[..])));
+        let outcome = call(&copy, &mut Vec::from_iter(own.iter_mut().map(|own| &mut own[..])));
         drop((room, copy));
         outcome.map(|()| own)
     })?;
-    for ((_, from), to) in own.iter().zip(results) {
+    for (from, to) in own.iter().zip(results) {
         copy_array(from, &mut Destination::from(&mut **to));
     }
     Ok(())

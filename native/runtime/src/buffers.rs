@@ -1,7 +1,7 @@
 //! The memory behind slots that have no register, counted by the slots that share it.
 
 use crate::plan::{Plan, Slot, SlotLayout};
-use crate::pool::{self, Pooled};
+use rexla_kernels::pool::{self, Pooled};
 use rexla_tensor::{Buffer, Destination, OutOfMemory};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Deref;

@@ -37,6 +37,7 @@ fn write_drawing(drawing: &Drawing, [x, y]: Point, lines: &mut Vec<String>) {
 }
 
 fn write_box(placed: &Box, lines: &mut Vec<String>) {
+    rexla_scheduler::tick();
     let (node, Frame { x, y, width, height }) = (placed.node, placed.frame);
     let (Colours { fill, stroke, text }, (pen, is_dashed)) = (node.colours, node.outline.pen());
     let dashes = if is_dashed { r#" stroke-dasharray="4 3""# } else { "" };
@@ -61,6 +62,7 @@ fn write_box(placed: &Box, lines: &mut Vec<String>) {
 }
 
 fn write_arrow(route: &Route, operand: Option<usize>, lines: &mut Vec<String>) {
+    rexla_scheduler::tick();
     let [first, .., last] = route[..] else { return };
     let onward = route.windows(2).map(|pair| {
         let (from, to, y) = (pair[0].x, pair[1].x, pair[0].bottom.midpoint(pair[1].top));

@@ -1,11 +1,11 @@
-//! Keeps the buffers of dead intermediates for the next ones. Fresh pages cost several times
-//! more to fault in than to fill.
+//! Keeps the buffers of dead intermediates and large workspaces for the next ones. Fresh pages cost
+//! several times more to fault in than to fill.
 //!
 //! Each thread puts buffers on one of several shelves, and looks there first, so runs on different
 //! threads seldom want the same lock.
 
-use rexla_kernels::loan::{Lender, Loan};
-use rexla_kernels::workspace;
+use crate::loan::{Lender, Loan};
+use crate::workspace;
 use rexla_scheduler::lock;
 use rexla_tensor::{Buffer, memory};
 use std::collections::VecDeque;

@@ -114,8 +114,10 @@ defmodule Rexla.SchedulingTest do
   end
 
   # Has so many processes call `fun` for ever, during `test`.
-  defp beside(count, fun, test) do
-    callers = for _ <- 1..count, do: spawn_link(fn -> Stream.run(Stream.repeatedly(fun)) end)
+  defp beside(count, fun, test), do: beside(List.duplicate(fun, count), test)
+
+  defp beside(funs, test) do
+    callers = for fun <- funs, do: spawn_link(fn -> Stream.run(Stream.repeatedly(fun)) end)
     Process.sleep(100)
     tap(test.(), fn _ -> Enum.each(callers, &(Process.unlink(&1) && Process.exit(&1, :kill))) end)
   end
@@ -271,9 +273,9 @@ defmodule Rexla.SchedulingTest do
     pictures = [drawing: {4, fn -> Rexla.Graph.to_svg(small) end}]
     inline = for {name, call} <- inline_calls(), do: {name, {8, call}}
 
-    # The first stays on its caller, which may have helpers. The second keeps getting fresh pages.
+    # The first stays on its caller, which may have helpers. The others keep getting fresh pages.
     arrays =
-      for count <- [100_000, 1_000_000] do
+      for count <- [100_000, 1_000_000, 8_000_000] do
         double = compile([shape({count})], fn _, [x] -> Op.add(x, x) end)
         x = BinaryBuffer.from_binary(<<0::size(32 * count)>>, shape({count}))
         {"sums of #{count} elements", {8, fn -> Executable.run(double, [[x]]) end}}
@@ -286,15 +288,19 @@ defmodule Rexla.SchedulingTest do
       assert sleep < 5 and run < 20
     end
 
-    for {name, {count, load}} <-
-          Enum.concat([repeated, attended, graphs, loads(), libraries, pictures, inline, arrays]),
-        do: beside(count, load, fn -> check.(name) end)
+    all = Enum.concat([repeated, attended, graphs, loads(), libraries, pictures, inline, arrays])
+    for {name, {count, load}} <- all, do: beside(count, load, fn -> check.(name) end)
 
-    # Every processor then has a scheduler and a worker that both want all of it.
+    beside(for({_name, {_count, load}} <- all, do: load), fn -> check.("one of each of those") end)
+
+    # Schedulers and workers then want all of the same processors.
     large = matmul(1500)
+    busy = 2 * System.schedulers_online()
+    ours = for {name, load} <- inline_calls(), count <- [1, busy], do: {name, load, count}
 
-    beside(2 * System.schedulers_online(), fn -> Enum.to_list(1..1000) end, fn ->
-      beside(12, fn -> run_with(large, 0) end, fn -> check.("busy schedulers and 12 matmuls") end)
-    end)
+    for {name, load, count} <- [{"plain Elixir", fn -> Enum.to_list(1..1000) end, busy} | ours] do
+      loads = List.duplicate(load, count) ++ List.duplicate(fn -> run_with(large, 0) end, 12)
+      beside(loads, fn -> check.("12 matmuls and #{count} of #{name}") end)
+    end
   end
 end

@@ -2,9 +2,9 @@
 //! only gives way.
 
 use rexla_kernels::movement::copy_array;
+use rexla_kernels::pool::Pooled;
 use rexla_scheduler::parallel::Work;
 use rexla_scheduler::{aside, giving_way};
-use rexla_kernels::pool::Pooled;
 use rexla_tensor::{Destination, OutOfMemory, memory};
 
 /// Estimates of library calls are generous, so this is a few milliseconds.
@@ -25,7 +25,8 @@ pub fn call_aside(
     scratch_bytes: usize,
     call: impl FnOnce(&[u8], &mut [&mut [u8]]) -> Result<(), OutOfMemory> + Send + 'static,
 ) -> Result<(), OutOfMemory> {
-    let (room, mut copy) = (memory::reserve_for_library(scratch_bytes)?, Pooled::take(input.len())?);
+    let (room, mut copy) =
+        (memory::reserve_for_library(scratch_bytes)?, Pooled::take(input.len())?);
     copy_array(input, &mut Destination::from(&mut copy[..]));
     let mut own: Vec<Pooled> =
         results.iter().map(|result| Pooled::take(result.len())).collect::<Result<_, _>>()?;

@@ -23,7 +23,7 @@ const FEWEST_ROWS: usize = 96;
 /// Beside so many rows of its own, a thread's packing costs little.
 const AMPLE_ROWS: usize = 256;
 /// Less takes no longer to pack than to wait for.
-const FEWEST_BYTES: usize = 96 << 10;
+const FEWEST_BYTES: usize = 48 << 10;
 /// Weights come from memory.
 const WORK_PER_BYTE: Work = 4;
 const TASKS_PER_THREAD: usize = 2;

@@ -115,7 +115,7 @@ impl Grid {
         let shortest = rows_of(SHORTEST_TASK).max(items / threads / FINEST_PART);
         let lengths = shortest.max(plan.strategy.height / 2)
             ..=rows_of(LONGEST_TASK).clamp(GROUP / 2, MOST_ROWS);
-        let taper = Taper::new(items, threads, lengths);
+        let taper = Taper::new(items, threads, lengths).in_multiples_of(plan.strategy.height);
         Self {
             rows: taper.longest().min(m),
             columns,

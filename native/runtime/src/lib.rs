@@ -23,8 +23,8 @@ pub use buffers::ResultBuffer;
 pub use error::{FailedCheck, RunError};
 pub use explain::{Detail, explain};
 pub use plan::Service;
-pub use rexla_kernels::pool::{release_idle_scratch, scratch_bytes};
 pub use profile::{Log, ModuleLog, Recording, Span, Total};
+pub use rexla_kernels::pool::{release_idle_scratch, scratch_bytes};
 pub use run::{Progress, Run, TimeSlice};
 pub use storage::Output;
 

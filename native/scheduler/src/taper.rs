@@ -13,6 +13,7 @@ pub struct Taper {
     /// The tasks of a share, before its last is halved.
     whole: usize,
     halvings: usize,
+    granule: usize,
 }
 
 impl Taper {
@@ -22,7 +23,12 @@ impl Taper {
         let [shortest, longest] = [*lengths.start(), *lengths.end()].map(|length| length.max(1));
         let whole = (items / threads).div_ceil(longest);
         let halves = if threads == 1 { 1 } else { items / threads / whole / shortest };
-        Self { items, threads, whole, halvings: halves.max(1).ilog2() as usize }
+        Self { items, threads, whole, halvings: halves.max(1).ilog2() as usize, granule: 1 }
+    }
+
+    /// The halves are then multiples of a `granule`, as far as they are that long.
+    pub fn in_multiples_of(self, granule: usize) -> Self {
+        Self { granule, ..self }
     }
 
     pub fn count(&self) -> usize {
@@ -45,11 +51,13 @@ impl Taper {
             (share_of(number / self.each(), self.threads, self.items), number % self.each());
         let whole = |task| share_of(task, self.whole, share.len());
         let own = whole(within.min(self.whole - 1));
+        let start = |half: usize| match own.len() >> half {
+            rest if half == 0 || rest < self.granule => own.end - rest,
+            rest => own.end - rest / self.granule * self.granule,
+        };
         let own = match (within + 1).checked_sub(self.whole) {
-            Some(half) if half < self.halvings => {
-                own.end - (own.len() >> half)..own.end - (own.len() >> (half + 1))
-            }
-            Some(half) => own.end - (own.len() >> half)..own.end,
+            Some(half) if half < self.halvings => start(half)..start(half + 1),
+            Some(half) => start(half)..own.end,
             None => own,
         };
         share.start + own.start..share.start + own.end
@@ -71,11 +79,19 @@ mod tests {
     }
 
     #[test]
+    fn only_the_first_of_a_shares_halves_is_ragged() {
+        let taper = Taper::new(2 * 98, 2, 3..=100).in_multiples_of(6);
+        assert!(tasks(taper).take(6).map(|own| own.len()).eq([50, 24, 12, 6, 3, 3]));
+    }
+
+    #[test]
     fn every_item_is_in_one_task_and_no_task_is_empty() {
         for (items, threads) in (1..200).flat_map(|items| [1, 2, 3, 7, 64].map(|own| (items, own)))
         {
-            for lengths in [0..=0, 1..=1, 1..=6, 3..=3, 2..=1000] {
-                let taper = Taper::new(items, threads, lengths);
+            let lengths = [0..=0, 1..=1, 1..=6, 3..=3, 2..=1000].into_iter();
+            for (lengths, granule) in lengths.flat_map(|own| [1, 6, 8].map(|at| (own.clone(), at)))
+            {
+                let taper = Taper::new(items, threads, lengths).in_multiples_of(granule);
                 assert!(tasks(taper).flatten().eq(0..items), "{taper:?}");
                 assert!(tasks(taper).all(|own| (1..=taper.longest()).contains(&own.len())));
             }

@@ -1,6 +1,6 @@
 //! For a call into a library, which has no checkpoints.
 
-use crate::interrupts::{Gate, interrupted};
+use crate::interrupts::{Gate, interrupted, uninterrupted};
 use crate::sync::{self, Instant, STACK_BYTES, thread};
 use crate::{courtesy, lock, time_slice};
 use std::panic;
@@ -44,15 +44,17 @@ pub fn aside_with_stack<T: Send + 'static>(
         waiter.unpark();
         outcome
     })?;
-    while !is_done.load(SeqCst) {
-        // It is the call that gives way. Two threads that both did would yield to each other.
-        courtesy::begin(Instant::now());
-        if !time_slice::pause_behind(gate) {
-            set_idle_priority(&thread);
-            time_slice::checkpoint();
+    // It is the call that gives way. Two threads that both did would yield to each other.
+    uninterrupted(|| {
+        while !is_done.load(SeqCst) {
+            courtesy::begin(Instant::now());
+            if !time_slice::pause_behind(gate) {
+                set_idle_priority(&thread);
+                time_slice::checkpoint();
+            }
+            thread::park_timeout(LOOK_AGAIN);
         }
-        thread::park_timeout(LOOK_AGAIN);
-    }
+    });
     Ok(thread.join().flatten().unwrap_or_else(|payload| panic::resume_unwind(payload)))
 }
 

@@ -4,6 +4,7 @@
 //! count is under one lock, which a kernel takes only to wake a worker.
 
 use crate::CORES;
+use crate::interrupts::uninterrupted;
 use crate::placement::{Processor, available_threads, processors};
 use crate::queue::{Kind, Queue, Signal, TimeSlices, Waiting, What};
 use crate::seats::share_of;
@@ -335,7 +336,7 @@ impl Cores {
         }
         self.hand_over(&mut state, Some(Processor::current()));
         drop(state);
-        sleeper.sleep(|| signal.load(SeqCst));
+        uninterrupted(|| sleeper.sleep(|| signal.load(SeqCst)));
         sleeper.has_core() || {
             // The signal is set under the lock, so by now the entry has a core or has been removed.
             let _state = self.lock();

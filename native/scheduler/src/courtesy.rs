@@ -14,6 +14,7 @@
 
 use crate::CORES;
 use crate::cores::threads;
+use crate::interrupts::uninterrupted;
 use crate::placement::{Processor, processors};
 use crate::sync::{Instant, spin_loop, thread, thread_local};
 use std::cell::Cell;
@@ -22,7 +23,7 @@ use std::time::Duration;
 /// About the longest that this delays a timer.
 pub const INTERVAL: Duration = Duration::from_micros(1000);
 /// The same for a scheduler that is busy. The system alone would take the processor back only at its next tick.
-const LONGEST_INTERVAL: Duration = Duration::from_micros(2000);
+pub const LONGEST_INTERVAL: Duration = Duration::from_micros(2000);
 /// The same for a scheduler that computes for its caller. A timer may wait for another's turn and a worker's.
 const CALLERS_INTERVAL: Duration = Duration::from_micros(500);
 /// A yield that ran another thread takes longer than this.
@@ -46,7 +47,7 @@ thread_local! {
 #[inline]
 pub fn give_way(now: Instant) {
     if is_due(now, now) {
-        let yields = yield_until_alone(now, LONGEST, yield_once);
+        let yields = uninterrupted(|| yield_until_alone(now, LONGEST, yield_once));
         DUE.with(|due| due.set(Some(yields.end + yields.next_interval())));
     }
 }

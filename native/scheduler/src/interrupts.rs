@@ -1,9 +1,9 @@
-//! Has a call into a library, which passes no checkpoint, give way all the same.
+//! Has work that passes no checkpoint give way all the same: a call into a library, or a graph's tables as they grow.
 //!
 //! On Linux a timer sends its thread a signal, whose handler does what a checkpoint would, short of unwinding. Go's
 //! runtime preempts in the same way. The signal is a real-time one that nothing else handles, and no other thread gets it.
 
-pub use system::{Gate, interrupted};
+pub use system::{Gate, interrupted, uninterrupted};
 
 #[cfg(all(target_os = "linux", not(test)))]
 #[allow(unsafe_code)]
@@ -22,6 +22,11 @@ mod system {
     const LONGEST_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
     const OPEN: u32 = 0;
     const CLOSED: u32 = 1;
+
+    thread_local! {
+        /// This thread's timer, and whether it has been stopped for a wait.
+        static RUNNING: Cell<Option<(timer_t, bool)>> = const { Cell::new(None) };
+    }
 
     /// A call waits while this is closed.
     #[derive(Default)]
@@ -46,8 +51,23 @@ mod system {
         static SIGNAL: LazyLock<Option<c_int>> =
             LazyLock::new(|| (libc::SIGRTMIN()..libc::SIGRTMAX()).rev().find(|&own| handle(own)));
         let timer = Timer { id: Cell::new(null_mut()), gate };
-        let _running = SIGNAL.and_then(|signal| timer.start(signal));
+        let _running =
+            SIGNAL.filter(|_| RUNNING.get().is_none()).and_then(|signal| timer.start(signal));
         call()
+    }
+
+    /// For a thread that waits, or gives way by itself. Its next signal comes only if it then fails to.
+    #[inline]
+    pub fn uninterrupted<T>(wait: impl FnOnce() -> T) -> T {
+        let Some((id, false)) = RUNNING.get() else { return wait() };
+        // SAFETY: `Running` takes it from there before it deletes it, and outlives this call.
+        let set = |interval| unsafe { set_timer(id, interval) };
+        set(Duration::ZERO);
+        RUNNING.set(Some((id, true)));
+        let outcome = wait();
+        set(courtesy::LONGEST_INTERVAL);
+        RUNNING.set(Some((id, false)));
+        outcome
     }
 
     /// Says whether this signal was free, and now has the handler.
@@ -99,24 +119,34 @@ mod system {
                 libc::sigaddset(&mut signals, signal);
                 libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, null_mut());
                 self.set(courtesy::INTERVAL);
+                RUNNING.set(Some((self.id.get(), false)));
                 Some(Running(self, signals))
             }
         }
 
-        /// For less than a second from now.
         fn set(&self, interval: Duration) {
-            // SAFETY: zeros are a valid time, and it is only set while it runs.
-            unsafe {
-                let mut time: libc::itimerspec = zeroed();
-                time.it_value.tv_nsec = interval.subsec_nanos() as _;
-                libc::timer_settime(self.id.get(), 0, &time, null_mut());
-            }
+            // SAFETY: it is only set while it runs.
+            unsafe { set_timer(self.id.get(), interval) }
+        }
+    }
+
+    /// For less than a second from now. Zero stops it.
+    ///
+    /// # Safety
+    /// The timer must exist.
+    unsafe fn set_timer(id: timer_t, interval: Duration) {
+        // SAFETY: zeros are a valid time, and the caller vouches for the timer.
+        unsafe {
+            let mut time: libc::itimerspec = zeroed();
+            time.it_value.tv_nsec = interval.subsec_nanos() as _;
+            libc::timer_settime(id, 0, &time, null_mut());
         }
     }
 
     impl Drop for Running<'_> {
         fn drop(&mut self) {
             let Self(timer, signals) = self;
+            RUNNING.set(None);
             // SAFETY: the timer is this one's, and zeros are a valid time. Its last signal may be pending, and is
             // taken here, since the thread's next timer would let it in.
             unsafe {
@@ -141,5 +171,9 @@ mod system {
 
     pub fn interrupted<T>(_gate: &Gate, call: impl FnOnce() -> T) -> T {
         call()
+    }
+
+    pub fn uninterrupted<T>(wait: impl FnOnce() -> T) -> T {
+        wait()
     }
 }

@@ -17,6 +17,7 @@ const DROPPED_TOGETHER: usize = 1024;
 thread_local! {
     static SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
     static HAS_CORE: Cell<bool> = const { Cell::new(false) };
+    static IS_COURTEOUS: Cell<bool> = const { Cell::new(false) };
     static SPARE_COPY: Cell<Option<Signal>> = const { Cell::new(None) };
     static TICKED: Cell<u32> = const { Cell::new(0) };
 }
@@ -123,6 +124,9 @@ pub fn pause_behind(gate: &Gate) -> bool {
 fn pause_with(wait_for_core: impl FnOnce(&Signal) -> bool) -> bool {
     SLICE.with(|time_slice| {
         let Some(Slice { signal, began, end, .. }) = &mut *time_slice.borrow_mut() else {
+            if IS_COURTEOUS.with(Cell::get) {
+                courtesy::give_way(Instant::now());
+            }
             return true;
         };
         if !signal.load(Relaxed) {
@@ -140,6 +144,15 @@ fn pause_with(wait_for_core: impl FnOnce(&Signal) -> bool) -> bool {
         }
         goes_on
     })
+}
+
+/// For long work that is no job, on a thread that no other waits for. It gives way at its checkpoints.
+pub fn courteously<T>(work: impl FnOnce() -> T) -> T {
+    courtesy::begin(Instant::now());
+    let outer = IS_COURTEOUS.with(|own| own.replace(true));
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
+    IS_COURTEOUS.with(|own| own.set(outer));
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 
 /// A [`checkpoint`] at every hundredth call or so, for loops whose iterations take under 10 µs.

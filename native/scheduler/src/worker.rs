@@ -1,6 +1,7 @@
 //! What a thread does with a core: a job's time slice if one waits, or else a kernel's tasks.
 
 use crate::CORES;
+use crate::aside::giving_way;
 use crate::board::{BOARD, Visit};
 use crate::cores::{Home, Next};
 use crate::courtesy;
@@ -45,7 +46,9 @@ pub fn work(mut home: Home) {
 fn take_slice(signal: Signal, kind: Kind, mut time_slices: TimeSlices) {
     // Short steps end their time slice themselves, unless they are far longer than they seemed.
     let share = kind.time_slice() + TIME_SLICE * u32::from(kind.ends_its_slice());
-    let next = time_slice::working_for(Some(&signal), share, &mut time_slices).unwrap_or_default();
+    // Growing a large table, or the allocator's tidying up, takes milliseconds between any two checkpoints.
+    let work = || if kind == Kind::Graph { giving_way(&mut time_slices) } else { time_slices() };
+    let next = time_slice::working_for(Some(&signal), share, work).unwrap_or_default();
     let more = next.map(|kind| Waiting { signal, what: What::Job(kind, time_slices) });
     CORES.end_slice(kind, more, time_slice::has_core());
 }

@@ -250,19 +250,21 @@ defmodule Rexla.SchedulingTest do
       compiling:
         {4,
          fn -> Computation.compile(chain, Rexla.Client.fetch!(:host), chain.parameter_shapes) end},
-      parsing: {4, fn -> Computation.parse!(text) end}
+      parsing: {4, fn -> Computation.parse!(text) end},
+      exporting: {4, fn -> Computation.to_stablehlo(chain) end}
     ]
 
-    # None of these passes a checkpoint.
-    libraries =
-      for {name, dims, call} <- [
-            {"long FFTs", {2 ** 22}, &Op.fft(&1, 2 ** 22)},
-            {"complex QR", {500, 500}, &elem(Op.qr(&1, true), 1)}
+    # Two library calls, and a kernel whose columns each take milliseconds.
+    algebra =
+      for {name, dims, type, call} <- [
+            {"long FFTs", {2 ** 22}, {:c, 64}, &Op.fft(&1, 2 ** 22)},
+            {"complex QR", {500, 500}, {:c, 64}, &elem(Op.qr(&1, true), 1)},
+            {"narrow QR", {2 ** 22, 2}, {:f, 32}, &elem(Op.qr(&1, false), 1)}
           ] do
         executable =
           compile([shape({})], fn b, [x] ->
             ramp = Op.convert_element_type(Op.add(Op.iota(b, shape(dims), 0), x), {:f, 32})
-            call.(Op.convert_element_type(Op.sin(ramp), {:c, 64}))
+            call.(Op.convert_element_type(Op.sin(ramp), type))
           end)
 
         x = BinaryBuffer.from_binary(<<0::32>>, shape({}))
@@ -288,7 +290,7 @@ defmodule Rexla.SchedulingTest do
       assert sleep < 5 and run < 20
     end
 
-    all = Enum.concat([repeated, attended, graphs, loads(), libraries, pictures, inline, arrays])
+    all = Enum.concat([repeated, attended, graphs, loads(), algebra, pictures, inline, arrays])
     for {name, {count, load}} <- all, do: beside(count, load, fn -> check.(name) end)
 
     beside(for({_name, {_count, load}} <- all, do: load), fn -> check.("one of each of those") end)

@@ -26,6 +26,7 @@ pub fn factor<T: Real>(
     let mut whole = Elements::zeros(n.next_multiple_of(ROWS) * stride)?;
     copy_transposed(a, &mut whole, [n, n], [n, stride]);
     for (number, (row, given)) in whole.chunks_mut(stride).zip(a.chunks(n)).enumerate() {
+        rexla_scheduler::tick();
         row[..number].copy_from_slice(&given[..number]);
     }
     let scale = normalise(&mut whole);

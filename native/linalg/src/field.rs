@@ -9,6 +9,7 @@ use rexla_kernels::movement::transpose;
 use rexla_matmul::{Strided, multiply_into};
 use rexla_tensor::{DType, OutOfMemory};
 use std::hint::black_box;
+use std::ops::Range;
 
 /// Enough sums at once to fill two vectors.
 const LANES: usize = 32;
@@ -17,6 +18,9 @@ const LANES: usize = 32;
 pub const MOST_LANES: usize = 16;
 
 const LARGEST_TRANSPOSED: usize = 1 << 16;
+
+/// A pass over so many elements is worth a checkpoint.
+pub const STRETCH: usize = 1 << 14;
 
 pub trait Field: Pod + Send + Sync + ComplexFloat<Real: Into<f64>> {
     const DTYPE: DType;
@@ -85,6 +89,33 @@ pub fn binade(x: f64) -> f64 {
 pub fn hypot(x: f64, y: f64) -> f64 {
     let squares = x * x + y * y;
     if (1e-290..1e290).contains(&squares) { squares.sqrt() } else { x.hypot(y) }
+}
+
+/// Cuts `0..length` into stretches, with a checkpoint between each two. One row or column may be most of a huge matrix.
+#[inline(always)]
+pub fn stretches(length: usize, longest: usize) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let start = Some(end).filter(|&start| start < length)?;
+            if start > 0 {
+                rexla_scheduler::checkpoint();
+            }
+            end = length.min(start + longest);
+            Some(start..end)
+        },
+    )
+}
+
+/// The same for changing elements. Short slices pay nothing for it.
+#[inline(always)]
+pub fn by_stretches<T>(mut all: &mut [T], change: impl Fn(&mut [T])) {
+    while all.len() > STRETCH {
+        change(all.split_off_mut(..STRETCH).expect("it is longer"));
+        rexla_scheduler::checkpoint();
+    }
+    change(all)
 }
 
 /// Takes `factor` times `x` from `y`.
@@ -196,5 +227,7 @@ pub fn copy_transposed<T: Pod>(
 }
 
 pub fn is_finite<T: Field>(data: &[T]) -> bool {
-    rexla_kernels::with_simd!(_ => data.iter().fold(true, |all, &x| all & x.is_finite()))
+    stretches(data.len(), STRETCH).all(|own| {
+        rexla_kernels::with_simd!(_ => data[own].iter().fold(true, |all, &x| all & x.is_finite()))
+    })
 }

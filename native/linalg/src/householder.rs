@@ -6,13 +6,13 @@
 
 use crate::elements::Elements;
 use crate::field::{
-    Real, binade, copy_transposed, divide, dot, hypot, load, multiply, rows_of, splats, store,
-    strided, subtract_matmul, subtract_multiple, whole_vectors,
+    Real, STRETCH, binade, by_stretches, copy_transposed, divide, dot, hypot, load, multiply,
+    rows_of, splats, store, stretches, strided, subtract_matmul, subtract_multiple, whole_vectors,
 };
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use num_traits::Float;
 use rexla_kernels::with_simd;
-use rexla_scheduler::checkpoint;
+use rexla_scheduler::{checkpoint, tick};
 use rexla_tensor::OutOfMemory;
 use std::ops::Range;
 
@@ -20,9 +20,6 @@ const BLOCK: usize = 32;
 /// So many columns, or so few elements, are reflected one by one.
 const NARROW: usize = 12;
 const SMALL: usize = 20_000;
-
-/// A column of this many rows takes long enough to be worth a checkpoint.
-const TALL: usize = 1 << 14;
 
 /// The first `min(m, n)` columns hold each v in full: zeros, a one, and then its tail.
 pub struct Reflections<T> {
@@ -48,6 +45,7 @@ impl<T: Real> Reflections<T> {
         let mut own = Self { columns, rows: m, scales: vec![T::zero(); m.min(n)] };
         own.factor(0..m.min(n), n, r, n)?;
         for (at, column) in own.columns.chunks(m).enumerate().skip(m) {
+            tick();
             r[at..].iter_mut().step_by(n).zip(column).for_each(|(r, &x)| *r = x);
         }
         Ok(own)
@@ -86,6 +84,7 @@ impl<T: Real> Reflections<T> {
         let (m, n) = (self.rows, self.columns.len() / self.rows);
         copy_transposed(&self.columns, out, [n, m], [m, n]);
         for (k, (out, r)) in out.chunks_mut(n).zip(r.chunks(n)).enumerate() {
+            tick();
             out[k..].copy_from_slice(&r[k..]);
         }
     }
@@ -175,22 +174,33 @@ fn make_reflection<T: Real>(x: &mut [T]) -> (T, T) {
     let is_tiny = Float::abs(head).max(tail) < T::min_positive_value() / T::epsilon();
     let unit = if is_tiny { T::epsilon() * T::epsilon() } else { T::one() };
     let (head, tail) = if is_tiny {
-        divide(&mut x[1..], unit);
+        divide_long(&mut x[1..], unit);
         (head / unit, norm(&x[1..]))
     } else {
         (head, tail)
     };
     let reflected = -T::rounded(hypot(head.wide(), tail.wide())).copysign(head);
-    divide(&mut x[1..], head - reflected);
+    divide_long(&mut x[1..], head - reflected);
     (reflected * unit, (reflected - head) / reflected)
+}
+
+#[inline(always)]
+fn divide_long<T: Real>(x: &mut [T], divisor: T) {
+    by_stretches(
+        x,
+        #[inline(always)]
+        |own| divide(own, divisor),
+    )
 }
 
 /// Divides by a power of two near the greatest magnitude, and gives it. Squares then neither overflow
 /// nor vanish.
 pub fn normalise<T: Real>(x: &mut [T]) -> T {
-    let greatest = with_simd!(_ => x.iter().fold(0, |most, x| x.wide().abs().to_bits().max(most)));
+    let greatest = stretches(x.len(), STRETCH).fold(0, |most, own| {
+        with_simd!(_ => x[own].iter().fold(most, |most, x| x.wide().abs().to_bits().max(most)))
+    });
     let scale = T::rounded(binade(f64::from_bits(greatest))).max(T::min_positive_value());
-    with_simd!(_ => divide(x, scale));
+    with_simd!(_ => divide_long(x, scale));
     scale
 }
 
@@ -198,21 +208,23 @@ pub fn normalise<T: Real>(x: &mut [T]) -> T {
 #[inline(always)]
 fn reflect<S: Simd, T: Real>(simd: S, vector: &[T], scale: T, mut columns: &mut [T], m: usize) {
     while !columns.is_empty() && !scale.is_zero() {
-        if m > TALL {
-            checkpoint();
+        let count = if columns.len() >= 4 * m { 4 } else { 1 };
+        let own = columns.split_off_mut(..count * m).expect("whole columns");
+        match (count, m > STRETCH) {
+            (4, false) => reflect_together::<S, T, 4, false>(simd, vector, scale, own),
+            (_, false) => reflect_together::<S, T, 1, false>(simd, vector, scale, own),
+            (4, true) => reflect_together::<S, T, 4, true>(simd, vector, scale, own),
+            (_, true) => reflect_together::<S, T, 1, true>(simd, vector, scale, own),
         }
-        match columns.split_off_mut(..4 * m) {
-            Some(four) => reflect_together::<S, T, 4>(simd, vector, scale, four),
-            None => {
-                let one = columns.split_off_mut(..m).expect("whole columns");
-                reflect_together::<S, T, 1>(simd, vector, scale, one);
-            }
+        if columns.len() > SMALL {
+            tick();
         }
     }
 }
 
+/// Loops over stretches would slow short columns by a sixth.
 #[inline(always)]
-fn reflect_together<S: Simd, T: Real, const N: usize>(
+fn reflect_together<S: Simd, T: Real, const N: usize, const IS_TALL: bool>(
     simd: S,
     vector: &[T],
     scale: T,
@@ -220,14 +232,17 @@ fn reflect_together<S: Simd, T: Real, const N: usize>(
 ) {
     let (m, length, lanes) = (columns.len() / N, vector.len(), T::Vector::<S>::LEN);
     let whole = length - length % (2 * lanes);
+    let longest = if IS_TALL { STRETCH } else { whole };
     let mut ends = columns.chunks_exact_mut(m).map(|column| &mut column[m - length..][..length]);
     let mut columns = [(); N].map(|()| ends.next().expect("there are so many"));
     let [mut even, mut odd] = [splats(simd, [T::zero(); N]); 2];
-    for at in (0..whole).step_by(2 * lanes) {
-        let (first, second) = (load(simd, vector, at), load(simd, vector, at + lanes));
-        for number in 0..N {
-            even[number] = load(simd, columns[number], at).mul_add(first, even[number]);
-            odd[number] = load(simd, columns[number], at + lanes).mul_add(second, odd[number]);
+    for stretch in stretches(whole, longest) {
+        for at in stretch.step_by(2 * lanes) {
+            let (first, second) = (load(simd, vector, at), load(simd, vector, at + lanes));
+            for number in 0..N {
+                even[number] = load(simd, columns[number], at).mul_add(first, even[number]);
+                odd[number] = load(simd, columns[number], at + lanes).mul_add(second, odd[number]);
+            }
         }
     }
     let mut factors = [T::zero(); N];
@@ -238,10 +253,12 @@ fn reflect_together<S: Simd, T: Real, const N: usize>(
         factors[number] = -factor;
     }
     let factors = splats(simd, factors);
-    for at in (0..whole).step_by(lanes) {
-        let own = load(simd, vector, at);
-        for (column, factor) in columns.iter_mut().zip(factors) {
-            store(own.mul_add(factor, load(simd, column, at)), column, at);
+    for stretch in stretches(whole, longest) {
+        for at in stretch.step_by(lanes) {
+            let own = load(simd, vector, at);
+            for (column, factor) in columns.iter_mut().zip(factors) {
+                store(own.mul_add(factor, load(simd, column, at)), column, at);
+            }
         }
     }
 }
@@ -294,11 +311,16 @@ fn apply_block<T: Real>(
 /// Squares that overflow or vanish are taken again, scaled.
 #[inline(always)]
 fn norm<T: Real>(x: &[T]) -> T {
-    let squares = dot(x, x);
+    let (first, rest) = x.split_at(x.len().min(STRETCH));
+    let mut squares = dot(first, first);
+    for own in stretches(rest.len(), STRETCH) {
+        squares = squares + dot(&rest[own.clone()], &rest[own]);
+    }
     if Float::is_normal(squares * T::epsilon()) {
         return Float::sqrt(squares);
     }
-    let greatest = x.iter().fold(T::zero(), |most, &x| most.max(Float::abs(x)));
-    let squares = x.iter().fold(T::zero(), |sum, &x| sum + (x / greatest) * (x / greatest));
+    let elements = || stretches(x.len(), STRETCH).flat_map(|own| &x[own]);
+    let greatest = elements().fold(T::zero(), |most, &x| most.max(Float::abs(x)));
+    let squares = elements().fold(T::zero(), |sum, &x| sum + (x / greatest) * (x / greatest));
     if greatest.is_zero() { greatest } else { Float::sqrt(squares) * greatest }
 }

@@ -1,11 +1,12 @@
 //! The factorisations of a real matrix that are made of reflections, in the forms that ops have.
 
 use crate::elements::Elements;
-use crate::field::{Real, copy_transposed, is_finite};
+use crate::field::{Real, by_stretches, copy_transposed, is_finite};
 use crate::householder::Reflections;
 use crate::{eigenvalues, singular_values};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{bytes_of, cast_slice, cast_slice_mut};
 use rexla_hlo::Factorization;
+use rexla_kernels::movement::fill_array;
 use rexla_tensor::OutOfMemory;
 
 type Results<'a, 'b> = &'a mut [&'b mut [u8]];
@@ -17,7 +18,7 @@ pub fn factor<T: Real>(
     results: Results,
 ) -> Result<(), OutOfMemory> {
     if !is_finite(a) || !attempt(kind, a, sizes, results)? {
-        results.iter_mut().for_each(|result| cast_slice_mut(result).fill(T::nan()));
+        results.iter_mut().for_each(|result| fill_array(result, bytes_of(&T::nan())));
     }
     Ok(())
 }
@@ -67,7 +68,7 @@ fn attempt<T: Real>(
 }
 
 fn qr<T: Real>(a: &[T], [m, n]: [usize; 2], q: &mut [T], r: &mut [T]) -> Result<(), OutOfMemory> {
-    r.fill(T::zero());
+    by_stretches(r, |own| own.fill(T::zero()));
     let reflections = Reflections::of(a, [m, n], false, r)?;
     let mut columns = reflections.q_columns(q.len() / m)?;
 
@@ -77,8 +78,11 @@ fn qr<T: Real>(a: &[T], [m, n]: [usize; 2], q: &mut [T], r: &mut [T]) -> Result<
     for (k, scale) in reflections.scales.iter().enumerate() {
         if if k + 1 == m { is_odd } else { !scale.is_zero() && r[k * n + k] < T::zero() } {
             is_odd = !is_odd;
+            if k % 64 == 63 {
+                rexla_scheduler::checkpoint();
+            }
             for line in [&mut columns[k * m..][..m], &mut r[k * n..][..n]] {
-                line.iter_mut().for_each(|x| *x = T::zero() - *x);
+                by_stretches(line, |own| own.iter_mut().for_each(|x| *x = T::zero() - *x));
             }
         }
     }

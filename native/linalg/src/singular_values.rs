@@ -4,12 +4,13 @@
 use crate::bidiagonal;
 use crate::elements::Elements;
 use crate::field::{
-    MOST_LANES, Real, copy_transposed, dot, load, splats, store, subtract_multiple,
+    MOST_LANES, Real, STRETCH, copy_transposed, dot, load, splats, store, stretches,
+    subtract_multiple,
 };
 use crate::householder::{Reflections, normalise};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 use rexla_kernels::with_simd;
-use rexla_scheduler::checkpoint;
+use rexla_scheduler::{checkpoint, tick};
 use rexla_tensor::OutOfMemory;
 
 /// So many columns share each load of the vectors.
@@ -49,7 +50,8 @@ pub fn factor<T: Real>(
     }
     let [left, right] = if is_wide { [right, left] } else { [left, right] };
     copy_transposed(&left, u, [left.len() / m, m], [m, left.len() / m]);
-    v_transposed.copy_from_slice(&right);
+    stretches(right.len(), STRETCH)
+        .for_each(|own| v_transposed[own.clone()].copy_from_slice(&right[own]));
     Ok(true)
 }
 
@@ -62,6 +64,7 @@ fn of_columns<T: Real>(
     let (n, stride) = (values.len(), values.len().next_multiple_of(MOST_LANES));
     let mut columns = Elements::zeros(n.next_multiple_of(COLUMNS) * stride)?;
     for (column, given) in columns.chunks_mut(stride).zip(given.chunks(n)) {
+        tick();
         column[..n].copy_from_slice(given);
     }
     let scale = normalise(&mut columns);

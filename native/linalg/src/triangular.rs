@@ -1,7 +1,8 @@
 //! Triangular systems. Each half is solved in turn, and a matmul carries the first to the second.
 
 use crate::field::{
-    Field, Real, divide, dot, rows_of, strided, subtract_matmul, subtract_multiple,
+    Field, Real, STRETCH, divide, dot, rows_of, stretches, strided, subtract_matmul,
+    subtract_multiple,
 };
 use crate::substitution;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -62,7 +63,14 @@ impl Triangle {
             }
         }
         if n <= SMALLEST_HALVED || rows.stride == 1 {
-            self.substitute(a, square, sides, rows);
+            for own in stretches(rows.length, STRETCH / SMALLEST_IN_STRIPS) {
+                self.substitute(
+                    a,
+                    square,
+                    &mut sides[own.start..],
+                    Rows { length: own.len(), ..rows },
+                );
+            }
             return Ok(());
         }
         let half = (n / 2).next_multiple_of(8);

@@ -10,7 +10,7 @@ use rexla_tensor::{ArrayShape, Buffer, DType, Literal, Scalar};
 
 type Matrix = Array2<f64>;
 
-const SIZES: [[usize; 2]; 12] = [
+const SIZES: [[usize; 2]; 14] = [
     [1, 1],
     [3, 3],
     [9, 5],
@@ -23,6 +23,8 @@ const SIZES: [[usize; 2]; 12] = [
     [70, 300],
     [1500, 40],
     [200, 200],
+    [33_001, 6],
+    [6, 33_001],
 ];
 
 /// Its elements are exact in f32.

@@ -12,7 +12,7 @@ use crate::terms::{decode, decode_small, deserialize, encode_shape, text};
 use crate::weight::Allowance;
 use rexla_compose::compose;
 use rexla_hlo::{Builder, Id, Location, Op, Region};
-use rexla_scheduler::{courteously, lock};
+use rexla_scheduler::{as_a_job, lock};
 use rexla_tensor::{ArrayShape, Literal, Shape, packing};
 use rustler::{Binary, Env, NifResult, Resource, ResourceArc, Term};
 use std::sync::{Arc, Mutex};
@@ -167,7 +167,7 @@ fn builder_constant_at_length(
     shape: Term,
     data: Binary,
 ) -> NifResult<u32> {
-    courteously(|| add_constant(&builder, shape, &data))
+    as_a_job(|| add_constant(&builder, shape, &data))
 }
 
 fn add_constant(builder: &SharedBuilder, shape: Term, data: &[u8]) -> NifResult<u32> {
@@ -252,7 +252,7 @@ fn builder_build_at_length(
     builder: ResourceArc<SharedBuilder>,
     root: u32,
 ) -> NifResult<Described> {
-    courteously(|| build(env, &builder, root))
+    as_a_job(|| build(env, &builder, root))
 }
 
 fn build<'a>(env: Env<'a>, builder: &SharedBuilder, root: u32) -> NifResult<Described<'a>> {

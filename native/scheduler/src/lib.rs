@@ -42,7 +42,7 @@ pub use placement::available_threads;
 pub use placement::processors;
 pub use queue::Kind;
 pub use sync::TIME_SLICE;
-pub use time_slice::{checkpoint, courteously, drop_all, drop_each, pause, renew, tick};
+pub use time_slice::{as_a_job, checkpoint, drop_all, drop_each, pause, renew, tick};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -17,7 +17,6 @@ const DROPPED_TOGETHER: usize = 1024;
 thread_local! {
     static SLICE: RefCell<Option<Slice>> = const { RefCell::new(None) };
     static HAS_CORE: Cell<bool> = const { Cell::new(false) };
-    static IS_COURTEOUS: Cell<bool> = const { Cell::new(false) };
     static SPARE_COPY: Cell<Option<Signal>> = const { Cell::new(None) };
     static TICKED: Cell<u32> = const { Cell::new(0) };
 }
@@ -112,27 +111,24 @@ pub fn checkpoint() {
 
 /// A [`checkpoint`] for what cannot unwind. Gives false if the job has been cancelled.
 pub fn pause() -> bool {
-    pause_with(|signal| CORES.wait_for_core(signal, true))
+    pause_with(|signal| CORES.wait_for_core(signal, has_core()))
 }
 
 /// The same, with a `gate` closed for as long as it waits.
 pub fn pause_behind(gate: &Gate) -> bool {
-    pause_with(|signal| gate.closed_during(|| CORES.wait_for_core(signal, true)))
+    pause_with(|signal| gate.closed_during(|| CORES.wait_for_core(signal, has_core())))
 }
 
 #[inline]
 fn pause_with(wait_for_core: impl FnOnce(&Signal) -> bool) -> bool {
     SLICE.with(|time_slice| {
         let Some(Slice { signal, began, end, .. }) = &mut *time_slice.borrow_mut() else {
-            if IS_COURTEOUS.with(Cell::get) {
-                courtesy::give_way(Instant::now());
-            }
             return true;
         };
         if !signal.load(Relaxed) {
             let now = Instant::now();
             courtesy::give_way_in_a_job(now, *began);
-            if now >= *end && CORES.is_awaited() {
+            if now >= *end && (CORES.is_awaited() || !has_core()) {
                 set_has_core(wait_for_core(signal));
                 *end = Instant::now() + TIME_SLICE;
             }
@@ -146,12 +142,11 @@ fn pause_with(wait_for_core: impl FnOnce(&Signal) -> bool) -> bool {
     })
 }
 
-/// For long work that is no job, on a thread that no other waits for. It gives way at its checkpoints.
-pub fn courteously<T>(work: impl FnOnce() -> T) -> T {
+/// Does work on this thread, which must be free to wait. If that is not soon over, it takes turns at a core like any job.
+pub fn as_a_job<T>(work: impl FnOnce() -> T) -> T {
     courtesy::begin(Instant::now());
-    let outer = IS_COURTEOUS.with(|own| own.replace(true));
-    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
-    IS_COURTEOUS.with(|own| own.set(outer));
+    let outcome = working_for(Some(&Signal::default()), courtesy::INTERVAL, work);
+    release_core();
     outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
 }
 

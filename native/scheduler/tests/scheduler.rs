@@ -3,7 +3,7 @@
 use rexla_scheduler::parallel::{self, Work};
 use rexla_scheduler::simulation::{Costs, Recording, Timings, Trace};
 use rexla_scheduler::{
-    Attendant, Job, Kind, aside, checkpoint, lock, most_at_once, renew, set_threads,
+    Attendant, Job, Kind, as_a_job, aside, checkpoint, lock, most_at_once, renew, set_threads,
 };
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -304,17 +304,54 @@ fn a_library_call_holds_up_nothing_before_or_after_it_is_cancelled() {
     may_end.wait();
 }
 
+#[test]
+fn long_work_on_a_callers_thread_comes_to_take_a_core_and_gives_it_back() {
+    let _turn = with_threads(1);
+    let is_done = Arc::new(AtomicBool::new(false));
+    as_a_job(|| {
+        until(|| (checkpoint(), most_at_once() == 1).1);
+        let own = Arc::clone(&is_done);
+        start(Kind::Steps, move || own.store(true, SeqCst));
+        std::thread::sleep(Duration::from_millis(20));
+        assert!(!is_done.load(SeqCst));
+        until(|| (checkpoint(), is_done.load(SeqCst)).1);
+    });
+    assert_eq!(start(Kind::Steps, || 7).1.recv(), Ok(7));
+}
+
+/// A signal ends a read that has a timeout.
+#[cfg(target_os = "linux")]
+fn read(milliseconds: u64) -> std::io::ErrorKind {
+    let (mut socket, _other) = std::os::unix::net::UnixStream::pair().unwrap();
+    socket.set_read_timeout(Some(Duration::from_millis(milliseconds))).unwrap();
+    std::io::Read::read(&mut socket, &mut [0]).unwrap_err().kind()
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_job_on_a_graph_is_interrupted_after_any_wait_or_inner_call() {
+    let _turn = with_threads(1);
+    let job = start(Kind::Graph, || {
+        let first = rexla_scheduler::giving_way(|| read(60_000));
+        let other = start(Kind::Steps, || read(10)).1;
+        let (second, other) = loop {
+            checkpoint();
+            if let Ok(other) = other.try_recv() {
+                break (read(60_000), other);
+            }
+        };
+        aside(|| ());
+        ([first, second, read(60_000)], other)
+    });
+    use std::io::ErrorKind::{Interrupted, WouldBlock};
+    assert_eq!(job.1.recv(), Ok(([Interrupted; 3], WouldBlock)));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_library_call_is_interrupted_again_and_again_until_it_ends() {
-    use std::io::{ErrorKind, Read};
-    // A signal ends a read that has a timeout.
-    let read = |milliseconds| {
-        let (mut socket, _other) = std::os::unix::net::UnixStream::pair().unwrap();
-        socket.set_read_timeout(Some(Duration::from_millis(milliseconds))).unwrap();
-        socket.read(&mut [0]).unwrap_err().kind()
-    };
-    let (_turn, thrice) = (with_threads(1), move || [60_000; 3].map(read));
+    use std::io::ErrorKind;
+    let (_turn, thrice) = (with_threads(1), || [60_000; 3].map(read));
     let job = start(Kind::LongStep, move || {
         ([rexla_scheduler::giving_way(thrice), aside(thrice)], read(10))
     });

@@ -9,6 +9,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(1);
+/// The longest that a waiting call stands still. Each time that it goes on, it may stall on a fresh page.
+const PATIENCE: Duration = Duration::from_millis(20);
+/// One that allocates all the time often waits with a lock that a short run needs.
+const PATIENCE_WHILE_ALLOCATING: Duration = Duration::from_millis(3);
 
 /// For one of a few milliseconds. It keeps its core, but gives way to the BEAM.
 pub fn giving_way<T>(call: impl FnOnce() -> T) -> T {
@@ -27,15 +31,24 @@ pub fn aside<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T 
     // It is still here if the system refuses a thread.
     let call = Arc::new(Mutex::new(Some(call)));
     let make = move || lock(&call).take().expect("it is made once")();
-    aside_with_stack(STACK_BYTES, make.clone()).unwrap_or_else(|_| make())
+    on_a_thread(STACK_BYTES, PATIENCE, make.clone()).unwrap_or_else(|_| make())
 }
 
-/// The same, for a call that recurses deeply.
-pub fn aside_with_stack<T: Send + 'static>(
+/// The same, for a call that makes many small allocations, and may recurse deeply.
+pub fn aside_allocating<T: Send + 'static>(
     stack_bytes: usize,
     call: impl FnOnce() -> T + Send + 'static,
 ) -> std::io::Result<T> {
-    let (shared, waiter) = (Arc::<(AtomicBool, Gate)>::default(), thread::current());
+    on_a_thread(stack_bytes, PATIENCE_WHILE_ALLOCATING, call)
+}
+
+fn on_a_thread<T: Send + 'static>(
+    stack_bytes: usize,
+    patience: Duration,
+    call: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<T> {
+    let (shared, waiter) =
+        (Arc::new((AtomicBool::new(false), Gate::new(patience))), thread::current());
     let (own, (is_done, gate)) = (Arc::clone(&shared), &*shared);
     let thread = sync::spawn("rexla-aside", stack_bytes, move || {
         let (is_done, gate) = &*own;

@@ -18,8 +18,7 @@ mod system {
     use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
     use std::time::Duration;
 
-    /// The call may hold a lock of the allocator, so it goes on for a moment after this long.
-    const LONGEST_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    const MOMENT: Duration = Duration::from_micros(100);
     const OPEN: u32 = 0;
     const CLOSED: u32 = 1;
 
@@ -28,21 +27,33 @@ mod system {
         static RUNNING: Cell<Option<(timer_t, bool)>> = const { Cell::new(None) };
     }
 
-    /// A call waits while this is closed.
+    /// A call waits while this is closed. It may hold a lock of the allocator, so it goes on for a [`MOMENT`] whenever
+    /// its patience ends.
     #[derive(Default)]
-    pub struct Gate(AtomicU32);
+    pub struct Gate {
+        state: AtomicU32,
+        patience: Timespec,
+    }
 
     impl Gate {
+        /// With a `patience` of less than a second.
+        pub fn new(patience: Duration) -> Self {
+            let patience = Timespec { tv_sec: 0, tv_nsec: patience.subsec_nanos() as _ };
+            Self { state: AtomicU32::new(OPEN), patience }
+        }
+
         pub fn closed_during<T>(&self, work: impl FnOnce() -> T) -> T {
-            self.0.store(CLOSED, SeqCst);
+            self.state.store(CLOSED, SeqCst);
             let outcome = work();
-            self.0.store(OPEN, SeqCst);
-            _ = futex::wake(&self.0, Flags::PRIVATE, 1);
+            self.state.store(OPEN, SeqCst);
+            _ = futex::wake(&self.state, Flags::PRIVATE, 1);
             outcome
         }
 
-        fn pass(&self) {
-            _ = futex::wait(&self.0, Flags::PRIVATE, CLOSED, Some(&LONGEST_WAIT));
+        /// Says whether it is open by now.
+        fn wait(&self) -> bool {
+            _ = futex::wait(&self.state, Flags::PRIVATE, CLOSED, Some(&self.patience));
+            self.state.load(SeqCst) == OPEN
         }
     }
 
@@ -93,8 +104,7 @@ mod system {
             }
             &*(*info).si_value().sival_ptr.cast::<Timer>()
         };
-        timer.gate.pass();
-        timer.set(courtesy::give_way_in_a_handler());
+        timer.set(if timer.gate.wait() { courtesy::give_way_in_a_handler() } else { MOMENT });
     }
 
     /// It signals the thread that started it, once each time that it is set.
@@ -164,6 +174,10 @@ mod system {
     pub struct Gate(());
 
     impl Gate {
+        pub fn new(_patience: std::time::Duration) -> Self {
+            Self(())
+        }
+
         pub fn closed_during<T>(&self, work: impl FnOnce() -> T) -> T {
             work()
         }

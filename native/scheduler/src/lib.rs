@@ -33,7 +33,7 @@ mod time_slice;
 mod work;
 mod worker;
 
-pub use aside::{aside, aside_with_stack, giving_way};
+pub use aside::{aside, aside_allocating, giving_way};
 pub use attendant::Attendant;
 pub use cores::{is_alone, most_at_once, set_threads, threads};
 pub use courtesy::give_way_as_a_caller;

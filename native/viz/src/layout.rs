@@ -8,7 +8,7 @@ use dugong::graphlib::{Graph, GraphOptions};
 use dugong::{EdgeLabel, GraphLabel, NodeLabel};
 use petgraph::Direction::Incoming;
 use petgraph::visit::EdgeRef;
-use rexla_scheduler::aside_with_stack;
+use rexla_scheduler::aside_allocating;
 
 pub const LINE_HEIGHT: f64 = 14.0;
 pub const PADDING: f64 = 8.0;
@@ -117,7 +117,7 @@ fn place(
     let layout = move || dugong::layout(&mut graph).map(|()| graph).map_err(|e| e.to_string());
     let graph = match boxes.len() + edges.len() {
         ..=SMALL => layout(),
-        _ => aside_with_stack(STACK_BYTES, layout).unwrap_or_else(|error| Err(error.to_string())),
+        _ => aside_allocating(STACK_BYTES, layout).unwrap_or_else(|error| Err(error.to_string())),
     };
     let graph = graph.map_err(Error::Layout)?;
 

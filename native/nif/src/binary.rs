@@ -3,7 +3,7 @@
 
 use crate::charge::charged;
 use rexla_runtime::ResultBuffer;
-use rexla_scheduler::{as_a_job, parallel, pause};
+use rexla_scheduler::{as_a_job, checkpoint, parallel};
 use rexla_tensor::memory::{self, Reservation};
 use rexla_tensor::{Buffer, Destination, OutOfMemory};
 use rustler::{Binary, Env, OwnedBinary};
@@ -121,6 +121,6 @@ fn same_bytes_briefly(env: Env, a: Binary, b: Binary) -> Option<bool> {
 
 #[rustler::nif(schedule = "DirtyCpu")]
 fn same_bytes_at_length(a: Binary, b: Binary) -> bool {
-    let mut parts = a.chunks(COMPARED_BRIEFLY).zip(b.chunks(COMPARED_BRIEFLY));
-    a.len() == b.len() && as_a_job(|| parts.all(|(a, b)| pause() && a == b))
+    let parts = a.chunks(COMPARED_BRIEFLY).inspect(|_| checkpoint());
+    as_a_job(|| parts.eq(b.chunks(COMPARED_BRIEFLY)))
 }

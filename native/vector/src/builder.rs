@@ -391,7 +391,6 @@ impl Builder {
 
     fn declare(&mut self, kind: Type, depth: usize) -> Value {
         assert!((1..=u16::MAX as usize).contains(&kind.lanes));
-        rexla_scheduler::tick();
         self.program.types.push(kind);
         self.values.push((self.open[depth].scope, None));
         Value(self.values.len() as u32 - 1)

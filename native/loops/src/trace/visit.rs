@@ -53,7 +53,6 @@ impl Trace {
 
     /// Instructions come last first. One that is refused is read from memory.
     pub fn visit(&mut self, graph: &Computation, id: Id, role: Role) -> Result<(), Refusal> {
-        rexla_scheduler::tick();
         let (instruction, first_new) = (&graph[id], self.demands.len());
         if first_new > MOST_DEMANDS {
             return Err(Refusal::Full);

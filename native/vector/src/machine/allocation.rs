@@ -28,7 +28,6 @@ pub fn allocate<I: Isa>(isa: I, code: &mut Code<I::Opcode>) -> Vec<Placed<I::Opc
     let intervals = intervals(&instructions, code.registers.len());
     let mut locations: Vec<Option<Location>> = code.registers.iter().map(|it| it.home).collect();
     for class in [Class::General, Class::Vector] {
-        rexla_scheduler::checkpoint();
         let is_own = |&number: &usize| {
             intervals[number].depth.is_some() && code.registers[number].class == class
         };

@@ -31,7 +31,6 @@ pub fn assemble<I: Isa>(isa: I, program: &Program, is_listed: bool) -> Option<As
     isa.enter(&mut output, &usage);
     let mut starts = vec![output.bytes.len()];
     for instruction in &instructions {
-        rexla_scheduler::tick();
         match instruction.action {
             Action::Label(label) => output.bind(label),
             Action::BeginLoop | Action::EndLoop => {}

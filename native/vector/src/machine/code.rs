@@ -150,7 +150,6 @@ impl<O: Copy> Code<O> {
     }
 
     pub fn push(&mut self, instruction: Instruction<O>) {
-        rexla_scheduler::tick();
         let instruction = instruction.map(|register| self.local(register));
         self.push_into(self.depth(), instruction);
     }

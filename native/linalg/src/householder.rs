@@ -314,7 +314,7 @@ fn norm<T: Real>(x: &[T]) -> T {
     let (first, rest) = x.split_at(x.len().min(STRETCH));
     let mut squares = dot(first, first);
     for own in stretches(rest.len(), STRETCH) {
-        squares = squares + dot(&rest[own.clone()], &rest[own]);
+        squares += dot(&rest[own.clone()], &rest[own]);
     }
     if Float::is_normal(squares * T::epsilon()) {
         return Float::sqrt(squares);

@@ -222,7 +222,7 @@ fn reflect<S: Simd, T: Real>(simd: S, vector: &[T], scale: T, mut columns: &mut 
     }
 }
 
-/// Loops over stretches would slow short columns by a sixth.
+/// Loops over stretches would slow a small QR by a twentieth.
 #[inline(always)]
 fn reflect_together<S: Simd, T: Real, const N: usize, const IS_TALL: bool>(
     simd: S,

@@ -78,9 +78,7 @@ fn qr<T: Real>(a: &[T], [m, n]: [usize; 2], q: &mut [T], r: &mut [T]) -> Result<
     for (k, scale) in reflections.scales.iter().enumerate() {
         if if k + 1 == m { is_odd } else { !scale.is_zero() && r[k * n + k] < T::zero() } {
             is_odd = !is_odd;
-            if k % 64 == 63 {
-                rexla_scheduler::checkpoint();
-            }
+            rexla_scheduler::tick();
             for line in [&mut columns[k * m..][..m], &mut r[k * n..][..n]] {
                 by_stretches(line, |own| own.iter_mut().for_each(|x| *x = T::zero() - *x));
             }

@@ -4,14 +4,15 @@
 use crate::bidiagonal;
 use crate::elements::Elements;
 use crate::field::{
-    MOST_LANES, Real, STRETCH, copy_transposed, dot, load, splats, store, stretches,
-    subtract_multiple,
+    MOST_LANES, Real, copy_transposed, dot, load, splats, store, subtract_multiple,
 };
 use crate::householder::{Reflections, normalise};
+use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Simd, SimdBase, SimdFloat};
+use rexla_kernels::movement::copy_array;
 use rexla_kernels::with_simd;
 use rexla_scheduler::{checkpoint, tick};
-use rexla_tensor::OutOfMemory;
+use rexla_tensor::{Destination, OutOfMemory};
 
 /// So many columns share each load of the vectors.
 const COLUMNS: usize = 4;
@@ -50,8 +51,7 @@ pub fn factor<T: Real>(
     }
     let [left, right] = if is_wide { [right, left] } else { [left, right] };
     copy_transposed(&left, u, [left.len() / m, m], [m, left.len() / m]);
-    stretches(right.len(), STRETCH)
-        .for_each(|own| v_transposed[own.clone()].copy_from_slice(&right[own]));
+    copy_array(cast_slice(&right), &mut Destination::from(cast_slice_mut(v_transposed)));
     Ok(true)
 }
 

@@ -1,8 +1,7 @@
 //! Triangular systems. Each half is solved in turn, and a matmul carries the first to the second.
 
 use crate::field::{
-    Field, Real, STRETCH, divide, dot, rows_of, stretches, strided, subtract_matmul,
-    subtract_multiple,
+    Field, Real, divide, dot, rows_of, stretches, strided, subtract_matmul, subtract_multiple,
 };
 use crate::substitution;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -15,6 +14,8 @@ const SMALLEST_HALVED: usize = 24;
 /// So are more, if they are real and have enough right-hand sides to fill a vector.
 const SMALLEST_IN_STRIPS: usize = 8;
 const LARGEST_IN_STRIPS: usize = 192;
+/// Between two checkpoints of a substitution. Their rows stay in cache.
+const SIDES_AT_ONCE: usize = 2048;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Triangle {
@@ -63,7 +64,7 @@ impl Triangle {
             }
         }
         if n <= SMALLEST_HALVED || rows.stride == 1 {
-            for own in stretches(rows.length, STRETCH / SMALLEST_IN_STRIPS) {
+            for own in stretches(rows.length, SIDES_AT_ONCE) {
                 self.substitute(
                     a,
                     square,

@@ -75,9 +75,12 @@ impl Worker<'_> {
     /// # Safety
     /// As for [`feed`](Self::feed).
     pub unsafe fn feed_apart(&mut self, first: usize, values: &[u8], [length, stride]: [usize; 2]) {
-        let compiled = self.bound.compiled;
+        let (bound, compiled) = (self.bound, self.bound.compiled);
         let unit = compiled.fed_bytes.expect("it is an epilogue");
-        let stretches = (first..).step_by(stride).zip(values.chunks(length));
+        let (count, firsts) = (values.len() / length, (first..).step_by(stride));
+        // The processor does not foresee stretches so far apart.
+        let ahead = |&(first, _): &(usize, &[u8])| bound.prefetch(first + count * stride, length);
+        let stretches = firsts.zip(values.chunks(length)).inspect(ahead);
         let (height, width) = match compiled.sizes[..] {
             // SAFETY: passed on from the caller.
             _ if length == stride => return unsafe { self.feed(first, values) },
@@ -86,7 +89,7 @@ impl Worker<'_> {
             _ => return stretches.for_each(|(first, own)| unsafe { self.feed(first, own) }),
         };
         // Each is the same part of a row of the nest, so its loops along that are worked out once.
-        let (points, count) = (compiled.points(first, length, unit), values.len() / length);
+        let points = compiled.points(first, length, unit);
         let (top, left) = (points.start / width, points.start % width);
         let columns = left..left + points.len();
         assert!(compiled.operand_bytes.is_none() && count * length == values.len());
@@ -100,8 +103,6 @@ impl Worker<'_> {
                     *range = own.counts(&(row..row + 1));
                 }
             }
-            // The processor does not foresee stretches so far apart.
-            self.bound.prefetch(first + count * stride, length);
             self.buffers[compiled.inputs] = values.as_ptr().cast_mut().wrapping_sub(first);
             // SAFETY: as in `feed`.
             unsafe { compiled.routine.run_unchecked(&self.buffers, &loops, frame) }

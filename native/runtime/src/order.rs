@@ -8,6 +8,9 @@ use std::collections::BinaryHeap;
 /// A result that comes early is alive for longer.
 const LARGEST_SIBLING: usize = 4 << 20;
 const MOST_SIBLINGS: usize = 8;
+/// The same goes for what is computed from weights alone.
+const LARGEST_SMALL: usize = 16 << 10;
+const MOST_SMALL: usize = 256;
 
 /// The graph's own order, but what is much larger than its operands, or a copy of one, waits for its first user. The
 /// gradient of many row reads then holds one padded row at a time, and not all of them.
@@ -34,6 +37,25 @@ pub fn growth_last(graph: &Computation) -> Vec<Id> {
         }
     }
     order
+}
+
+/// Moves small computations on weights alone to the front. Between large steps each would keep all threads
+/// waiting, and together they run side by side.
+pub fn small_ones_first(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
+    let is_given =
+        |&id: &Id| matches!(graph[source(graph, id)].op, Op::Parameter { .. } | Op::Constant(_));
+    let is_small = |&&id: &&Id| {
+        let mut arrays = graph[id].operands.iter().chain([&id]);
+        matches!(graph[id].op, Op::Fusion(_))
+            && graph[id].operands.iter().all(is_given)
+            && arrays.all(|&own| bytes(graph, own) <= LARGEST_SMALL)
+    };
+    let mut is_placed = vec![false; graph.instructions().len()];
+    let mut placed = Vec::with_capacity(order.len());
+    for &id in order.iter().filter(is_small).take(MOST_SMALL).chain(&order) {
+        place(graph, id, &mut is_placed, &mut placed);
+    }
+    placed
 }
 
 /// Runs whatever may update a buffer in place only when nothing else can run. Other readers of
@@ -67,12 +89,7 @@ pub fn updates_last(graph: &Computation) -> Vec<Id> {
 pub fn siblings_together(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
     let is_matmul =
         |id: Id| graph[id].op == Op::Fusion(Fusion::Matmul) && bytes(graph, id) <= LARGEST_SIBLING;
-    let source = |mut id: Id| {
-        while let Op::Reshape(_) | Op::GetTupleElement(_) = graph[id].op {
-            id = graph[id].operands[0];
-        }
-        id
-    };
+    let source = |id: Id| source(graph, id);
     let mut readers: Vec<SmallVec<[Id; 2]>> = vec![SmallVec::new(); graph.instructions().len()];
     for &id in order.iter().filter(|&&id| is_matmul(id)) {
         let sources = graph[id].operands.iter().map(|&operand| source(operand));
@@ -114,6 +131,14 @@ fn place(graph: &Computation, id: Id, is_placed: &mut [bool], order: &mut Vec<Id
     }
 }
 
+/// What a name for some slots stands for.
+fn source(graph: &Computation, mut id: Id) -> Id {
+    while let Op::Reshape(_) | Op::GetTupleElement(_) = graph[id].op {
+        id = graph[id].operands[0];
+    }
+    id
+}
+
 fn bytes(graph: &Computation, id: Id) -> usize {
     graph[id].shape.leaves().iter().map(|leaf| leaf.bytes()).sum()
 }
@@ -137,6 +162,37 @@ fn may_update(graph: &Computation, id: Id) -> bool {
 mod tests {
     use super::*;
 
+    fn optimized(text: &str) -> Computation {
+        let source = rexla_formats::Source::read(text.as_bytes()).unwrap();
+        rexla_passes::optimize(&source.computation(None).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn only_what_is_small_and_needs_only_weights_moves_to_the_front() {
+        let graph = optimized(
+            "HloModule m
+            ENTRY main {
+              x = f32[64,96] parameter(0)
+              small = f32[30] parameter(1)
+              large = f32[5000] parameter(2)
+              a = f32[64,64] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}
+              b = f32[5000] sqrt(large)
+              c = f32[64,96] dot(a, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+              d = f32[30] sqrt(small)
+              ROOT all = (f32[5000], f32[64,96], f32[30]) tuple(b, c, d)
+            }",
+        );
+        let counts = |order: Vec<Id>| {
+            let fusions = order.into_iter().filter(|&id| matches!(graph[id].op, Op::Fusion(_)));
+            Vec::from_iter(fusions.map(|id| graph[id].array().count()))
+        };
+        assert_eq!(counts(growth_last(&graph)), [64 * 64, 5000, 64 * 96, 30]);
+        assert_eq!(
+            counts(small_ones_first(&graph, growth_last(&graph))),
+            [30, 64 * 64, 5000, 64 * 96]
+        );
+    }
+
     #[test]
     fn a_matmul_joins_its_sibling_unless_it_needs_what_comes_between() {
         let text = "HloModule m
@@ -151,8 +207,7 @@ mod tests {
               d = f32[64,80] dot(rows, v), lhs_contracting_dims={1}, rhs_contracting_dims={0}
               ROOT all = (f32[64,64], f32[64,80]) tuple(c, d)
             }";
-        let source = rexla_formats::Source::read(text.as_bytes()).unwrap();
-        let graph = rexla_passes::optimize(&source.computation(None).unwrap()).unwrap();
+        let graph = optimized(text);
         let order = siblings_together(&graph, growth_last(&graph));
         let matmuls = order.iter().filter(|&&id| graph[id].op == Op::Fusion(Fusion::Matmul));
         let columns = Vec::from_iter(matmuls.map(|&id| graph[id].array().dims[1]));

@@ -137,7 +137,10 @@ impl<B: ResultBuffer> Run<B> {
         arguments: &[&[u8]],
         time_slice: TimeSlice,
     ) -> Result<Progress<B>, RunError> {
-        check_arguments(&self.executable.plan.parameters, arguments)?;
+        let plan = &self.executable.plan;
+        if !arguments.iter().map(|own| own.len()).eq(plan.argument_bytes.iter().copied()) {
+            check_arguments(&plan.parameters, arguments)?;
+        }
         if self.storage.is_none() {
             self.meter = Meter::start(&self.executable);
         }

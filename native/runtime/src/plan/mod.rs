@@ -25,6 +25,8 @@ pub type Slots = SmallVec<[Slot; 4]>;
 pub struct Plan {
     /// These take the first slots.
     pub parameters: Vec<ArrayShape>,
+    /// Of each of those, packed. A model's shapes take far longer to fetch.
+    pub argument_bytes: Vec<usize>,
     /// Those that are not in `registers`.
     pub constants: Vec<(Slot, Literal)>,
     /// Of each slot.

@@ -58,6 +58,7 @@ impl Plan {
         let mut plan = planner.plan;
         let shapes = computation.result_shape().leaves();
         plan.results = results.into_iter().zip(shapes.into_iter().cloned()).collect();
+        plan.argument_bytes = plan.parameters.iter().map(ArrayShape::packed_bytes).collect();
         plan.mark_results();
         in_place::share_slots(&mut plan);
         side_by_side::mark_independent(&mut plan);
@@ -124,6 +125,7 @@ impl Planner {
     ) -> Slots {
         // Elsewhere a copy happens once, and is not worth the longer lives that reordering gives.
         let order = match self.loops {
+            0 if self.plan.has_weights => order::small_ones_first(graph, order::growth_last(graph)),
             0 => order::growth_last(graph),
             _ => order::updates_last(graph),
         };

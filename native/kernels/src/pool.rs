@@ -9,6 +9,7 @@ use crate::workspace;
 use rexla_scheduler::lock;
 use rexla_tensor::{Buffer, memory};
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -84,9 +85,7 @@ pub type Pooled = Loan<Pool>;
 impl Lender for Pool {
     /// The most recently used buffer that fits without much waste is the likeliest to be cached.
     fn lend(bytes: usize) -> Option<Buffer> {
-        let fitting = bytes..=bytes.saturating_add(bytes / 4);
-        let fits = |(buffer, _): &(Buffer, bool)| fitting.contains(&buffer.len());
-        shelves().find_map(|shelf| shelf.take(|idle| idle.iter().rposition(fits)))
+        latest_of(bytes..=bytes.saturating_add(bytes / 4))
     }
 
     fn take_back(buffer: Buffer) {
@@ -106,6 +105,29 @@ impl Lender for Pool {
     }
 }
 
+pub struct BriefPool;
+
+/// Memory that all the threads of one kernel share while it runs.
+pub type Common = Loan<BriefPool>;
+
+impl Lender for BriefPool {
+    /// It is soon given back, so it may waste more to be in the cache.
+    fn lend(bytes: usize) -> Option<Buffer> {
+        latest_of(
+            bytes..=bytes.saturating_add(bytes.saturating_mul(7).min(workspace::LARGEST_KEPT)),
+        )
+    }
+
+    fn take_back(buffer: Buffer) {
+        Pool::take_back(buffer)
+    }
+}
+
+fn latest_of(sizes: RangeInclusive<usize>) -> Option<Buffer> {
+    let fits = |(buffer, _): &(Buffer, bool)| sizes.contains(&buffer.len());
+    shelves().find_map(|shelf| shelf.take(|idle| idle.iter().rposition(fits)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,6 +137,8 @@ mod tests {
         std::thread::spawn(|| Pooled::take(1000).unwrap().fill(7)).join().unwrap();
         assert_eq!(*Pooled::take(500).unwrap(), [0; 500]);
         assert_eq!(*Pooled::take(900).unwrap(), [7; 900]);
+        // What is soon given back takes the latest, though another fits better.
+        assert_eq!(*Common::take(400).unwrap(), [7; 400]);
         release_idle_scratch();
         assert_eq!(*Pooled::take(900).unwrap(), [7; 900]);
         release_idle_scratch();

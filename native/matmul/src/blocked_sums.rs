@@ -5,16 +5,17 @@ use crate::pairwise::add;
 use crate::plan::Plan;
 use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::workspace::Workspace;
+use std::ops::Deref;
 
 /// `memory` starts with so many `layers`, each a whole result, which are to be added in order.
-pub struct BlockedSums {
-    pub memory: Workspace,
+pub struct BlockedSums<Memory = Workspace> {
+    pub memory: Memory,
     pub layers: usize,
     /// The columns of a block.
     pub width: usize,
 }
 
-impl BlockedSums {
+impl<Memory: Deref<Target = [u8]>> BlockedSums<Memory> {
     /// Whether the result is there already, row by row.
     pub fn is_whole(&self, plan: &Plan) -> bool {
         self.layers == 1 && (self.width >= plan.sizes[2] || plan.sizes[0] == 1)

@@ -2,13 +2,16 @@
 //!
 //! A task is one pass over some columns, for half of the rows, so a block is seldom read twice. The passes' sums are then added in
 //! order, as one thread's accumulators would add them, and so have the same bits.
+#![allow(unsafe_code)]
 
 use crate::blocked_sums::BlockedSums;
 use crate::multiplier::{Memory, Task};
 use crate::operand::Pass;
+use crate::parcels::Parcels;
 use crate::plan::Plan;
 use crate::sources::Sources;
 use crate::strategy::{Method, Strategy};
+use rexla_kernels::pool::Common;
 use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
@@ -39,7 +42,7 @@ pub fn multiply(
     plan: &Plan,
     (work, threads): (Work, usize),
     sources: &Sources,
-) -> Result<BlockedSums, OutOfMemory> {
+) -> Result<BlockedSums<Common>, OutOfMemory> {
     let [m, k, n] = plan.sizes;
     let across = (TASKS_PER_THREAD * threads).div_ceil(count(plan));
     let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
@@ -51,20 +54,20 @@ pub fn multiply(
     };
     // A thread keeps a block's panels for the lower rows, which another can take if it is late.
     let middle = ((m + height) / 2 / height * height).min(m);
-    let mut sums = Workspace::take(count(plan) * plan.result_bytes())?;
-    let (mut rest, halves) = (&mut sums[..], if middle < m { 2 } else { 1 });
-    let tasks = (0..count(plan) * across * halves).map(|task| {
-        let (number, rows) =
-            (task / halves, if task % halves == 0 { 0..middle } else { middle..m });
-        let bytes = rows.len() * width.min(n - number % across * width) * plan.element();
-        (number, rows, rest.split_off_mut(..bytes).expect("each has its place"))
-    });
-    parallel::for_each_with(
+    let mut sums = Common::take(count(plan) * plan.result_bytes())?;
+    let (memory, halves) = (Parcels::new(&mut sums), if middle < m { 2 } else { 1 });
+    parallel::for_each_number(
         work,
-        tasks,
+        count(plan) * across * halves,
         || Ok((sources.multiplier()?, Workspace::take(plan.scratch_bytes())?)),
-        |(multiplier, scratch), (number, rows, sums)| {
-            let (columns, pass) = block(number).expect("each place has a block");
+        |(multiplier, scratch), task| {
+            let (number, rows) =
+                (task / halves, if task % halves == 0 { 0..middle } else { middle..m });
+            let (columns, pass) = block(number).expect("each task has a block");
+            let first = (number / across * n + columns.start) * m;
+            let byte = |row: usize| (first + row * columns.len()) * plan.element();
+            // SAFETY: each task runs once, and has its own rows of one block of one layer.
+            let sums = unsafe { memory.take(byte(rows.start)..byte(rows.end)) };
             multiplier.fetch_first(columns.clone(), &pass);
             // Some rows prefetch as large a part of the next block.
             multiplier.next = block(number + 1).map(|(columns, Pass { range, step })| {

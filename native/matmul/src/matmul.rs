@@ -6,19 +6,20 @@ use crate::by_passes;
 use crate::interleaved::Interleaving;
 use crate::multiplier::{Memory, Task};
 use crate::operand::{Operand, Source};
+use crate::packer::{Kernel, Packer};
 use crate::pairwise::FETCHING;
 use crate::partial;
 use crate::plan::Plan;
 use crate::shared_panels::SharedPanels;
-use crate::sources::{Sources, Supplier};
+use crate::sources::Sources;
 use crate::strategy::may_come_from_memory;
 use crate::tasks::Grid;
 use rexla_kernels::workspace::Workspace;
 use rexla_loops::{Bound, LoopKernel};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
-use smallvec::{SmallVec, smallvec};
 use std::fmt;
+use std::ops::Deref;
 
 /// Small results of a batch are fed together, up to this many bytes.
 const BUNCH_BYTES: usize = 8 << 10;
@@ -95,29 +96,19 @@ impl Matmul {
         self.work
     }
 
-    /// The input that so many threads would first pack together, if there is one.
-    pub fn packed_input(&self, threads: usize) -> Option<usize> {
+    /// If so many threads would first pack an input together.
+    pub fn packer(&self, threads: usize) -> Option<Packer<'_>> {
         let is_packed = matches!(self.route, Route::InTasks(_))
             && matches!(Sharing::of(&self.plan, threads), Sharing::Panels);
         match self.plan.right.source {
-            Source::Input(position) if is_packed => Some(position),
+            Source::Input(input) if is_packed => {
+                Some(Packer { input, kernel: Kernel::Matmul(&self.plan) })
+            }
             _ => None,
         }
     }
 
-    /// Packs the [`packed_input`](Self::packed_input) in the gaps of some other work, which this thread
-    /// does `meanwhile` unless there is an error.
-    pub fn pack(
-        &self,
-        input: &[u8],
-        meanwhile: &mut dyn FnMut(),
-    ) -> Result<SharedPanels, OutOfMemory> {
-        let Source::Input(position) = self.plan.right.source else { panic!("it packs no input") };
-        let inputs: SmallVec<[&[u8]; 8]> = smallvec![input; position + 1];
-        SharedPanels::pack(&self.plan, &Supplier::new(&self.plan.right, &inputs), Some(meanwhile))
-    }
-
-    /// The epilogue and computed operands each take all the `inputs`. `packed` is from [`pack`](Self::pack).
+    /// The epilogue and computed operands each take all the `inputs`. `packed` is from its [`packer`](Self::packer).
     pub fn run(
         &self,
         inputs: &[&[u8]],
@@ -234,7 +225,11 @@ impl Matmul {
         )
     }
 
-    fn feed(&self, sums: &BlockedSums, epilogue: &Bound) -> Result<(), OutOfMemory> {
+    fn feed(
+        &self,
+        sums: &BlockedSums<impl Deref<Target = [u8]> + Sync>,
+        epilogue: &Bound,
+    ) -> Result<(), OutOfMemory> {
         let (plan, is_whole) = (&self.plan, sums.is_whole(&self.plan));
         let (all, row_bytes) = (plan.batch * plan.sizes[0], plan.sizes[2] * plan.element());
         let work =

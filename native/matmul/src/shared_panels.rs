@@ -3,14 +3,17 @@
 //! Threads with few rows each would otherwise spend much of their time packing the same blocks. Once
 //! nothing is repeated, tasks can also be short, and so end together. Weights can be packed in the gaps
 //! of the kernel before.
+#![allow(unsafe_code)]
 
 use crate::encoding::Encoding;
 use crate::microkernel::Panels;
 use crate::operand::{INNER_GRANULE, Pass};
 use crate::packing;
+use crate::parcels::Parcels;
 use crate::plan::Plan;
 use crate::sources::Supplier;
 use crate::strategy::Method;
+use rexla_kernels::pool::Common;
 use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
 use rexla_scheduler::parallel::{self, Meanwhile, Work};
 use rexla_tensor::OutOfMemory;
@@ -25,13 +28,13 @@ const AMPLE_ROWS: usize = 256;
 /// Less takes no longer to pack than to wait for.
 const FEWEST_BYTES: usize = 48 << 10;
 /// Weights come from memory.
-const WORK_PER_BYTE: Work = 4;
+pub const WORK_PER_BYTE: Work = 4;
 const TASKS_PER_THREAD: usize = 2;
 /// In gaps, a longer task would keep its thread from the other kernel.
-const TASK_BYTES: usize = 16 << 10;
+const TASK_BYTES: usize = 8 << 10;
 
-/// Each panel has all the terms.
-pub struct SharedPanels(Workspace);
+/// Each of a matmul's panels has all the terms. Winograd's have a layout of their own.
+pub struct SharedPanels(pub(crate) Common);
 
 impl SharedPanels {
     pub(crate) fn suit(plan: &Plan, threads: usize) -> bool {
@@ -63,13 +66,9 @@ impl SharedPanels {
         let tasks = (TASKS_PER_THREAD * parallel::threads_for(work)).max(bytes / TASK_BYTES);
         let down = tasks.div_ceil(across);
         let depth = k.div_ceil(down).next_multiple_of(INNER_GRANULE);
-        let (mut all, term_bytes) = (Workspace::take(bytes)?, panel * plan.element());
-
+        let (mut all, count) = (Common::take(bytes)?, across * k.div_ceil(depth));
+        let parcels = Parcels::new(&mut all);
         // A thread's tasks are side by side in the rows of the operand.
-        let mut panels: Vec<_> =
-            all.chunks_mut(k * term_bytes).map(|own| own.chunks_mut(depth * term_bytes)).collect();
-        let count = across * k.div_ceil(depth);
-        let tasks = (0..count).map(|number| (number, panels[number % across].next()));
         let block = |number: usize| {
             let (first, left) = (number / across * depth, number % across * panel);
             (left..n.min(left + panel), Pass { range: first..k.min(first + depth), step: 1 })
@@ -79,9 +78,9 @@ impl SharedPanels {
         parallel::for_each_filling(
             meanwhile,
             work,
-            tasks,
+            count,
             || Ok((right.reader()?, room()?, None)),
-            |(reader, computed, fetched), (number, out)| {
+            |(reader, computed, fetched), number| {
                 // Its rows are too short for the processor to foresee, and so are the next task's.
                 let is_fetched = fetched.replace(number + 1) == Some(number);
                 for (columns, pass) in
@@ -90,8 +89,10 @@ impl SharedPanels {
                     reader.upcoming(origin, columns, &pass).fetch_all();
                 }
                 let (columns, pass) = block(number);
-                let block = reader.read(origin, columns, &pass, computed);
-                packing::pack(&block, panel, out.expect("each block has its place"))
+                let byte = |term: usize| (columns.start * k + term * panel) * plan.element();
+                // SAFETY: each task runs once, and has its own terms of one panel.
+                let out = unsafe { parcels.take(byte(pass.range.start)..byte(pass.range.end)) };
+                packing::pack(&reader.read(origin, columns, &pass, computed), panel, out)
             },
         )?;
         Ok(Self(all))

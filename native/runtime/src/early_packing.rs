@@ -4,23 +4,28 @@
 //! need nothing of the step before, and so can fill the gaps in which threads wait for that.
 
 use crate::buffers::{Given, ResultBuffer};
+use crate::kernel::MatmulKernel;
 use crate::plan::{Plan, Slot, Step};
 use crate::step::{compute, out_of_memory, perform};
 use crate::storage::Storage;
 use crate::{Executable, RunError};
-use rexla_matmul::{Matmul, SharedPanels};
+use rexla_matmul::{Packer, SharedPanels};
 use rexla_scheduler::parallel::{self, WORTH_SHARING, Work};
 
 /// So many small steps may come between the two.
 const FURTHEST: usize = 8;
 
-fn matmul_of(step: &Step) -> Option<&Matmul> {
-    step.kernel()?.plain_matmul()
+fn matmul_of(step: &Step) -> Option<&MatmulKernel> {
+    step.kernel()?.matmul().filter(|matmul| !matches!(matmul, MatmulKernel::Scaled(_)))
+}
+
+fn packer_of(step: &Step) -> Option<Packer<'_>> {
+    matmul_of(step)?.packer(parallel::threads_for(step.work))
 }
 
 /// Of the weights that threads would pack together for a step.
 pub fn packed_slot(step: &Step) -> Option<Slot> {
-    Some(step.reads[matmul_of(step)?.packed_input(parallel::threads_for(step.work))?])
+    Some(step.reads[packer_of(step)?.input])
 }
 
 pub fn mark_next_matmuls(plan: &mut Plan) {
@@ -76,31 +81,31 @@ impl<'a> EarlyPacking<'a> {
             }
             None => perform(executable, step, storage, given).map(drop),
         };
-        let Some((next, matmul, weights)) = next else { return current() };
+        let Some((next, packer, weights)) = next else { return current() };
         let mut outcome = Ok(());
-        let panels = matmul.pack(weights, &mut || outcome = current()).map_err(|source| {
+        let panels = packer.pack(weights, Some(&mut || outcome = current())).map_err(|source| {
             out_of_memory(executable, given.plan, &given.plan.steps[next], source)
         })?;
         self.packed = Some((next, panels));
         outcome
     }
 
-    /// Those that are worth packing during the `current` step, with their matmul and its position.
+    /// Those that are worth packing during the `current` step, with their packer and the position of its matmul.
     fn next_weights<B: ResultBuffer>(
         &self,
         current: usize,
         storage: &Storage<B>,
-    ) -> Option<(usize, &'a Matmul, &'a [u8])> {
+    ) -> Option<(usize, Packer<'a>, &'a [u8])> {
         let plan = self.given.plan;
         let next = plan.steps[current].next_matmul?;
         let step = &plan.steps[next];
-        let matmul = matmul_of(step).filter(|_| step.work <= self.longest_step)?;
-        let slot = packed_slot(step)?;
+        let packer = packer_of(step).filter(|_| step.work <= self.longest_step)?;
+        let slot = step.reads[packer.input];
         let interferes = |at: usize| {
             plan.steps[at].writes.contains(&slot)
                 || plan.side_by_side(at + 1, self.longest_step).is_some()
         };
         let weights = storage.given_bytes(self.given, slot)?;
-        (!(current..next).any(interferes)).then_some((next, matmul, weights))
+        (!(current..next).any(interferes)).then_some((next, packer, weights))
     }
 }

@@ -7,7 +7,7 @@
 mod harness;
 
 use fastrand::Rng;
-use harness::{Case, run};
+use harness::{Case, run, run_in};
 use rexla_compose::{Value, compose};
 use rexla_hlo::{BinaryOp, Convolution, DotAxes, Id, Op, Padding, ScaledDot, ScatterAxes, UnaryOp};
 use rexla_runtime::{Executable, Run, TimeSlice};
@@ -36,7 +36,9 @@ fn compare<const N: usize>(
     let executable = Arc::new(Executable::compile(&graph).unwrap());
     let cut_for = |threads| {
         let recording = Recording::start(threads).unwrap();
-        (run(&executable, &arguments).0, recording.finish())
+        // A pause drops the weights that were packed for the next step.
+        let (results, _) = run_in(TimeSlice::UNLIMITED, &executable, &arguments).unwrap();
+        (results, recording.finish())
     };
     let (expected, _) = cut_for(1);
     let timings = threads.map(|threads| {
@@ -44,6 +46,8 @@ fn compare<const N: usize>(
         assert!(results == expected, "{context}, on {threads} threads");
         timings
     });
+    let _recording = Recording::start(threads[N - 1]).unwrap();
+    assert!(run(&executable, &arguments).0 == expected, "{context}, with pauses");
     (expected, timings)
 }
 
@@ -364,6 +368,23 @@ fn winograd_with_pixels_of_its_own_and_shared_ones() {
         let images = case.fractions(F32, &[1, side, side, channels]);
         let result = convolve(&mut case, images, sizes);
         check(case, result, [3, 7, 16, 64], &format!("{sizes:?}"));
+    }
+}
+
+#[test]
+fn winograd_with_weights_that_are_transformed_during_the_layer_before() {
+    // With a narrow last panel, several blocks of outputs, and several passes. Two have one size.
+    for (side, channels) in
+        [(56, &[64, 64, 64][..]), (47, &[33, 90, 45, 140]), (50, &[50, 301, 50])]
+    {
+        let mut case = Case::new();
+        let images = case.fractions(F32, &[1, side, side, channels[0]]);
+        let result = channels
+            .windows(2)
+            .fold(images, |images, sizes| convolve(&mut case, images, [side, sizes[0], sizes[1]]));
+        let (_, [two, _, many, _]) =
+            compare(case, result, [2, 5, 16, 64], &format!("{channels:?}"));
+        assert_eq!(many.offers(), two.offers() + channels.len() - 1, "{channels:?}");
     }
 }
 

@@ -87,11 +87,11 @@ fn each_task_of_a_filler_runs_once_around_the_other_offers() {
         let fill = || {
             let counts = [(); 4].map(|()| AtomicUsize::new(0));
             let mut others = || [3, 2].into_iter().for_each(|tasks| count_tasks(tasks, checkpoint));
-            let count = |(): &mut (), count: &AtomicUsize| _ = count.fetch_add(1, SeqCst);
+            let count = |(): &mut (), task: usize| _ = counts[task].fetch_add(1, SeqCst);
             parallel::for_each_filling(
                 Some(&mut others),
                 Work::MAX,
-                counts.iter(),
+                counts.len(),
                 || Ok::<_, ()>(()),
                 count,
             )

@@ -60,7 +60,20 @@ pub fn for_each_number<State, Error: Send>(
     together(work, Deal { tasks: count, seats }, None, &|tasks| in_turn(tasks, &start, &run))
 }
 
-/// The same for tasks that own something, such as their part of an output.
+/// The same, but this thread first does something else `meanwhile`. Other threads run the tasks when that
+/// leaves them idle. There must be some.
+pub fn for_each_filling<State, Error: Send>(
+    meanwhile: Meanwhile,
+    work: Work,
+    count: usize,
+    start: impl Fn() -> Result<State, Error> + Sync,
+    run: impl Fn(&mut State, usize) + Sync,
+) -> Result<(), Error> {
+    let deal = Deal { tasks: count, seats: threads_for(work).min(count) };
+    together(work, deal, meanwhile, &|tasks| in_turn(tasks, &start, &run))
+}
+
+/// Like [`for_each_number`], for tasks that own something, such as their part of an output.
 pub fn for_each_with<Task: Send, State, Error: Send>(
     work: Work,
     tasks: impl ExactSizeIterator<Item = Task>,
@@ -71,19 +84,12 @@ pub fn for_each_with<Task: Send, State, Error: Send>(
     if stays_alone(work, seats) {
         return alone(work, tasks, &mut start()?, run);
     }
-    owning(None, (work, seats), tasks, start, run)
-}
-
-/// The same, but this thread first does something else `meanwhile`. Other threads run the tasks when that
-/// leaves them idle. There must be some.
-pub fn for_each_filling<Task: Send, State, Error: Send>(
-    meanwhile: Meanwhile,
-    work: Work,
-    tasks: impl Iterator<Item = Task>,
-    start: impl Fn() -> Result<State, Error> + Sync,
-    run: impl Fn(&mut State, Task) + Sync,
-) -> Result<(), Error> {
-    owning(meanwhile, (work, threads_for(work)), tasks, start, run)
+    let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
+    let run = |state: &mut State, number: usize| {
+        let task = lock(&tasks[number]).take();
+        run(state, task.expect("each task is given once"))
+    };
+    together(work, Deal { tasks: tasks.len(), seats }, None, &|tasks| in_turn(tasks, &start, run))
 }
 
 /// The same without a state.
@@ -130,22 +136,6 @@ fn alone<Task, State, Error>(
         run(state, task);
     }
     Ok(())
-}
-
-fn owning<Task: Send, State, Error: Send>(
-    meanwhile: Meanwhile,
-    (work, seats): (Work, usize),
-    tasks: impl Iterator<Item = Task>,
-    start: impl Fn() -> Result<State, Error> + Sync,
-    run: impl Fn(&mut State, Task) + Sync,
-) -> Result<(), Error> {
-    let tasks: Vec<_> = tasks.map(|task| Mutex::new(Some(task))).collect();
-    let run = |state: &mut State, number: usize| {
-        let task = lock(&tasks[number]).take();
-        run(state, task.expect("each task is given once"))
-    };
-    let deal = Deal { tasks: tasks.len(), seats: seats.min(tasks.len()) };
-    together(work, deal, meanwhile, &|tasks| in_turn(tasks, &start, run))
 }
 
 fn in_turn<State, Error>(

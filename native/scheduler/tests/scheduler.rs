@@ -117,10 +117,8 @@ fn a_thread_that_is_handed_a_core_may_still_use_every_processor() {
 
 fn fill(mut meanwhile: impl FnMut(), tasks: usize, run: impl Fn(usize) + Sync) {
     let start = || Ok::<_, ()>(());
-    parallel::for_each_filling(Some(&mut meanwhile), Work::MAX, 0..tasks, start, |(), task| {
-        run(task)
-    })
-    .unwrap()
+    parallel::for_each_filling(Some(&mut meanwhile), Work::MAX, tasks, start, |(), task| run(task))
+        .unwrap()
 }
 
 #[test]

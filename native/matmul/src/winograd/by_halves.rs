@@ -5,12 +5,14 @@
 
 use super::plan::{Blocks, PADDING};
 use super::rows::Rows;
-use super::stages::{CELL, Part};
+use super::stages::{CELL, Panels, Part};
 use super::tasks::Cut;
 use super::transforms::{POINTS, SIDE};
 use crate::block::ranges;
 use crate::microkernel::Batch;
+use crate::parcels::for_each_chunk;
 use bytemuck::{cast_slice, cast_slice_mut};
+use rexla_kernels::pool::Common;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
@@ -22,7 +24,7 @@ pub struct Halves<'a> {
     plan: &'a Blocks,
     cut: Cut,
     operands: [&'a [f32]; 2],
-    sums: Workspace,
+    sums: Common,
 }
 
 impl Cut {
@@ -45,13 +47,12 @@ impl<'a> Halves<'a> {
         pixels: &[f32],
     ) -> Result<Self, OutOfMemory> {
         let (all, plane) = (plan.images.outputs, cut.plane(plan));
-        let (mut sums, across) =
-            (Workspace::take(cut.sums_bytes(plan))?, all.div_ceil(cut.columns));
-        parallel::for_each_with(
+        let (mut sums, across) = (Common::take(cut.sums_bytes(plan))?, all.div_ceil(cut.columns));
+        for_each_chunk(
             work,
-            cast_slice_mut(&mut sums).chunks_mut(HALF * plane).enumerate(),
+            (&mut sums, HALF * plane * CELL),
             || Workspace::take(POINTS * plan.weights_stride() * CELL),
-            |panels, (number, sums)| {
+            |panels, number, sums| {
                 let squares =
                     parallel::share_of(number / 2 / across, cut.down, plan.images.squares());
                 let (left, first) = (number / 2 % across * cut.columns, number % 2 * HALF);
@@ -64,8 +65,8 @@ impl<'a> Halves<'a> {
                 plan.accumulate(
                     [&pixels[plan.pixel_bytes(squares.start) / CELL..], weights],
                     &part,
-                    (cast_slice_mut(panels), false),
-                    Batch(sums, [cut.columns, plane]),
+                    Panels::Room(cast_slice_mut(panels)),
+                    Batch(cast_slice_mut(sums), [cut.columns, plane]),
                 );
             },
         )?;

@@ -2,12 +2,13 @@
 
 use super::plan::{Blocks, PADDING};
 use super::rows::Rows;
-use super::stages::{CELL, Part};
+use super::stages::{CELL, Panels, Part};
 use super::tasks::Cut;
 use super::transforms::{POINTS, SIDE};
 use crate::block::ranges;
 use crate::microkernel::Batch;
 use crate::scratch;
+use crate::shared_panels::SharedPanels;
 use bytemuck::cast_slice_mut;
 use rexla_kernels::workspace::Workspace;
 use rexla_tensor::OutOfMemory;
@@ -19,6 +20,8 @@ pub struct Convolver<'a> {
     weights: &'a [f32],
     /// Those of all squares, if they have been transformed.
     pixels: Option<&'a [f32]>,
+    /// All the weights, likewise.
+    shared: Option<&'a SharedPanels>,
     memory: Workspace,
     /// Of each part of the memory, in bytes.
     sizes: [usize; 5],
@@ -31,17 +34,20 @@ impl<'a> Convolver<'a> {
     pub fn new(
         plan: &'a Blocks,
         [images, weights]: [&'a [f32]; 2],
-        pixels: Option<&'a [f32]>,
+        (pixels, shared): (Option<&'a [f32]>, Option<&'a SharedPanels>),
         cut: Cut,
     ) -> Result<Self, OutOfMemory> {
-        let (squares, outputs) = (plan.images.squares().div_ceil(cut.down), cut.columns);
+        let (squares, outputs) = (cut.largest_group(plan.images.squares()), cut.columns);
         let kept_outputs = if cut.goes_down { outputs } else { plan.images.outputs };
-        let (passes, blocks) =
-            (plan.images.channels.div_ceil(plan.depth), kept_outputs.div_ceil(plan.width));
+        let blocks = kept_outputs.div_ceil(plan.width);
         let sizes = [
             plan.images.channels.next_multiple_of(PADDING),
             if pixels.is_some() { 0 } else { plan.pixel_bytes(squares) / CELL },
-            if plan.keeps_weights { passes * blocks } else { 1 } * POINTS * plan.weights_stride(),
+            match (shared, plan.keeps_weights) {
+                (Some(_), _) => 0,
+                (None, true) => blocks * plan.block_size(),
+                (None, false) => POINTS * plan.weights_stride(),
+            },
             squares * POINTS * plan.sums_stride(),
             squares * SIDE * SIDE * outputs,
         ]
@@ -49,7 +55,7 @@ impl<'a> Convolver<'a> {
         let mut memory = Workspace::take(scratch::bytes(sizes))?;
         memory[..sizes[0]].fill(0);
         let kept = vec![0..0; blocks];
-        Ok(Self { plan, images, weights, pixels, memory, sizes, squares: 0..0, kept })
+        Ok(Self { plan, images, weights, pixels, shared, memory, sizes, squares: 0..0, kept })
     }
 
     /// `finished` takes these outputs of neighbouring pixels, with the number of their first element.
@@ -93,7 +99,11 @@ impl<'a> Convolver<'a> {
             plan.accumulate(
                 [pixels, self.weights],
                 &part,
-                (&mut weights[number * panels_size..], is_kept),
+                match self.shared {
+                    Some(all) => Panels::Ready(plan.shared_block(all, block.start)),
+                    None if is_kept => Panels::Ready(&weights[number * panels_size..]),
+                    None => Panels::Room(&mut weights[number * panels_size..]),
+                },
                 Batch(sums, [sums_size, plan.sums_stride()]),
             );
             let each = sums.chunks(sums_size).zip(results.chunks_mut(SIDE * SIDE * stride));

@@ -15,14 +15,18 @@ mod convolver;
 mod image;
 mod plan;
 mod rows;
+mod shared_weights;
 mod stages;
 mod tasks;
 mod transforms;
 
 pub use image::Images;
+pub(crate) use plan::Blocks;
 pub use plan::Winograd;
 
+use crate::packer::{Kernel, Packer};
 use crate::pairwise::FETCHING;
+use crate::shared_panels::SharedPanels;
 use by_halves::Halves;
 use bytemuck::cast_slice;
 use convolver::Convolver;
@@ -33,8 +37,22 @@ use stages::CELL;
 use tasks::{Cut, Sharing};
 
 impl Winograd {
-    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+    /// If so many threads would first transform the weights together.
+    pub fn packer(&self, threads: usize) -> Option<Packer<'_>> {
+        let packer = Packer { input: self.positions[1], kernel: Kernel::Winograd(&self.blocks) };
+        self.blocks.shares_weights(threads).then_some(packer)
+    }
+
+    /// `packed` is from its [`packer`](Self::packer).
+    pub fn run(
+        &self,
+        inputs: &[&[u8]],
+        outputs: &mut [Destination],
+        packed: Option<SharedPanels>,
+    ) -> Result<(), OutOfMemory> {
         let cut = self.cut(parallel::threads_for(self.work()));
+        let pack = || self.blocks.all_weights(inputs[self.positions[1]], None);
+        let weights = cut.taper.map(|_| packed.map_or_else(pack, Ok)).transpose()?;
         let (blocks, epilogue) =
             (self.blocks.for_outputs(cut.columns), self.epilogue.bind(inputs, outputs));
         let operands = self.positions.map(|position| cast_slice(inputs[position]));
@@ -47,7 +65,7 @@ impl Winograd {
             }
             pixels => self.run_in_tasks(
                 cut,
-                || Convolver::new(&blocks, operands, pixels, cut),
+                || Convolver::new(&blocks, operands, (pixels, weights.as_ref()), cut),
                 &epilogue,
             )?,
         }
@@ -59,7 +77,7 @@ impl Winograd {
 
     fn run_in_tasks<'a>(
         &self,
-        Cut { down, columns, goes_down, .. }: Cut,
+        cut @ Cut { down, columns, goes_down, .. }: Cut,
         convolver: impl Fn() -> Result<Convolver<'a>, OutOfMemory> + Sync,
         epilogue: &Bound,
     ) -> Result<(), OutOfMemory> {
@@ -75,7 +93,7 @@ impl Winograd {
                     true => [number % down, number / down],
                     false => [number / across, number % across],
                 };
-                let squares = parallel::share_of(row, down, squares);
+                let squares = cut.group(row, squares);
                 let columns = column * columns..all.min((column + 1) * columns);
                 let sizes = [columns.len(), all].map(|count| count * CELL);
                 convolver.convolve(squares, columns, |first, values| {

@@ -6,10 +6,11 @@ use super::rows::Rows;
 use super::transforms::{self, POINTS, SIDE, SPAN, TAPS};
 use crate::block::ranges;
 use crate::microkernel::{Batch, UNROLLED, Upcoming};
+use crate::parcels::for_each_chunk;
 use bytemuck::{cast_slice, cast_slice_mut};
+use rexla_kernels::pool::Common;
 use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::with_simd;
-use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::checkpoint;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
@@ -29,6 +30,14 @@ pub struct Part {
     pub points: Range<usize>,
     /// Those whose weights this thread will read next, if any.
     pub next_outputs: Range<usize>,
+}
+
+/// Where the transformed weights of a block of outputs are.
+pub enum Panels<'a> {
+    /// Those of all passes.
+    Ready(&'a [f32]),
+    /// Where they are to go.
+    Room(&'a mut [f32]),
 }
 
 /// The distances between the rows of two points, in elements.
@@ -59,7 +68,7 @@ impl Blocks {
     }
 
     /// Transforms those of every square, on all threads.
-    pub fn all_pixels(&self, [images, weights]: [&[f32]; 2]) -> Result<Workspace, OutOfMemory> {
+    pub fn all_pixels(&self, [images, weights]: [&[f32]; 2]) -> Result<Common, OutOfMemory> {
         let (bytes, zeros) = (
             self.pixel_bytes(self.images.squares()),
             vec![0.0; self.images.channels.next_multiple_of(PADDING)],
@@ -68,12 +77,19 @@ impl Blocks {
         // Several tasks will want the same weights at once, and would each wait for memory.
         let are_few = size_of_val(weights) <= MOST_PREFETCHED * parallel::threads_for(work);
         let weights = if are_few { weights } else { &[] };
-        let mut all = Workspace::take(bytes)?;
-        let squares = all.chunks_mut(self.pixel_bytes(1)).enumerate();
-        parallel::for_each(work, squares, |(square, to)| {
-            prefetch_value(&weights[parallel::share_of(square, count, weights.len())]);
-            self.transform_pixels(self.images.pixels(square, images, &zeros), cast_slice_mut(to))
-        });
+        let mut all = Common::take(bytes)?;
+        for_each_chunk(
+            work,
+            (&mut all, self.pixel_bytes(1)),
+            || Ok(()),
+            |(), square, to| {
+                prefetch_value(&weights[parallel::share_of(square, count, weights.len())]);
+                self.transform_pixels(
+                    self.images.pixels(square, images, &zeros),
+                    cast_slice_mut(to),
+                )
+            },
+        )?;
         Ok(all)
     }
 
@@ -87,21 +103,25 @@ impl Blocks {
         &self,
         [pixels, weights]: [&[f32]; 2],
         part: &Part,
-        (panels, are_kept): (&mut [f32], bool),
+        mut panels: Panels,
         mut sums: Batch<&mut [f32]>,
     ) {
         let (channels, size) = (self.images.channels, POINTS * self.weights_stride());
         for (pass, terms) in ranges(0..channels, self.depth).enumerate() {
             checkpoint();
-            let panels = &mut panels[if self.keeps_weights { pass * size } else { 0 }..];
-            if !are_kept {
-                self.transform_weights(weights, part, &terms, panels);
-            }
+            let (panels, are_ready) = match &mut panels {
+                Panels::Ready(all) => (&all[pass * size..], true),
+                Panels::Room(room) => {
+                    let room = &mut room[if self.keeps_weights { pass * size } else { 0 }..];
+                    self.transform_weights(weights, part, &terms, room);
+                    (&*room, false)
+                }
+            };
             let next = match terms.end < channels {
                 true => [terms.end..channels.min(terms.end + self.depth), part.outputs.clone()],
                 false => [0..self.depth, part.next_outputs.clone()],
             };
-            let upcoming = |tap| match are_kept || next[1].is_empty() {
+            let upcoming = |tap| match are_ready || next[1].is_empty() {
                 true => Upcoming::NONE,
                 false => self.weights_of(weights, tap, &next),
             };

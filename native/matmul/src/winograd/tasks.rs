@@ -2,6 +2,8 @@
 
 use super::plan::{Blocks, MOST_SQUARES, PADDING};
 use rexla_kernels::workspace::LARGEST_KEPT;
+use rexla_scheduler::parallel::{Taper, share_of};
+use std::ops::Range;
 
 const MOST_OUTPUTS_OF_A_TASK: usize = 128;
 const ENOUGH_TASKS_PER_THREAD: usize = 4;
@@ -18,6 +20,8 @@ const NARROW_TILE_COST: usize = 4;
 const SINGLE_VECTOR_COST: usize = 14;
 /// Fewer repeat too little of each other's work to share it.
 const MANY_THREADS: usize = 3;
+/// For each thread. With fewer it had better have some of the outputs, and beside more its own transform costs little.
+const SQUARES_SHARING_WEIGHTS: Range<usize> = 3..64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cut {
@@ -28,6 +32,19 @@ pub struct Cut {
     pub sharing: Sharing,
     /// Whether a thread's next task has the same outputs, and not the same squares.
     pub goes_down: bool,
+    /// In place of even groups.
+    pub taper: Option<Taper>,
+}
+
+impl Cut {
+    /// Of so many squares.
+    pub fn group(&self, number: usize, squares: usize) -> Range<usize> {
+        self.taper.map_or_else(|| share_of(number, self.down, squares), |own| own.task(number))
+    }
+
+    pub fn largest_group(&self, squares: usize) -> usize {
+        self.taper.map_or(squares.div_ceil(self.down), |own| own.longest())
+    }
 }
 
 /// What threads have in common beside the operands. All three give the same bits.
@@ -41,14 +58,31 @@ pub enum Sharing {
 }
 
 impl Blocks {
+    pub(super) fn shares_weights(&self, threads: usize) -> bool {
+        threads >= MANY_THREADS
+            && self.keeps_weights
+            && SQUARES_SHARING_WEIGHTS.contains(&(self.images.squares() / threads))
+            && self.shared_bytes() <= LARGEST_KEPT
+    }
+
     pub(super) fn cut(&self, threads: usize) -> Cut {
         let Self { images, width, keeps_weights, group, .. } = *self;
         let (squares, all) = (images.squares(), images.outputs);
         let groups = squares.div_ceil(group);
         let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
         let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
-        let usual =
-            Cut { down: groups, columns: widest, sharing: Sharing::Nothing, goes_down: false };
+        let usual = Cut {
+            down: groups,
+            columns: widest,
+            sharing: Sharing::Nothing,
+            goes_down: false,
+            taper: None,
+        };
+        if self.shares_weights(threads) {
+            let tile = self.kernel.tallest(self.vectors);
+            let taper = Taper::new(squares, threads, tile / 2..=group).in_multiples_of(tile);
+            return Cut { down: taper.count(), taper: Some(taper), ..usual };
+        }
         let equal_tasks = if all.is_multiple_of(widest) { self.tasks(usual) } else { groups };
         if self.tasks(usual) >= ENOUGH_TASKS_PER_THREAD * threads
             || equal_tasks.is_multiple_of(threads)
@@ -104,6 +138,7 @@ impl Blocks {
             columns,
             sharing,
             goes_down: sharing != Sharing::Nothing || self.keeps_weights,
+            taper: None,
         });
         let may_share = threads >= MANY_THREADS && self.pixel_bytes(squares) <= LARGEST_KEPT;
         let may_halve = may_share && !self.keeps_weights && columns <= self.width;
@@ -142,7 +177,6 @@ impl Blocks {
 mod tests {
     use super::*;
     use crate::winograd::Images;
-    use rexla_scheduler::parallel::share_of;
 
     #[test]
     fn two_threads_have_like_shares_of_outputs_that_no_block_divides() {

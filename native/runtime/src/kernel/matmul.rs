@@ -3,6 +3,7 @@
 use rexla_hlo::{Builder, Computation, Id, Op, ScaledDot};
 use rexla_loops::{LoopKernel, Nest};
 use rexla_matmul::{Attention, Format, Matmul, Operand, ScaledMatmul, Source, Stage, Winograd};
+use rexla_matmul::{Packer, SharedPanels};
 use rexla_matmul::{multiplies_narrow_integers, reads_bf16_pairs, reads_narrow, takes_scales};
 use rexla_passes::{MatmulOperand, winograd_images};
 use rexla_scheduler::parallel::Work;
@@ -77,11 +78,25 @@ impl MatmulKernel {
         }
     }
 
-    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [Destination]) -> Result<(), OutOfMemory> {
+    pub fn packer(&self, threads: usize) -> Option<Packer<'_>> {
         match self {
-            Self::Plain(matmul) => matmul.run(inputs, outputs, None),
+            Self::Plain(matmul) => matmul.packer(threads),
+            Self::Scaled(_) => None,
+            Self::Winograd(winograd) => winograd.packer(threads),
+        }
+    }
+
+    /// `packed` is from its [`packer`](Self::packer).
+    pub fn run(
+        &self,
+        inputs: &[&[u8]],
+        outputs: &mut [Destination],
+        packed: Option<SharedPanels>,
+    ) -> Result<(), OutOfMemory> {
+        match self {
+            Self::Plain(matmul) => matmul.run(inputs, outputs, packed),
             Self::Scaled(matmul) => matmul.run(inputs, outputs),
-            Self::Winograd(winograd) => winograd.run(inputs, outputs),
+            Self::Winograd(winograd) => winograd.run(inputs, outputs, packed),
         }
     }
 }

@@ -8,17 +8,18 @@ mod shared;
 mod whole_loop;
 
 pub use margin::margin;
+pub use matmul::MatmulKernel;
 pub use shared::SharedKernels;
 pub use whole_loop::{WholeLoop, changing_leaves};
 
-use matmul::{AttentionKernel, MatmulKernel};
+use matmul::AttentionKernel;
 use movement::Movement;
 use rexla_hlo::{Computation, Fusion, Instruction, Op, other_ops};
 use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::sort::RowSort;
 use rexla_linalg::{Factor, Fourier, TriangularSolve};
 use rexla_loops::LoopKernel;
-use rexla_matmul::{Matmul, ScaledMatmul};
+use rexla_matmul::ScaledMatmul;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::{Destination, OutOfMemory};
 use smallvec::SmallVec;
@@ -126,11 +127,8 @@ impl Kernel {
         }
     }
 
-    pub fn plain_matmul(&self) -> Option<&Matmul> {
-        match self {
-            Kernel::Matmul(kernel) if let MatmulKernel::Plain(matmul) = &**kernel => Some(matmul),
-            _ => None,
-        }
+    pub fn matmul(&self) -> Option<&MatmulKernel> {
+        if let Kernel::Matmul(matmul) = self { Some(matmul) } else { None }
     }
 
     pub fn scaled_matmul(&self) -> Option<&ScaledMatmul> {
@@ -144,7 +142,7 @@ impl Kernel {
         match self {
             Kernel::Loops(loops) => loops.run(inputs, outputs),
             Kernel::WholeLoop(whole) => whole.run(inputs, &mut all_bytes(outputs)),
-            Kernel::Matmul(matmul) => matmul.run(inputs, outputs),
+            Kernel::Matmul(matmul) => matmul.run(inputs, outputs, None),
             Kernel::Attention(kernel) => kernel.run(inputs, outputs),
             Kernel::Sort(sort) => sort.run(inputs[0], outputs[0].bytes()),
             Kernel::Fourier(fourier) => fourier.run(inputs[0], outputs[0].bytes()),

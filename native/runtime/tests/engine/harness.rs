@@ -115,14 +115,20 @@ pub fn try_run(
     executable: &Arc<Executable>,
     arguments: &[Literal],
 ) -> Result<(Vec<Literal>, usize), RunError> {
+    run_in(TimeSlice { time: Some(Duration::ZERO), ..TimeSlice::UNLIMITED }, executable, arguments)
+}
+
+pub fn run_in(
+    time_slice: TimeSlice,
+    executable: &Arc<Executable>,
+    arguments: &[Literal],
+) -> Result<(Vec<Literal>, usize), RunError> {
     let (mut run, mut pauses) = (Run::<Buffer>::new(Arc::clone(executable)), 0);
     let mut outfed: Vec<Vec<Literal>> = Vec::new();
     loop {
         let packed: Vec<Buffer> = arguments.iter().map(pack).collect();
         let packed = slices(&packed);
-        run = match run
-            .resume(&packed, TimeSlice { time: Some(Duration::ZERO), ..TimeSlice::UNLIMITED })?
-        {
+        run = match run.resume(&packed, time_slice)? {
             Progress::Finished(outputs) => {
                 let shapes = executable.computation().result_shape().leaves();
                 outfed.insert(0, literals(&outputs, shapes, &packed));

@@ -7,6 +7,7 @@
 
 use crate::courtesy;
 use crate::seats::share_of;
+use crate::sync::spin_loop;
 use rexla_simd::{CACHE_LINE, prefetch_far};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -114,6 +115,12 @@ pub(crate) fn swap_share(other: &mut Share) {
 pub(crate) fn spin(looks: &mut usize) {
     if !fetch_some() {
         courtesy::spin(looks)
+    }
+}
+
+pub(crate) fn spin_without_yielding() {
+    if !fetch_some() {
+        spin_loop()
     }
 }
 

@@ -10,13 +10,13 @@ use crate::CORES;
 use crate::board::{BOARD, Desk, Notice, Visit};
 use crate::cores::WOKEN_AT_ONCE;
 use crate::courtesy;
-use crate::lookahead::{self, Expectation, Regions, spin};
+use crate::lookahead::{self, Expectation, Regions, spin, spin_without_yielding};
 use crate::placement::Processor;
 use crate::queue::{Signal, address_of};
 use crate::seats::{Cursor, Deal};
 use crate::sync::{Instant, Mutex, TIME_SLICE, thread, thread_local, unpoisoned};
 use crate::time_slice;
-use crate::work::{WORTH_SHARING, Work, worth_waking};
+use crate::work::{TASK, WORTH_SHARING, Work, estimated_time, worth_waking};
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
@@ -26,6 +26,8 @@ use std::time::Duration;
 /// How long the last tasks of helpers are awaited by spinning, and then between naps.
 const PATIENCE: Duration = Duration::from_millis(1);
 const NAP: Duration = Duration::from_micros(200);
+/// For about so long they are most likely running, and their end would often find this thread inside a yield.
+const FEW_TASKS: Duration = estimated_time(3 * TASK);
 
 thread_local! {
     /// How many offers this thread is inside.
@@ -188,7 +190,10 @@ impl Offer<'_> {
                     None => seen = Some(posted),
                 }
             }
-            if since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            if waited < FEW_TASKS {
+                spin_without_yielding();
+            } else if waited < PATIENCE {
                 spin(&mut looks);
             } else if time_slice::has_core() && !CORES.is_awaited() {
                 thread::sleep(NAP);

@@ -21,6 +21,6 @@ pub fn worth_waking(work: Work) -> usize {
 }
 
 #[inline]
-pub fn estimated_time(work: Work) -> std::time::Duration {
+pub const fn estimated_time(work: Work) -> std::time::Duration {
     std::time::Duration::from_nanos(work as u64 / 30)
 }

@@ -108,7 +108,7 @@ impl Lender for Pool {
 pub struct BriefPool;
 
 /// Memory that all the threads of one kernel share while it runs.
-pub type Common = Loan<BriefPool>;
+pub type SharedScratch = Loan<BriefPool>;
 
 impl Lender for BriefPool {
     /// It is soon given back, so it may waste more to be in the cache.
@@ -138,7 +138,7 @@ mod tests {
         assert_eq!(*Pooled::take(500).unwrap(), [0; 500]);
         assert_eq!(*Pooled::take(900).unwrap(), [7; 900]);
         // What is soon given back takes the latest, though another fits better.
-        assert_eq!(*Common::take(400).unwrap(), [7; 400]);
+        assert_eq!(*SharedScratch::take(400).unwrap(), [7; 400]);
         release_idle_scratch();
         assert_eq!(*Pooled::take(900).unwrap(), [7; 900]);
         release_idle_scratch();

@@ -11,7 +11,7 @@ use crate::parcels::Parcels;
 use crate::plan::Plan;
 use crate::sources::Sources;
 use crate::strategy::{Method, Strategy};
-use rexla_kernels::pool::Common;
+use rexla_kernels::pool::SharedScratch;
 use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
@@ -42,7 +42,7 @@ pub fn multiply(
     plan: &Plan,
     (work, threads): (Work, usize),
     sources: &Sources,
-) -> Result<BlockedSums<Common>, OutOfMemory> {
+) -> Result<BlockedSums<SharedScratch>, OutOfMemory> {
     let [m, k, n] = plan.sizes;
     let across = (TASKS_PER_THREAD * threads).div_ceil(count(plan));
     let width = n.div_ceil(across).next_multiple_of(plan.granule()).min(plan.strategy.width);
@@ -54,7 +54,7 @@ pub fn multiply(
     };
     // A thread keeps a block's panels for the lower rows, which another can take if it is late.
     let middle = ((m + height) / 2 / height * height).min(m);
-    let mut sums = Common::take(count(plan) * plan.result_bytes())?;
+    let mut sums = SharedScratch::take(count(plan) * plan.result_bytes())?;
     let (memory, halves) = (Parcels::new(&mut sums), if middle < m { 2 } else { 1 });
     parallel::for_each_number(
         work,

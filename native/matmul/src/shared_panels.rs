@@ -13,7 +13,7 @@ use crate::parcels::Parcels;
 use crate::plan::Plan;
 use crate::sources::Supplier;
 use crate::strategy::Method;
-use rexla_kernels::pool::Common;
+use rexla_kernels::pool::SharedScratch;
 use rexla_kernels::workspace::{LARGEST_KEPT, Workspace};
 use rexla_scheduler::parallel::{self, Meanwhile, Work};
 use rexla_tensor::OutOfMemory;
@@ -34,7 +34,7 @@ const TASKS_PER_THREAD: usize = 2;
 const TASK_BYTES: usize = 8 << 10;
 
 /// Each of a matmul's panels has all the terms. Winograd's have a layout of their own.
-pub struct SharedPanels(pub(crate) Common);
+pub struct SharedPanels(pub(crate) SharedScratch);
 
 impl SharedPanels {
     pub(crate) fn suit(plan: &Plan, threads: usize) -> bool {
@@ -66,7 +66,7 @@ impl SharedPanels {
         let tasks = (TASKS_PER_THREAD * parallel::threads_for(work)).max(bytes / TASK_BYTES);
         let down = tasks.div_ceil(across);
         let depth = k.div_ceil(down).next_multiple_of(INNER_GRANULE);
-        let (mut all, count) = (Common::take(bytes)?, across * k.div_ceil(depth));
+        let (mut all, count) = (SharedScratch::take(bytes)?, across * k.div_ceil(depth));
         let parcels = Parcels::new(&mut all);
         // A thread's tasks are side by side in the rows of the operand.
         let block = |number: usize| {

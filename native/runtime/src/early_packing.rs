@@ -1,4 +1,4 @@
-//! Packs a matmul's weights during the large step before it.
+//! Packs the weights of a matmul, or of Winograd's convolution, during the large step before it.
 //!
 //! Many threads pack weights together before they multiply, and would wait for each other twice. The weights
 //! need nothing of the step before, and so can fill the gaps in which threads wait for that.

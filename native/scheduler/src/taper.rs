@@ -6,7 +6,7 @@
 use crate::seats::share_of;
 use std::ops::{Range, RangeInclusive};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Taper {
     items: usize,
     threads: usize,

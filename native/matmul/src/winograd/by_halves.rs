@@ -5,14 +5,14 @@
 
 use super::plan::{Blocks, PADDING};
 use super::rows::Rows;
-use super::stages::{CELL, Panels, Part};
+use super::stages::{CELL, Part, Transformed};
 use super::tasks::Cut;
 use super::transforms::{POINTS, SIDE};
 use crate::block::ranges;
 use crate::microkernel::Batch;
 use crate::parcels::for_each_chunk;
 use bytemuck::{cast_slice, cast_slice_mut};
-use rexla_kernels::pool::Common;
+use rexla_kernels::pool::SharedScratch;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Work};
 use rexla_tensor::OutOfMemory;
@@ -24,7 +24,7 @@ pub struct Halves<'a> {
     plan: &'a Blocks,
     cut: Cut,
     operands: [&'a [f32]; 2],
-    sums: Common,
+    sums: SharedScratch,
 }
 
 impl Cut {
@@ -47,7 +47,8 @@ impl<'a> Halves<'a> {
         pixels: &[f32],
     ) -> Result<Self, OutOfMemory> {
         let (all, plane) = (plan.images.outputs, cut.plane(plan));
-        let (mut sums, across) = (Common::take(cut.sums_bytes(plan))?, all.div_ceil(cut.columns));
+        let (mut sums, across) =
+            (SharedScratch::take(cut.sums_bytes(plan))?, all.div_ceil(cut.columns));
         for_each_chunk(
             work,
             (&mut sums, HALF * plane * CELL),
@@ -65,7 +66,7 @@ impl<'a> Halves<'a> {
                 plan.accumulate(
                     [&pixels[plan.pixel_bytes(squares.start) / CELL..], weights],
                     &part,
-                    Panels::Room(cast_slice_mut(panels)),
+                    Transformed::Room(cast_slice_mut(panels)),
                     Batch(cast_slice_mut(sums), [cut.columns, plane]),
                 );
             },

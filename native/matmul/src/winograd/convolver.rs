@@ -2,7 +2,7 @@
 
 use super::plan::{Blocks, PADDING};
 use super::rows::Rows;
-use super::stages::{CELL, Panels, Part};
+use super::stages::{CELL, Part, Transformed};
 use super::tasks::Cut;
 use super::transforms::{POINTS, SIDE};
 use crate::block::ranges;
@@ -100,9 +100,9 @@ impl<'a> Convolver<'a> {
                 [pixels, self.weights],
                 &part,
                 match self.shared {
-                    Some(all) => Panels::Ready(plan.shared_block(all, block.start)),
-                    None if is_kept => Panels::Ready(&weights[number * panels_size..]),
-                    None => Panels::Room(&mut weights[number * panels_size..]),
+                    Some(all) => Transformed::Ready(plan.shared_block(all, block.start)),
+                    None if is_kept => Transformed::Ready(&weights[number * panels_size..]),
+                    None => Transformed::Room(&mut weights[number * panels_size..]),
                 },
                 Batch(sums, [sums_size, plan.sums_stride()]),
             );

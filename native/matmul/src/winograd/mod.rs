@@ -7,7 +7,8 @@
 //!
 //! A task takes a group of squares through all of that for some outputs, so nothing that is
 //! transformed leaves its thread's cache. Only where many threads have few outputs each do they first
-//! transform the pixels together, and may then take [half of the points](by_halves) each.
+//! transform the pixels together, and may then take [half of the points](by_halves) each. Where they have few
+//! squares each, they [share the weights](shared_weights).
 #![allow(unsafe_code)]
 
 mod by_halves;
@@ -52,12 +53,14 @@ impl Winograd {
     ) -> Result<(), OutOfMemory> {
         let cut = self.cut(parallel::threads_for(self.work()));
         let pack = || self.blocks.all_weights(inputs[self.positions[1]], None);
-        let weights = cut.taper.map(|_| packed.map_or_else(pack, Ok)).transpose()?;
+        let shares_weights = matches!(cut.sharing, Sharing::Weights(_));
+        let weights = shares_weights.then(|| packed.map_or_else(pack, Ok)).transpose()?;
         let (blocks, epilogue) =
             (self.blocks.for_outputs(cut.columns), self.epilogue.bind(inputs, outputs));
         let operands = self.positions.map(|position| cast_slice(inputs[position]));
-        let pixels =
-            (cut.sharing != Sharing::Nothing).then(|| blocks.all_pixels(operands)).transpose()?;
+        let pixels = matches!(cut.sharing, Sharing::Pixels | Sharing::Points)
+            .then(|| blocks.all_pixels(operands))
+            .transpose()?;
         match pixels.as_deref().map(cast_slice) {
             Some(pixels) if cut.sharing == Sharing::Points => {
                 let halves = Halves::multiply((&blocks, cut, self.work()), operands, pixels)?;

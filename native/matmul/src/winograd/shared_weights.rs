@@ -13,7 +13,7 @@ use super::transforms::{self, POINTS};
 use crate::parcels::Parcels;
 use crate::shared_panels::{SharedPanels, WORK_PER_BYTE};
 use bytemuck::{cast_slice, cast_slice_mut};
-use rexla_kernels::pool::Common;
+use rexla_kernels::pool::SharedScratch;
 use rexla_kernels::with_simd;
 use rexla_kernels::workspace::Workspace;
 use rexla_scheduler::parallel::{self, Meanwhile};
@@ -46,7 +46,7 @@ impl Blocks {
     ) -> Result<SharedPanels, OutOfMemory> {
         let (Images { channels, outputs, .. }, panel) = (self.images, self.panel());
         let (each, across) = (CELLS_OF_A_PIECE / panel, outputs.div_ceil(panel));
-        let mut all = Common::take(self.shared_bytes())?;
+        let mut all = SharedScratch::take(self.shared_bytes())?;
         let (work, parcels) = (all.len() * WORK_PER_BYTE, Parcels::new(&mut all));
         let run = |scratch: &mut Workspace, number: usize| {
             let (channel, output) = (number / across * each, number % across * panel);

@@ -8,7 +8,7 @@ use crate::block::ranges;
 use crate::microkernel::{Batch, UNROLLED, Upcoming};
 use crate::parcels::for_each_chunk;
 use bytemuck::{cast_slice, cast_slice_mut};
-use rexla_kernels::pool::Common;
+use rexla_kernels::pool::SharedScratch;
 use rexla_kernels::simd::prefetch_value;
 use rexla_kernels::with_simd;
 use rexla_scheduler::checkpoint;
@@ -33,7 +33,7 @@ pub struct Part {
 }
 
 /// Where the transformed weights of a block of outputs are.
-pub enum Panels<'a> {
+pub enum Transformed<'a> {
     /// Those of all passes.
     Ready(&'a [f32]),
     /// Where they are to go.
@@ -68,7 +68,7 @@ impl Blocks {
     }
 
     /// Transforms those of every square, on all threads.
-    pub fn all_pixels(&self, [images, weights]: [&[f32]; 2]) -> Result<Common, OutOfMemory> {
+    pub fn all_pixels(&self, [images, weights]: [&[f32]; 2]) -> Result<SharedScratch, OutOfMemory> {
         let (bytes, zeros) = (
             self.pixel_bytes(self.images.squares()),
             vec![0.0; self.images.channels.next_multiple_of(PADDING)],
@@ -77,7 +77,7 @@ impl Blocks {
         // Several tasks will want the same weights at once, and would each wait for memory.
         let are_few = size_of_val(weights) <= MOST_PREFETCHED * parallel::threads_for(work);
         let weights = if are_few { weights } else { &[] };
-        let mut all = Common::take(bytes)?;
+        let mut all = SharedScratch::take(bytes)?;
         for_each_chunk(
             work,
             (&mut all, self.pixel_bytes(1)),
@@ -103,15 +103,15 @@ impl Blocks {
         &self,
         [pixels, weights]: [&[f32]; 2],
         part: &Part,
-        mut panels: Panels,
+        mut panels: Transformed,
         mut sums: Batch<&mut [f32]>,
     ) {
         let (channels, size) = (self.images.channels, POINTS * self.weights_stride());
         for (pass, terms) in ranges(0..channels, self.depth).enumerate() {
             checkpoint();
             let (panels, are_ready) = match &mut panels {
-                Panels::Ready(all) => (&all[pass * size..], true),
-                Panels::Room(room) => {
+                Transformed::Ready(all) => (&all[pass * size..], true),
+                Transformed::Room(room) => {
                     let room = &mut room[if self.keeps_weights { pass * size } else { 0 }..];
                     self.transform_weights(weights, part, &terms, room);
                     (&*room, false)

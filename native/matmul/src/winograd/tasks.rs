@@ -25,32 +25,38 @@ const SQUARES_SHARING_WEIGHTS: Range<usize> = 3..64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Cut {
-    /// The squares are shared evenly among so many groups.
+    /// The squares are shared among so many groups.
     pub down: usize,
     /// The outputs of a task.
     pub columns: usize,
     pub sharing: Sharing,
     /// Whether a thread's next task has the same outputs, and not the same squares.
     pub goes_down: bool,
-    /// In place of even groups.
-    pub taper: Option<Taper>,
 }
 
 impl Cut {
     /// Of so many squares.
     pub fn group(&self, number: usize, squares: usize) -> Range<usize> {
-        self.taper.map_or_else(|| share_of(number, self.down, squares), |own| own.task(number))
+        match self.sharing {
+            Sharing::Weights(taper) => taper.task(number),
+            _ => share_of(number, self.down, squares),
+        }
     }
 
     pub fn largest_group(&self, squares: usize) -> usize {
-        self.taper.map_or(squares.div_ceil(self.down), |own| own.longest())
+        match self.sharing {
+            Sharing::Weights(taper) => taper.longest(),
+            _ => squares.div_ceil(self.down),
+        }
     }
 }
 
-/// What threads have in common beside the operands. All three give the same bits.
+/// What threads have in common beside the operands. All give the same bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sharing {
     Nothing,
+    /// They first transform all the weights together. Then groups can be small, and taper.
+    Weights(Taper),
     /// They first transform all the pixels together.
     Pixels,
     /// The same, and a task then has half of the points.
@@ -71,17 +77,12 @@ impl Blocks {
         let groups = squares.div_ceil(group);
         let widest = all.min(MOST_OUTPUTS_OF_A_TASK).next_multiple_of(width);
         let widest = all.div_ceil(all.div_ceil(widest)).next_multiple_of(width);
-        let usual = Cut {
-            down: groups,
-            columns: widest,
-            sharing: Sharing::Nothing,
-            goes_down: false,
-            taper: None,
-        };
+        let usual =
+            Cut { down: groups, columns: widest, sharing: Sharing::Nothing, goes_down: false };
         if self.shares_weights(threads) {
             let tile = self.kernel.tallest(self.vectors);
             let taper = Taper::new(squares, threads, tile / 2..=group).in_multiples_of(tile);
-            return Cut { down: taper.count(), taper: Some(taper), ..usual };
+            return Cut { down: taper.count(), sharing: Sharing::Weights(taper), ..usual };
         }
         let equal_tasks = if all.is_multiple_of(widest) { self.tasks(usual) } else { groups };
         if self.tasks(usual) >= ENOUGH_TASKS_PER_THREAD * threads
@@ -138,12 +139,11 @@ impl Blocks {
             columns,
             sharing,
             goes_down: sharing != Sharing::Nothing || self.keeps_weights,
-            taper: None,
         });
         let may_share = threads >= MANY_THREADS && self.pixel_bytes(squares) <= LARGEST_KEPT;
         let may_halve = may_share && !self.keeps_weights && columns <= self.width;
         cuts.filter(move |cut| match cut.sharing {
-            Sharing::Nothing => true,
+            Sharing::Nothing | Sharing::Weights(_) => true,
             Sharing::Pixels => may_share,
             Sharing::Points => may_halve && cut.sums_bytes(self) <= LARGEST_KEPT,
         })
@@ -164,6 +164,7 @@ impl Blocks {
         let shared_pixels = 2 * PIXEL_COST * self.images.squares().div_ceil(threads);
         match cut.sharing {
             Sharing::Nothing => products + weights * WEIGHT_COST + squares * PIXEL_COST,
+            Sharing::Weights(_) => products + squares * PIXEL_COST,
             Sharing::Pixels => products + weights * WEIGHT_COST + shared_pixels,
             Sharing::Points => {
                 let joining = JOINING_COST / self.images.channels;

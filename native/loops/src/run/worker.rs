@@ -8,6 +8,9 @@ use rexla_tensor::OutOfMemory;
 use smallvec::SmallVec;
 use std::ops::Range;
 
+/// In bytes. Prefetching longer ones slows a matmul that does little but store its result.
+const SHORT_STRETCH: usize = 1024;
+
 impl Bound<'_> {
     /// What one thread needs to run it.
     #[inline]
@@ -77,16 +80,23 @@ impl Worker<'_> {
     pub unsafe fn feed_apart(&mut self, first: usize, values: &[u8], [length, stride]: [usize; 2]) {
         let (bound, compiled) = (self.bound, self.bound.compiled);
         let unit = compiled.fed_bytes.expect("it is an epilogue");
-        let (count, firsts) = (values.len() / length, (first..).step_by(stride));
+        let (count, stretches) =
+            (values.len() / length, (first..).step_by(stride).zip(values.chunks(length)));
         // The processor does not foresee stretches so far apart.
-        let ahead = |&(first, _): &(usize, &[u8])| bound.prefetch(first + count * stride, length);
-        let stretches = firsts.zip(values.chunks(length)).inspect(ahead);
+        let fetch_next = |first: usize| bound.prefetch(first + count * stride, length);
         let (height, width) = match compiled.sizes[..] {
             // SAFETY: passed on from the caller.
             _ if length == stride => return unsafe { self.feed(first, values) },
             [height, width] if width * unit == stride => (height, width),
-            // SAFETY: the same.
-            _ => return stretches.for_each(|(first, own)| unsafe { self.feed(first, own) }),
+            _ => {
+                return stretches.for_each(|(first, own)| {
+                    if length <= SHORT_STRETCH {
+                        fetch_next(first);
+                    }
+                    // SAFETY: the same.
+                    unsafe { self.feed(first, own) }
+                });
+            }
         };
         // Each is the same part of a row of the nest, so its loops along that are worked out once.
         let points = compiled.points(first, length, unit);
@@ -103,6 +113,7 @@ impl Worker<'_> {
                     *range = own.counts(&(row..row + 1));
                 }
             }
+            fetch_next(first);
             self.buffers[compiled.inputs] = values.as_ptr().cast_mut().wrapping_sub(first);
             // SAFETY: as in `feed`.
             unsafe { compiled.routine.run_unchecked(&self.buffers, &loops, frame) }

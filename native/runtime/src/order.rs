@@ -42,12 +42,10 @@ pub fn growth_last(graph: &Computation) -> Vec<Id> {
 /// Moves small computations on weights alone to the front. Between large steps each would keep all threads
 /// waiting, and together they run side by side.
 pub fn small_ones_first(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
-    let is_given =
-        |&id: &Id| matches!(graph[source(graph, id)].op, Op::Parameter { .. } | Op::Constant(_));
     let is_small = |&&id: &&Id| {
         let mut arrays = graph[id].operands.iter().chain([&id]);
         matches!(graph[id].op, Op::Fusion(_))
-            && graph[id].operands.iter().all(is_given)
+            && graph[id].operands.iter().all(|&own| is_given(graph, own))
             && arrays.all(|&own| bytes(graph, own) <= LARGEST_SMALL)
     };
     let mut is_placed = vec![false; graph.instructions().len()];
@@ -89,10 +87,9 @@ pub fn updates_last(graph: &Computation) -> Vec<Id> {
 pub fn siblings_together(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
     let is_matmul =
         |id: Id| graph[id].op == Op::Fusion(Fusion::Matmul) && bytes(graph, id) <= LARGEST_SIBLING;
-    let source = |id: Id| source(graph, id);
     let mut readers: Vec<SmallVec<[Id; 2]>> = vec![SmallVec::new(); graph.instructions().len()];
     for &id in order.iter().filter(|&&id| is_matmul(id)) {
-        let sources = graph[id].operands.iter().map(|&operand| source(operand));
+        let sources = graph[id].operands.iter().map(|&operand| source(graph, operand));
         for computed in sources.filter(|&own| matches!(graph[own].op, Op::Fusion(_))) {
             let all = &mut readers[computed.index()];
             all.extend((all.last() != Some(&id)).then_some(id));
@@ -101,13 +98,12 @@ pub fn siblings_together(graph: &Computation, order: Vec<Id>) -> Vec<Id> {
     let (mut is_placed, mut placed) = (vec![false; readers.len()], Vec::with_capacity(order.len()));
     for id in order {
         rexla_scheduler::tick();
-        let shared = graph[id].operands.iter().map(|&operand| &readers[source(operand).index()]);
+        let shared =
+            graph[id].operands.iter().map(|&operand| &readers[source(graph, operand).index()]);
         let siblings = shared.filter(|all| is_matmul(id) && all.len() <= MOST_SIBLINGS).flatten();
         for &next in [&id].into_iter().chain(siblings) {
             let is_there = |&operand: &Id| {
-                let own = source(operand);
-                is_placed[own.index()]
-                    || matches!(graph[own].op, Op::Parameter { .. } | Op::Constant(_))
+                is_placed[source(graph, operand).index()] || is_given(graph, operand)
             };
             if next == id || graph[next].operands.iter().all(is_there) {
                 place(graph, next, &mut is_placed, &mut placed);
@@ -137,6 +133,11 @@ fn source(graph: &Computation, mut id: Id) -> Id {
         id = graph[id].operands[0];
     }
     id
+}
+
+/// Whether no step computes it.
+fn is_given(graph: &Computation, id: Id) -> bool {
+    matches!(graph[source(graph, id)].op, Op::Parameter { .. } | Op::Constant(_))
 }
 
 fn bytes(graph: &Computation, id: Id) -> usize {

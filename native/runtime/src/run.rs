@@ -137,10 +137,8 @@ impl<B: ResultBuffer> Run<B> {
         arguments: &[&[u8]],
         time_slice: TimeSlice,
     ) -> Result<Progress<B>, RunError> {
-        let plan = &self.executable.plan;
-        if !arguments.iter().map(|own| own.len()).eq(plan.argument_bytes.iter().copied()) {
-            check_arguments(&plan.parameters, arguments)?;
-        }
+        let Plan { parameters, argument_bytes, .. } = &self.executable.plan;
+        check_arguments(parameters, argument_bytes.iter().copied(), arguments)?;
         if self.storage.is_none() {
             self.meter = Meter::start(&self.executable);
         }
@@ -230,7 +228,7 @@ impl<B: ResultBuffer> Run<B> {
         else {
             return Err(RunError::NotCalling);
         };
-        check_arguments(returned, values)?;
+        check_arguments(returned, returned.iter().map(ArrayShape::packed_bytes), values)?;
         storage.release(&step.releases);
         for ((&slot, shape), data) in step.writes.iter().zip(returned).zip(values) {
             storage
@@ -245,15 +243,20 @@ impl<B: ResultBuffer> Run<B> {
     }
 }
 
-fn check_arguments(expected: &[ArrayShape], arguments: &[&[u8]]) -> Result<(), RunError> {
+/// `sizes` are the packed bytes of the `expected` shapes.
+fn check_arguments(
+    expected: &[ArrayShape],
+    sizes: impl Iterator<Item = usize>,
+    arguments: &[&[u8]],
+) -> Result<(), RunError> {
     if arguments.len() != expected.len() {
         return Err(RunError::ArgumentCount { expected: expected.len(), got: arguments.len() });
     }
-    for (index, (shape, argument)) in expected.iter().zip(arguments).enumerate() {
-        if argument.len() != shape.packed_bytes() {
+    for (index, (bytes, argument)) in sizes.zip(arguments).enumerate() {
+        if argument.len() != bytes {
             return Err(RunError::ArgumentSize {
                 index,
-                shape: shape.clone(),
+                shape: expected[index].clone(),
                 got: argument.len(),
             });
         }

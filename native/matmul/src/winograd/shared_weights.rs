@@ -53,10 +53,7 @@ impl Blocks {
             let (pass, before) = (channel / self.depth, channel % self.depth);
             let depth = self.depth.min(channels - pass * self.depth);
             let count = each.min(depth - before);
-            let from = Rows {
-                data: &cast_slice(weights)[channel * outputs + output..],
-                stride: channels * outputs,
-            };
+            let from = self.taps(cast_slice(weights), channel, output);
             let to = Rows { data: cast_slice_mut(scratch), stride: SCRATCH_STRIDE };
             with_simd!(simd => transforms::weights(simd, from, [count, panel, outputs], 0..POINTS, to));
 

@@ -129,6 +129,17 @@ impl Blocks {
         }
     }
 
+    /// A row of the weights for each tap, from this channel and output on.
+    pub(super) fn taps<'a>(
+        &self,
+        weights: &'a [f32],
+        channel: usize,
+        output: usize,
+    ) -> Rows<&'a [f32]> {
+        let Images { channels, outputs, .. } = self.images;
+        Rows { data: &weights[channel * outputs + output..], stride: channels * outputs }
+    }
+
     /// Turns a block of the weights into panels for each point.
     fn transform_weights(
         &self,
@@ -137,12 +148,9 @@ impl Blocks {
         channels: &Range<usize>,
         panels: &mut [f32],
     ) {
-        let sizes @ [depth, panel, row] = [channels.len(), self.panel(), self.images.outputs];
+        let sizes @ [depth, panel, _] = [channels.len(), self.panel(), self.images.outputs];
         for (number, left) in outputs.clone().step_by(panel).enumerate() {
-            let from = Rows {
-                data: &weights[channels.start * row + left..],
-                stride: self.images.channels * row,
-            };
+            let from = self.taps(weights, channels.start, left);
             let to =
                 Rows { data: &mut panels[number * depth * panel..], stride: self.weights_stride() };
             with_simd!(simd => transforms::weights(simd, from, sizes, points.clone(), to))

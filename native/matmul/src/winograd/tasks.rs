@@ -164,7 +164,7 @@ impl Blocks {
         let shared_pixels = 2 * PIXEL_COST * self.images.squares().div_ceil(threads);
         match cut.sharing {
             Sharing::Nothing => products + weights * WEIGHT_COST + squares * PIXEL_COST,
-            Sharing::Weights(_) => products + squares * PIXEL_COST,
+            Sharing::Weights(_) => unreachable!("that cut is not compared"),
             Sharing::Pixels => products + weights * WEIGHT_COST + shared_pixels,
             Sharing::Points => {
                 let joining = JOINING_COST / self.images.channels;

@@ -2,8 +2,8 @@
 
 use rexla_kernels::simd::instruction_set;
 use rexla_runtime::TimeSlice;
-use rexla_scheduler::Kind;
 use rexla_scheduler::parallel::Work;
+use rexla_scheduler::{Kind, TIME_SLICE};
 use std::time::Duration;
 
 /// A fifth of a millisecond or so, which leaves room for much slower processors.
@@ -23,9 +23,13 @@ fn long_step() -> Work {
     25 * short_work()
 }
 
-/// Of a run's first time slice, if its whole work is known.
+/// Of a run's first time slice, if its whole work is known. A brief one may have half a slice, since
+/// a run of a millisecond can seem twice as long.
 pub fn first_kind(work: Option<Work>, step: Work) -> Kind {
-    if work.is_some_and(|work| work <= 5 * short_work()) { Kind::Brief } else { kind(step) }
+    match work.map(|work| work as f64 / long_step() as f64) {
+        Some(part @ ..=0.5) => Kind::Brief(TIME_SLICE.mul_f64(part)),
+        _ => kind(step),
+    }
 }
 
 /// Of the time slice that begins with a step of this much work.

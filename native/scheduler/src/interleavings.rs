@@ -10,6 +10,8 @@ use shuttle::sync::{Barrier, mpsc};
 use std::sync::Arc;
 use std::time::Duration;
 
+const BRIEF: Kind = Kind::Brief(Duration::from_millis(1));
+
 fn explore(threads: usize, test: fn()) {
     let tries = std::env::var("REXLA_INTERLEAVINGS").map_or(2000, |tries| tries.parse().unwrap());
     let mut config = shuttle::Config::new();
@@ -33,7 +35,7 @@ fn count_tasks(tasks: usize, each: impl Fn() + Sync) {
 /// The receiver gets a message if the work returns, and an error if the job ends otherwise. A brief job
 /// has helpers woken with it.
 fn start(kind: Kind, work: impl Fn() + Send + 'static) -> (Job, mpsc::Receiver<()>) {
-    let job = Job::expecting(if kind == Kind::Brief { Work::MAX } else { 0 });
+    let job = Job::expecting(if kind == BRIEF { Work::MAX } else { 0 });
     let (done, receiver) = mpsc::channel();
     job.start(kind, move || {
         work();
@@ -126,8 +128,7 @@ fn no_more_compute_than_there_are_cores_and_all_finish() {
 #[test]
 fn helpers_that_wake_each_other_keep_to_the_cores_and_leave_no_job_waiting() {
     explore(6, || {
-        let jobs = [Kind::Brief, Kind::Steps, Kind::Brief]
-            .map(|kind| start(kind, || count_tasks(3, || ())));
+        let jobs = [BRIEF, Kind::Steps, BRIEF].map(|kind| start(kind, || count_tasks(3, || ())));
         jobs.iter().for_each(|(_, done)| done.recv().unwrap());
         assert!(most_at_once() <= 6);
     });

@@ -2,23 +2,28 @@
 //!
 //! What is new goes first, so a short run waits for one time slice however many long ones there
 //! are. What has had a slice waits until the others have had two, at most. A brief run also passes the new
-//! ones that came just before it, and lets only one of those that are overdue go first.
+//! ones that came just before it.
+//!
+//! On a busy node many are overdue. So each time that one has its turn, the briefest runs that together fill a
+//! slice move to the front. Between those no long job has a slice, and yet they cannot starve one.
 
 use crate::sleeper::Sleeper;
 use crate::sync::{AtomicBool, SeqCst, TIME_SLICE};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 /// Beside one for each core, so many jobs of a kind may be under way.
 const SPARE_PLACES: usize = 8;
+/// What starting a run and replying to its caller add to the time that is expected of it.
+const OVERHEAD: Duration = Duration::from_micros(50);
 
 /// A job that stops halfway keeps a thread and its memory, so only so many of those begin at once.
 /// Each kind has its own places, and never waits for another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// A whole run that takes a small part of a time slice.
-    Brief,
+    /// A whole run that is expected to take so long, which is a part of a time slice.
+    Brief(Duration),
     /// Short steps of a run. It ends its time slice by itself.
     Steps,
     /// A run whose next step takes more than a time slice.
@@ -30,11 +35,20 @@ pub enum Kind {
 impl Kind {
     /// A brief run may lose its processor to a busy BEAM for a whole slice, and should not then wait for all others.
     pub fn time_slice(self) -> Duration {
-        if self == Kind::Brief { 2 * TIME_SLICE } else { TIME_SLICE }
+        if matches!(self, Kind::Brief(_)) { 2 * TIME_SLICE } else { TIME_SLICE }
     }
 
     pub fn ends_its_slice(self) -> bool {
-        matches!(self, Kind::Brief | Kind::Steps)
+        matches!(self, Kind::Brief(_) | Kind::Steps)
+    }
+
+    fn index(self) -> usize {
+        match self {
+            Kind::Brief(_) => 0,
+            Kind::Steps => 1,
+            Kind::LongStep => 2,
+            Kind::Graph => 3,
+        }
     }
 }
 
@@ -55,8 +69,9 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    fn is_brief(&self) -> bool {
-        matches!(self.what, What::Job(Kind::Brief, _))
+    /// Only a brief run's is known.
+    fn expected_time(&self) -> Option<Duration> {
+        if let What::Job(Kind::Brief(time), _) = self.what { Some(time) } else { None }
     }
 }
 
@@ -72,6 +87,8 @@ type Turn = (i64, u64);
 #[derive(Default)]
 pub struct Queue {
     ready: BTreeMap<Turn, Waiting>,
+    /// The brief runs among those that have not moved to the front, by their expected time.
+    briefs: BTreeSet<(Duration, Turn)>,
     time_slices: i64,
     arrivals: u64,
     /// For each kind: how many have a place, and those that wait for one.
@@ -86,7 +103,7 @@ impl Queue {
 
     pub fn push(&mut self, waiting: Waiting, is_new: bool, cores: usize) {
         if let What::Job(kind, _) = waiting.what {
-            let (taken, line) = &mut self.places[kind as usize];
+            let (taken, line) = &mut self.places[kind.index()];
             if !kind.ends_its_slice() && *taken >= cores + SPARE_PLACES {
                 return line.push_back(waiting);
             }
@@ -98,17 +115,19 @@ impl Queue {
     fn make_ready(&mut self, waiting: Waiting, is_new: bool) {
         let (now, others) = (self.time_slices, self.ready.len() as i64);
         let due = match is_new {
-            true if waiting.is_brief() => now - others,
+            true if waiting.expected_time().is_some() => now - others,
             true => now,
             false => now + 2 * others,
         };
         self.arrivals += 1;
-        self.ready.insert((due, self.arrivals), waiting);
+        let turn = (due, self.arrivals);
+        self.briefs.extend(waiting.expected_time().map(|time| (time, turn)));
+        self.ready.insert(turn, waiting);
     }
 
     /// A job's time slice has ended, and the next of its kind gets its place.
     pub fn vacate(&mut self, kind: Kind) {
-        let (taken, line) = &mut self.places[kind as usize];
+        let (taken, line) = &mut self.places[kind.index()];
         match line.pop_front() {
             Some(next) => self.make_ready(next, false),
             None => *taken -= 1,
@@ -129,11 +148,24 @@ impl Queue {
     fn take(&mut self, turn: Turn) -> Option<Waiting> {
         let taken = self.ready.remove(&turn)?;
         self.time_slices += 1;
-        if !taken.is_brief() && self.places[Kind::Brief as usize].0 > 0 {
-            let next = self.ready.extract_if(.., |_, own| own.is_brief()).next();
-            self.ready.extend(next.map(|((_, arrival), brief)| ((i64::MIN, arrival), brief)));
+        let has_moved =
+            taken.expected_time().is_some_and(|time| !self.briefs.remove(&(time, turn)));
+        if !has_moved {
+            self.move_briefest_to_front();
         }
         Some(taken)
+    }
+
+    fn move_briefest_to_front(&mut self) {
+        let mut total = Duration::ZERO;
+        while total < TIME_SLICE
+            && let Some((time, turn)) = self.briefs.pop_first()
+        {
+            total += time + OVERHEAD;
+            self.arrivals += 1;
+            let brief = self.ready.remove(&turn).expect("each of the briefs is ready");
+            self.ready.insert((i64::MIN, self.arrivals), brief);
+        }
     }
 
     /// Takes out all that belongs to cancelled jobs.
@@ -146,7 +178,10 @@ impl Queue {
             }
         }
         let ready: Vec<_> = self.ready.extract_if(.., |_, waiting| is_cancelled(waiting)).collect();
-        for (_, waiting) in ready {
+        for (turn, waiting) in ready {
+            if let Some(time) = waiting.expected_time() {
+                self.briefs.remove(&(time, turn));
+            }
             if let What::Job(kind, _) = waiting.what {
                 self.vacate(kind);
             }

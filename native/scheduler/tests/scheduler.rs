@@ -246,45 +246,66 @@ fn a_new_job_goes_before_those_that_have_had_a_turn() {
     jobs.iter().for_each(|job| drop(job.cancel()));
 }
 
-#[test]
-fn a_brief_job_goes_before_other_new_ones() {
+const BRIEF: Kind = Kind::Brief(Duration::from_millis(1));
+
+/// What the jobs send that `submit` starts while the only core is taken.
+fn order_of(submit: impl FnOnce(Sender<Kind>)) -> Vec<Kind> {
     let _turn = with_threads(1);
     let (gate, (sender, order)) = (Arc::new(Barrier::new(2)), channel());
     let own = Arc::clone(&gate);
     start(Kind::Steps, move || [own.wait(), own.wait()].len());
     gate.wait();
-    for kind in [Kind::Steps, Kind::LongStep, Kind::Brief, Kind::Graph] {
-        let sender = sender.clone();
-        start(kind, move || sender.send(kind));
-    }
+    submit(sender);
     gate.wait();
-    let order: Vec<_> = order.iter().take(4).collect();
-    assert_eq!(order, [Kind::Brief, Kind::Steps, Kind::LongStep, Kind::Graph]);
+    order.iter().collect()
+}
+
+/// As a caller would, who has so many runs to make.
+fn one_after_another(count: usize, kind: Kind, sender: &Sender<Kind>) -> Job {
+    let sender = sender.clone();
+    let work = move || {
+        sender.send(kind).unwrap();
+        if count > 1 {
+            one_after_another(count - 1, kind, &sender);
+        }
+    };
+    start(kind, work).0
 }
 
 #[test]
-fn brief_jobs_take_turns_with_those_that_are_overdue() {
-    fn one_after_another(count: usize, sender: Sender<Kind>) {
-        start(Kind::Brief, move || {
-            sender.send(Kind::Brief).unwrap();
-            if count > 1 {
-                one_after_another(count - 1, sender.clone());
-            }
+fn a_brief_job_goes_before_other_new_ones() {
+    let order = order_of(|sender| {
+        for kind in [Kind::Steps, Kind::LongStep, BRIEF, Kind::Graph] {
+            one_after_another(1, kind, &sender);
+        }
+    });
+    assert_eq!(order, [BRIEF, Kind::Steps, Kind::LongStep, Kind::Graph]);
+}
+
+#[test]
+fn brief_jobs_take_turns_with_those_that_are_overdue_a_slice_at_a_time() {
+    // Five of them fill a slice.
+    for (callers, in_a_row) in [(1, 1), (3, 3), (12, 5)] {
+        let order = order_of(|sender| {
+            (0..8).for_each(|_| _ = one_after_another(1, Kind::Steps, &sender));
+            (0..callers).for_each(|_| _ = one_after_another(40, BRIEF, &sender));
         });
+        let rows: Vec<_> = order.split(|&kind| kind == Kind::Steps).map(<[_]>::len).collect();
+        assert_eq!(rows[1..8], [in_a_row; 7], "{rows:?}");
+        assert!(rows[0] < rows[8], "{rows:?}");
     }
-    let _turn = with_threads(1);
-    let (gate, (sender, order)) = (Arc::new(Barrier::new(2)), channel());
-    let own = Arc::clone(&gate);
-    start(Kind::Steps, move || [own.wait(), own.wait()].len());
-    gate.wait();
-    for sender in vec![sender.clone(); 8] {
-        start(Kind::Steps, move || sender.send(Kind::Steps));
-    }
-    one_after_another(40, sender);
-    gate.wait();
-    let order: Vec<_> = order.iter().take(48).collect();
-    assert!(!order.windows(2).any(|pair| pair == [Kind::Steps; 2]), "{order:?}");
-    assert!(!order[30..].contains(&Kind::Steps), "{order:?}");
+}
+
+#[test]
+fn the_briefest_job_passes_the_other_brief_ones_and_a_cancelled_one_is_forgotten() {
+    let briefest = Kind::Brief(Duration::from_micros(100));
+    let order = order_of(|sender| {
+        for kind in [[BRIEF; 10].as_slice(), &[briefest], &[BRIEF; 10]].concat() {
+            one_after_another(1, kind, &sender);
+        }
+        drop(one_after_another(1, Kind::Brief(Duration::ZERO), &sender).cancel());
+    });
+    assert_eq!(order, [[BRIEF, briefest].as_slice(), &[BRIEF; 19]].concat());
 }
 
 #[test]

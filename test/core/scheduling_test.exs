@@ -233,7 +233,14 @@ defmodule Rexla.SchedulingTest do
         total(b, Op.dot(square, square, :default))
       end)
 
-    report(percentile(fn -> run_with(short, 0) end), "99th percentile of the short run alone")
+    # As long, but with no estimate of its work.
+    loop =
+      compile([shape({})], fn b, [x] ->
+        total(b, repeat(b, Op.broadcast_in_dim(x, {300_000}, {}), 30, &Op.add(&2, int(&1, 1))))
+      end)
+
+    time = fn executable -> percentile(fn -> run_with(executable, 0) end) end
+    report(Enum.map([short, loop], time), "99th percentiles of the short runs alone")
     chain = chain(100_000)
     text = Computation.to_stablehlo(chain)
 
@@ -285,9 +292,9 @@ defmodule Rexla.SchedulingTest do
 
     check = fn name ->
       sleep = best(5, fn -> percentile(fn -> Process.sleep(1) end) end)
-      run = best(20, fn -> percentile(fn -> run_with(short, 0) end) end)
-      report({sleep, run}, "99th percentile of a sleep and of a run, beside #{name}")
-      assert sleep < 5 and run < 20
+      runs = for executable <- [short, loop], do: best(20, fn -> time.(executable) end)
+      report({sleep, runs}, "99th percentiles of a sleep and of the runs, beside #{name}")
+      assert sleep < 5 and Enum.max(runs) < 20
     end
 
     all = Enum.concat([repeated, attended, graphs, loads(), algebra, pictures, inline, arrays])

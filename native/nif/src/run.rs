@@ -46,7 +46,7 @@ impl Resource for SharedExecutable {
     }
 }
 
-/// A run changes nothing in an executable but tables that are set once, whole or not at all.
+/// A run changes nothing in an executable but its usual time, and tables that are set once, whole or not at all.
 impl std::panic::RefUnwindSafe for SharedExecutable {}
 
 pub struct SuspendedRun {
@@ -196,7 +196,8 @@ fn resume<'a>(
     let mut run = paused.take()?;
     // A binary from another thread is freed late, and later results would get cold or fresh pages.
     run.prepare_results();
-    let mut kind = time_slices::first_kind(run.executable().work(), run.pending_work());
+    let mut kind = time_slices::first_kind(run.executable(), run.pending_work());
+    let mut usual_time = run.executable().usual_time().cloned();
     let is_attended = may_attend && run.executable().task_margin() <= time_slices::short_work() / 4;
     let job = Job::expecting(run.imminent_work());
     let (kept, are_many) =
@@ -212,8 +213,13 @@ fn resume<'a>(
         if let Some(answer) = answer.take() {
             answer.read(|values| run.answer(&slices(&binaries_of(values))))?;
         }
+        let timing = usual_time.take().map(|usual| (usual, Instant::now()));
         let progress = run.resume(&arguments.data(), time_slices::on_worker(kind));
         let progress = progress.map_err(Failure::of_run)?;
+        if let Some((usual, since)) = timing {
+            let has_ended = !matches!(progress, Progress::Suspended(_));
+            usual.note(Some(since.elapsed()).filter(|&time| has_ended && time < kind.time_slice()));
+        }
         Ok(match arguments.with_terms(env, |terms| Pause::new(env, progress, terms)) {
             Pause::Finished(results) => {
                 kept.take_if(|_| !are_many);

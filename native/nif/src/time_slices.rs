@@ -1,7 +1,7 @@
 //! How much of a run is done at once, on the calling scheduler and on a worker.
 
 use rexla_kernels::simd::instruction_set;
-use rexla_runtime::TimeSlice;
+use rexla_runtime::{Executable, TimeSlice};
 use rexla_scheduler::parallel::Work;
 use rexla_scheduler::{Kind, TIME_SLICE};
 use std::time::Duration;
@@ -23,12 +23,15 @@ fn long_step() -> Work {
     25 * short_work()
 }
 
-/// Of a run's first time slice, if its whole work is known. A brief one may have half a slice, since
-/// a run of a millisecond can seem twice as long.
-pub fn first_kind(work: Option<Work>, step: Work) -> Kind {
-    match work.map(|work| work as f64 / long_step() as f64) {
-        Some(part @ ..=0.5) => Kind::Brief(TIME_SLICE.mul_f64(part)),
-        _ => kind(step),
+/// Of a run's first time slice. A brief run may take half a slice, since one of a millisecond can seem twice as long.
+pub fn first_kind(executable: &Executable, step: Work) -> Kind {
+    let expected = match executable.work() {
+        Some(work) => Some(TIME_SLICE.mul_f64(work.min(long_step()) as f64 / long_step() as f64)),
+        None => executable.usual_time().and_then(|usual| usual.get()),
+    };
+    match (expected, kind(step)) {
+        (Some(time), Kind::Steps) if time <= TIME_SLICE / 2 => Kind::Brief(time),
+        (_, kind) => kind,
     }
 }
 

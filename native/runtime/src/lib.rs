@@ -16,6 +16,7 @@ mod registers;
 mod run;
 mod step;
 mod storage;
+mod usual_time;
 mod warming;
 mod weights;
 
@@ -27,6 +28,7 @@ pub use profile::{Log, ModuleLog, Recording, Span, Total};
 pub use rexla_kernels::pool::{release_idle_scratch, scratch_bytes};
 pub use run::{Progress, Run, TimeSlice};
 pub use storage::Output;
+pub use usual_time::UsualTime;
 
 use plan::Plan;
 use rexla_hlo::Computation;
@@ -44,6 +46,7 @@ pub struct Executable {
     timed_plan: OnceLock<Plan>,
     /// If it takes any.
     weights: Option<Arc<Weights>>,
+    usual_time: Arc<UsualTime>,
 }
 
 impl Executable {
@@ -57,6 +60,7 @@ impl Executable {
         Self {
             written: None,
             weights: plan.has_weights.then(Arc::default),
+            usual_time: Arc::default(),
             plan,
             timed_plan: OnceLock::new(),
             optimized: Arc::new(optimized),
@@ -91,6 +95,11 @@ impl Executable {
     /// The graph that runs.
     pub fn computation(&self) -> &Arc<Computation> {
         &self.optimized
+    }
+
+    /// For those who schedule its runs, to stand in for [`work`](Self::work) where there is none.
+    pub fn usual_time(&self) -> Option<&Arc<UsualTime>> {
+        self.work().is_none().then_some(&self.usual_time)
     }
 
     /// An upper estimate of a run's work, which a computation with a loop or a host call

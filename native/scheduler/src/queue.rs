@@ -1,11 +1,10 @@
 //! Who gets the next core.
 //!
-//! What is new goes first, so a short run waits for one time slice however many long ones there
-//! are. What has had a slice waits until the others have had two, at most. A brief run also passes the new
-//! ones that came just before it.
+//! What is new goes first. What has had a slice waits until the others have had two, at most.
 //!
-//! On a busy node many are overdue. So each time that one has its turn, the briefest runs that together fill a
-//! slice move to the front. Between those no long job has a slice, and yet they cannot starve one.
+//! On a busy node many are overdue, or new. So brief runs pass that whole line, the briefest first, and wait for
+//! one time slice however many long jobs there are. Once they have filled half a slice between them, the first in line
+//! has its turn before any more pass. So they cannot starve it.
 
 use crate::sleeper::Sleeper;
 use crate::sync::{AtomicBool, SeqCst, TIME_SLICE};
@@ -87,8 +86,10 @@ type Turn = (i64, u64);
 #[derive(Default)]
 pub struct Queue {
     ready: BTreeMap<Turn, Waiting>,
-    /// The brief runs among those that have not moved to the front, by their expected time.
+    /// The brief runs among those that have not passed the line, by their expected time.
     briefs: BTreeSet<(Duration, Turn)>,
+    /// The time of those that have, since the first in line had its turn.
+    passed: Duration,
     time_slices: i64,
     arrivals: u64,
     /// For each kind: how many have a place, and those that wait for one.
@@ -114,15 +115,12 @@ impl Queue {
 
     fn make_ready(&mut self, waiting: Waiting, is_new: bool) {
         let (now, others) = (self.time_slices, self.ready.len() as i64);
-        let due = match is_new {
-            true if waiting.expected_time().is_some() => now - others,
-            true => now,
-            false => now + 2 * others,
-        };
+        let due = if is_new { now } else { now + 2 * others };
         self.arrivals += 1;
         let turn = (due, self.arrivals);
         self.briefs.extend(waiting.expected_time().map(|time| (time, turn)));
         self.ready.insert(turn, waiting);
+        self.let_briefest_pass();
     }
 
     /// A job's time slice has ended, and the next of its kind gets its place.
@@ -148,20 +146,20 @@ impl Queue {
     fn take(&mut self, turn: Turn) -> Option<Waiting> {
         let taken = self.ready.remove(&turn)?;
         self.time_slices += 1;
-        let has_moved =
+        let has_passed =
             taken.expected_time().is_some_and(|time| !self.briefs.remove(&(time, turn)));
-        if !has_moved {
-            self.move_briefest_to_front();
+        if !has_passed {
+            self.passed = Duration::ZERO;
+            self.let_briefest_pass();
         }
         Some(taken)
     }
 
-    fn move_briefest_to_front(&mut self) {
-        let mut total = Duration::ZERO;
-        while total < TIME_SLICE
+    fn let_briefest_pass(&mut self) {
+        while self.passed < TIME_SLICE / 2
             && let Some((time, turn)) = self.briefs.pop_first()
         {
-            total += time + OVERHEAD;
+            self.passed += time + OVERHEAD;
             self.arrivals += 1;
             let brief = self.ready.remove(&turn).expect("each of the briefs is ready");
             self.ready.insert((i64::MIN, self.arrivals), brief);

@@ -283,16 +283,14 @@ fn a_brief_job_goes_before_other_new_ones() {
 }
 
 #[test]
-fn brief_jobs_take_turns_with_those_that_are_overdue_a_slice_at_a_time() {
-    // Five of them fill a slice.
-    for (callers, in_a_row) in [(1, 1), (3, 3), (12, 5)] {
+fn brief_jobs_pass_the_line_for_half_a_slice_at_a_time() {
+    for callers in [1, 3, 12] {
         let order = order_of(|sender| {
             (0..8).for_each(|_| _ = one_after_another(1, Kind::Steps, &sender));
             (0..callers).for_each(|_| _ = one_after_another(40, BRIEF, &sender));
         });
-        let rows: Vec<_> = order.split(|&kind| kind == Kind::Steps).map(<[_]>::len).collect();
-        assert_eq!(rows[1..8], [in_a_row; 7], "{rows:?}");
-        assert!(rows[0] < rows[8], "{rows:?}");
+        assert_eq!(order[..32], [BRIEF, BRIEF, BRIEF, Kind::Steps].repeat(8));
+        assert_eq!(order.len(), 8 + 40 * callers);
     }
 }
 
@@ -305,7 +303,8 @@ fn the_briefest_job_passes_the_other_brief_ones_and_a_cancelled_one_is_forgotten
         }
         drop(one_after_another(1, Kind::Brief(Duration::ZERO), &sender).cancel());
     });
-    assert_eq!(order, [[BRIEF, briefest].as_slice(), &[BRIEF; 19]].concat());
+    // Three had passed before it came, and the first in line was next.
+    assert_eq!(order, [[BRIEF; 4].as_slice(), &[briefest], &[BRIEF; 16]].concat());
 }
 
 #[test]
